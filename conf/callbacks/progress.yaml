@@ -1,0 +1,2 @@
+progress:
+  id: ProgressBarCallback

@@ -1,0 +1,6 @@
+# @package _global_
+env:
+  name: cartpole
+  id: CartPole-v1
+  num_envs: 64
+total_steps: 500_000

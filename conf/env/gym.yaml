@@ -1,0 +1,2 @@
+# Any environment, with general-purpose settings. Give env.id or env.factory.
+name: gym

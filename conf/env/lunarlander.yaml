@@ -1,0 +1,6 @@
+# @package _global_
+env:
+  name: lunarlander
+  id: LunarLander-v3
+  num_envs: 64
+total_steps: 3_000_000

@@ -1,0 +1,6 @@
+# @package _global_
+env:
+  name: pendulum
+  id: Pendulum-v1
+  num_envs: 64
+total_steps: 1_000_000

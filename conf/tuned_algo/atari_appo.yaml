@@ -1,0 +1,1 @@
+reward_clip: 1.0

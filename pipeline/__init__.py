@@ -1,0 +1,21 @@
+"""Train reinforcement-learning agents through a shared-memory pipeline."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import ConfigError, EnvError, PipelineError, TrainingError, WorkerError
+
+if TYPE_CHECKING:
+    from pipeline.policy import load_policy
+    from pipeline.training.api import train
+
+__all__ = ["ConfigError", "EnvError", "PipelineError", "TrainingError", "WorkerError", "load_policy", "train"]
+
+# Loaded on first use: actors import this package too, and must not pay for torch or Hydra.
+_LAZY = {"train": "pipeline.training.api", "load_policy": "pipeline.policy"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,1 @@
+"""Settings: their types and defaults, their checks, and composing them with Hydra."""

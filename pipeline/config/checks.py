@@ -1,0 +1,96 @@
+"""Values that have the right type and still cannot work."""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any
+
+from pipeline.config.schema import Config
+
+Rule = tuple[Callable[[Any], bool], str]
+
+
+def _one_of(*choices: str) -> Rule:
+    return (lambda value: value in choices), f"one of {', '.join(choices)}"
+
+
+def _only(supported: object, spelt: str) -> Rule:
+    return (lambda value: value == supported), f"{spelt}, the only value that this release supports"
+
+
+def _is_target(entry: Any) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("_target_"), str)
+
+
+_POSITIVE: Rule = (lambda value: 0 < value < math.inf), "a number above 0"
+_NOT_NEGATIVE: Rule = (lambda value: 0 <= value < math.inf), "0 or more"
+_FRACTION: Rule = (lambda value: 0 <= value <= 1), "a number from 0 to 1"
+_WIDTHS: Rule = (lambda widths: all(isinstance(n, int) and n > 0 for n in widths)), "a list of widths above 0"
+_TARGETS: Rule = (lambda entries: all(map(_is_target, entries))), "a list like [{_target_: module.Class}]"
+
+# Null passes every rule: the schema says where it is allowed.
+_RULES: dict[str, Rule] = {
+    "total_steps": _POSITIVE,
+    "max_seconds": _POSITIVE,
+    "target_return": (math.isfinite, "a finite number"),
+    "seed": ((lambda seed: 0 <= seed < 2**63), "a whole number from 0 to 2**63 - 1"),
+    "device": ((lambda name: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", name))), "auto, cpu, cuda or cuda:N"),
+    "deterministic": _only(False, "false"),
+    "env.num_envs": _POSITIVE,
+    "env.preset_wrappers": _TARGETS,
+    "env.wrappers": _TARGETS,
+    "model.hidden": _WIDTHS,
+    "model.lstm": _WIDTHS,
+    "model.activation": _one_of("tanh", "relu", "elu"),
+    "model.conv_features": _POSITIVE,
+    "model.encoder": (_is_target, "a mapping like {_target_: module.Class}"),
+    "model.initial_std": _POSITIVE,
+    "algo.rollout": _POSITIVE,
+    "algo.batch_size": _POSITIVE,
+    "algo.minibatches": _POSITIVE,
+    "algo.epochs": _POSITIVE,
+    "algo.gamma": _FRACTION,
+    "algo.returns": _one_of("gae", "vtrace", "nstep"),
+    "algo.gae_lambda": _FRACTION,
+    "algo.vtrace_rho": _POSITIVE,
+    "algo.vtrace_c": _POSITIVE,
+    "algo.clip": _POSITIVE,
+    "algo.value_coef": _NOT_NEGATIVE,
+    "algo.entropy_coef": _NOT_NEGATIVE,
+    "algo.loss_reduction": _one_of("mean", "sum"),
+    "algo.reward_clip": _POSITIVE,
+    "algo.optimizer": _one_of("adam", "rmsprop"),
+    "algo.lr": _NOT_NEGATIVE,
+    "algo.optimizer_eps": _POSITIVE,
+    "algo.rmsprop_decay": _FRACTION,
+    "algo.max_grad_norm": _POSITIVE,
+    "algo.schedule": _one_of("linear", "cosine"),
+    "algo.schedule_steps": _POSITIVE,
+    "algo.lr_final_scale": _NOT_NEGATIVE,
+    "algo.entropy_final_scale": _NOT_NEGATIVE,
+    "topology.actors": _POSITIVE,
+    "topology.envs_per_actor": _POSITIVE,
+    "topology.predictors": _POSITIVE,
+    "topology.max_batch": _POSITIVE,
+    "topology.learner_threads": _POSITIVE,
+    "topology.autotune": _only(False, "false"),
+    "recovery.max_restarts": _only(0, "0"),
+    "recovery.timeout_seconds": _only(None, "null"),
+}
+
+
+def problems(config: Config) -> Iterator[str]:
+    """Every problem, so that a queued job is not refused for one after another."""
+    for key, (allows, expected) in _RULES.items():
+        value = attrgetter(key)(config)
+        if value is not None and not allows(value):
+            yield f"{key}={value} is not allowed. Use {expected}."
+    rollout, batch_size = config.algo.rollout, config.algo.batch_size
+    if rollout > 0 and batch_size > 0 and batch_size % rollout:
+        yield (
+            f"algo.batch_size={batch_size} is not a multiple of algo.rollout={rollout}. "
+            f"Try algo.batch_size={math.ceil(batch_size / rollout) * rollout}."
+        )
+    if config.env.name == "gym" and config.env.id and config.env.factory:
+        yield f"env.id={config.env.id} and env.factory={config.env.factory} are both set. Keep one."

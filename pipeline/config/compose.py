@@ -1,0 +1,79 @@
+"""Hydra's side of the configuration: where conf/ is, what it builds on, and how folders are named."""
+
+import dataclasses
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from pipeline.config.parse import parse_config
+from pipeline.config.schema import Config
+from pipeline.errors import ConfigError
+
+_LONGEST_FOLDER_NAME = 120
+
+
+def conf_dir() -> Path:
+    """Inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    shipped = package / "_conf"
+    return shipped if shipped.is_dir() else package.parent / "conf"
+
+
+def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
+    """The configuration and the run folder that `pipeline train` would take from these overrides."""
+    global_hydra = GlobalHydra.instance()
+    callers_hydra = global_hydra.hydra  # the caller may be a Hydra application itself
+    global_hydra.clear()
+    try:
+        with hydra.initialize_config_dir(str(conf_dir()), version_base="1.3", job_name="train"):
+            settings = hydra.compose("config", list(overrides), return_hydra_config=True)
+    except HydraException as error:
+        raise ConfigError(str(error).split("\n\nConfig search path")[0]) from None
+    finally:
+        GlobalHydra.instance().hydra = callers_hydra
+    run_dir = Path(settings.hydra.run.dir)
+    return parse_config(OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "hydra"])), run_dir
+
+
+def override(config: Config, overrides: Sequence[str]) -> Config:
+    """A saved configuration with `key=value` overrides, in Hydra's grammar, applied over it."""
+    settings = dataclasses.asdict(config)
+    try:
+        parsed = OverridesParser.create().parse_overrides(list(overrides))
+    except HydraException as error:
+        raise ConfigError(f"Cannot read an override: {str(error).splitlines()[0]}. Write key=value.") from None
+    for entry in parsed:
+        if entry.is_sweep_override():
+            raise ConfigError(f"{entry.input_line} has several values. Give one, or a list in brackets.")
+        *parents, last = entry.key_or_group.split(".")
+        section = settings
+        for name in parents:
+            section = section.setdefault(name, {})
+            if not isinstance(section, dict):
+                raise ConfigError(f"{entry.input_line}: {name} has no keys of its own. Set it as a whole.")
+        if entry.is_delete():
+            section.pop(last, None)
+        else:
+            section[last] = entry.value()
+    return parse_config(settings)
+
+
+def _job_folder(*, _root_: DictConfig) -> str:
+    """A sweep job's overrides as one file name. A hash keeps names apart where they had to be changed."""
+    overrides = _root_.hydra.job.override_dirname or "default"
+    name = re.sub(r"[^\w=,.+\[\]-]", "_", overrides, flags=re.ASCII)[:_LONGEST_FOLDER_NAME]
+    return name if name == overrides else f"{name}-{hashlib.sha256(overrides.encode()).hexdigest()[:8]}"
+
+
+ConfigStore.instance().store("pipeline_defaults", dataclasses.asdict(Config()))
+OmegaConf.register_new_resolver("pipeline.job_folder", _job_folder, replace=True)
+OmegaConf.register_new_resolver("pipeline.unique", lambda: secrets.token_hex(3), use_cache=True, replace=True)

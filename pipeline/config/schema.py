@@ -1,0 +1,113 @@
+"""Every setting, with its type and default. The files in conf/ hold only what differs from these."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class EnvConfig:
+    name: str = "gym"  # the preset; names the default run folder
+    id: str | None = None  # a Gymnasium id, or module:Id
+    factory: str | None = None  # module:function; replaces a preset's id
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    vector: bool = False  # use the id's native vector environment
+    num_envs: int | None = None  # over all actors; topology.envs_per_actor beats it
+    preset_wrappers: list[Any] = field(default_factory=list)
+    wrappers: list[Any] = field(default_factory=list)
+    log_keys: list[str] = field(default_factory=list)  # keys of the final info, for episodes.csv
+
+
+@dataclass
+class ModelConfig:
+    hidden: list[int] = field(default_factory=lambda: [64, 64])  # MLP widths
+    activation: str = "tanh"  # of the MLP
+    conv_features: int = 512  # width of the dense layer after the convolutions
+    lstm: list[int] = field(default_factory=list)  # one width per stacked LSTM
+    shared_encoder: bool = True  # false gives the value an encoder and LSTMs of its own
+    encoder: dict[str, Any] | None = None  # {_target_: module.Class, ...}
+    normalize_observations: bool = True
+    normalize_returns: bool = True
+    initial_std: float = 1.0  # of continuous actions, whose bounds count as -1 and 1
+
+    @property
+    def state_size(self) -> int:
+        """Floats of c and h that one agent carries."""
+        return 2 * sum(self.lstm) * (1 if self.shared_encoder else 2)
+
+
+@dataclass
+class AlgoConfig:
+    rollout: int = 32  # steps of one agent that are trained on as a sequence
+    batch_size: int = 1024  # rows per gradient step
+    minibatches: int = 1  # batches that are collected and shuffled together
+    epochs: int = 1  # passes over them
+    gamma: float = 0.99
+    returns: str = "gae"
+    gae_lambda: float = 0.95  # the trace's decay, in V-trace too
+    vtrace_rho: float = 1.0  # cap on the importance weight of a TD error
+    vtrace_c: float = 1.0  # cap on the importance weight of the trace
+    clip: float | None = 0.2  # null gives the plain policy gradient
+    normalize_advantages: bool = True
+    value_coef: float = 0.5
+    entropy_coef: float = 0.003
+    loss_reduction: str = "mean"  # over a batch's steps
+    reward_clip: float | None = None  # for learning; logged returns are never clipped
+    optimizer: str = "adam"
+    lr: float = 1e-3
+    optimizer_eps: float = 1e-5
+    rmsprop_decay: float = 0.99
+    max_grad_norm: float | None = 1.0
+    schedule: str = "linear"  # the way from the first value to the final one
+    schedule_steps: int | None = None  # its length; null is the run's budget
+    lr_final_scale: float = 1.0
+    entropy_final_scale: float = 1.0
+
+    @property
+    def sequences_per_batch(self) -> int:
+        return self.batch_size // self.rollout
+
+    @property
+    def sequences_per_round(self) -> int:
+        return self.sequences_per_batch * self.minibatches
+
+
+@dataclass
+class TopologyConfig:
+    """Null means sized from the job's CPUs and the environment."""
+
+    actors: int | None = None
+    envs_per_actor: int | None = None
+    predictors: int | None = None
+    max_batch: int | None = None  # agents per forward pass
+    learner_threads: int | None = None
+    inline: bool = False  # everything in the calling thread
+    autotune: bool = False
+
+
+@dataclass
+class RecoveryConfig:
+    max_restarts: int = 0
+    timeout_seconds: float | None = None
+
+
+@dataclass
+class Config:
+    env: EnvConfig = field(default_factory=EnvConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    algo: AlgoConfig = field(default_factory=AlgoConfig)
+    topology: TopologyConfig = field(default_factory=TopologyConfig)
+    recovery: RecoveryConfig = field(default_factory=RecoveryConfig)
+    callbacks: dict[str, Any] = field(default_factory=dict)
+    total_steps: int | None = 1_000_000
+    max_seconds: float | None = None
+    target_return: float | None = None
+    seed: int = 0
+    deterministic: bool = False
+    device: str = "auto"  # auto, cpu, cuda or cuda:N
+    bf16: bool = True  # for the encoder of image observations, on a GPU that has it
+    init_from: str | None = None  # a run folder or a checkpoint
+
+    def budget_used(self, steps: int, seconds: float) -> float:
+        """The share, from 0 to 1, of whichever budget is nearer its end. 0 in a run that has none."""
+        return min(1.0, max(steps / (self.total_steps or math.inf), seconds / (self.max_seconds or math.inf)))

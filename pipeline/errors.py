@@ -1,0 +1,30 @@
+"""Errors whose message is the whole story: the command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PipelineError(Exception):
+    """Names a cause and, where there is one, its cure."""
+
+
+class ConfigError(PipelineError, ValueError):
+    """A setting, path or file that cannot be used."""
+
+
+class EnvError(PipelineError):
+    """An environment that breaks Gymnasium's rules or this trainer's."""
+
+
+class WorkerError(PipelineError):
+    """An actor or predictor process that died. The message holds its traceback or signal."""
+
+
+class TrainingError(PipelineError):
+    """Learning that cannot go on, such as a gradient that is not finite."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest choice; empty if none is near."""
+    nearest = difflib.get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

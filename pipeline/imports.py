@@ -1,0 +1,66 @@
+"""Finding the classes and functions that a configuration names."""
+
+import functools
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pipeline.errors import ConfigError, did_you_mean
+
+
+def add_to_path(directory: Path) -> None:
+    """Let modules in `directory` be imported, without hiding installed ones."""
+    if str(directory) not in sys.path:
+        sys.path.append(str(directory))
+
+
+def import_module(module: str, setting: str) -> ModuleType:
+    """An error inside the module keeps its traceback."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise ConfigError(
+            f"{setting}: there is no module {error.name}. "
+            "Install it, or run from the directory that holds it. Name it without .py."
+        ) from None
+
+
+def import_callable(name: str, setting: str) -> Callable[..., Any]:
+    """Import `module:attribute` or `module.attribute`."""
+    module, _, attribute = name.partition(":") if ":" in name else name.rpartition(".")
+    if not all(word.isidentifier() for word in f"{module}.{attribute}".split(".")):
+        raise ConfigError(f"{setting}={name} is not an import path. Write it as module:name.")
+    found: Any = import_module(module, f"{setting}={name}")
+    for word in attribute.split("."):
+        if not hasattr(found, word):
+            hint = did_you_mean(word, dir(found)) or " Check the spelling."
+            raise ConfigError(f"{setting}={name}: {module} has no {attribute}.{hint}")
+        found = getattr(found, word)
+    if not callable(found):
+        raise ConfigError(f"{setting}={name} is a {type(found).__name__}. Name a class or a function.")
+    return found
+
+
+def bind_target(entry: Mapping[str, Any], setting: str) -> functools.partial:
+    """Turn `{_target_: module.Class, **arguments}` into the class with those arguments bound."""
+    arguments = dict(entry)
+    target = import_callable(arguments.pop("_target_"), f"{setting}._target_")
+    check_arguments(target, arguments, setting)
+    return functools.partial(target, **arguments)
+
+
+def check_arguments(target: Callable[..., Any], arguments: Mapping[str, Any], setting: str) -> None:
+    """Refuse keyword arguments that `target` does not take."""
+    parameters = inspect.signature(target).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return
+    for name in arguments:
+        if name not in parameters:
+            hint = did_you_mean(name, parameters) or f" It takes: {', '.join(parameters) or 'nothing'}."
+            raise ConfigError(f"{setting}: {getattr(target, '__name__', target)} has no argument {name}.{hint}")
