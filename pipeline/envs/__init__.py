@@ -1,0 +1,1 @@
+"""Building, stepping and checking environments, and translating their spaces. No torch."""

@@ -1,0 +1,75 @@
+"""From the network's flat actions to the values that an action space contains."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete
+
+from pipeline.envs.spaces import Leaf, leaves_of, nest
+
+_WIDEST_SCALED = 1e6  # wider bounds stand for "no limit", and scaling to them would give absurd actions
+
+
+class ActionCodec:
+    """A flat action is float32: each choice's index from 0, then each continuous element.
+
+    A continuous element with bounds is scaled so that -1 and 1 are those bounds, and clipped to them.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self.leaves = leaves_of(space, "action")
+        self.choice_leaves = [leaf for leaf in self.leaves if not isinstance(leaf.space, Box)]
+        self.choice_counts = [int(n) for leaf in self.choice_leaves for n in leaf.choices()[1].flat]
+        self._decoders = []
+        position = {False: 0, True: len(self.choice_counts)}
+        for leaf in self.leaves:
+            continuous = isinstance(leaf.space, Box)
+            self._decoders.append(_LeafDecoder(leaf, position[continuous]))
+            position[continuous] += math.prod(leaf.shape)
+        self.size = position[True]
+        self.continuous_size = self.size - len(self.choice_counts)
+
+    def batched(self, flat: np.ndarray) -> Any:
+        """[agents, size] -> one action for a vector environment."""
+        return nest(self._space, [decoder(flat) for decoder in self._decoders])
+
+    def each(self, flat: np.ndarray) -> list[Any]:
+        """[agents, size] -> one action per agent."""
+        columns = [decoder.each(flat) for decoder in self._decoders]
+        if not self.leaves[0].path:
+            return columns[0]
+        return [nest(self._space, values) for values in zip(*columns, strict=True)]
+
+
+class _LeafDecoder:
+    def __init__(self, leaf: Leaf, start: int) -> None:
+        self._space, self._shape = leaf.space, leaf.shape
+        self._columns = slice(start, start + math.prod(leaf.shape))
+        if isinstance(leaf.space, Box):
+            low, high = leaf.space.low.astype(np.float64), leaf.space.high.astype(np.float64)
+            bounded = high / 2 - low / 2 <= _WIDEST_SCALED
+            low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+            # A half-open range is entered at its bound, or every action might be clipped.
+            self._offset = np.clip((low + high) / 2, leaf.space.low, leaf.space.high)
+            self._scale = (high - low) / 2
+        else:
+            self._offset = leaf.choices()[0]
+
+    def __call__(self, flat: np.ndarray) -> np.ndarray:
+        values = flat[:, self._columns].reshape(len(flat), *self._shape)
+        space = self._space
+        if not isinstance(space, Box):
+            return (values.astype(np.int64) + self._offset).astype(space.dtype, copy=False)
+        values = values * self._scale + self._offset
+        if space.low.dtype.kind != "f":
+            values = values.round()
+        return np.minimum(np.maximum(values, space.low), space.high).astype(space.dtype)
+
+    def each(self, flat: np.ndarray) -> list[Any]:
+        values = self(flat)
+        if isinstance(self._space, Discrete):
+            return values.tolist()  # environments step much faster on Python ints than on numpy's
+        return list(values) if self._shape else [np.array(value) for value in values]

@@ -1,0 +1,33 @@
+"""What one environment of a group did wrong, before it is known which one that is in the run."""
+
+import numpy as np
+
+from pipeline.errors import EnvError
+
+
+class Fault(EnvError):
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(problem)
+        self.index = index  # within the group
+
+
+def require_finite(values: np.ndarray, field: str) -> None:
+    """`values` is [agents, ...]."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        index, *element = np.argwhere(~finite)[0].tolist()
+        raise Fault(
+            index,
+            f"{field}{element or ''} is {values[index, *element]}, and must be a finite float32. "
+            "Fix the environment, or replace such values in a wrapper.",
+        )
+
+
+def require_new_api(result: object, method: str) -> None:
+    values = {"reset": "observation, info", "step": "observation, reward, terminated, truncated, info"}[method]
+    count = len(result) if isinstance(result, tuple | list) else 1
+    if count != values.count(",") + 1 or not isinstance(result[-1], dict):  # type: ignore[index]
+        raise EnvError(
+            f"The environment's {method}() returned {count} value{'s' * (count != 1)}. It must return "
+            f"({values}), with info a dict. Update it to Gymnasium's API, or wrap an old Gym one with shimmy."
+        )

@@ -1,0 +1,92 @@
+"""A group of environments that are stepped together, whatever they are made of."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.faults import Fault, require_finite
+from pipeline.envs.masks import MaskReader
+from pipeline.envs.observations import ObservationReader
+from pipeline.envs.probe import EnvFacts, spaces_of
+from pipeline.envs.recipe import Recipe
+from pipeline.envs.seeding import AgentRandomness
+from pipeline.errors import EnvError
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+
+class Sight(NamedTuple):
+    """What the agents act on next."""
+
+    observations: list[np.ndarray]  # [agents, ...] per leaf
+    masks: np.ndarray | None  # [agents, choices] bool
+
+
+class Outcome(NamedTuple):
+    """What one step of the group gave. An agent whose row was a final observation gets zeros."""
+
+    sight: Sight
+    rewards: np.ndarray  # [agents] float64
+    terminated: np.ndarray  # [agents] bool
+    ended: np.ndarray  # [agents] bool, terminated or truncated
+    final_info: Callable[[int], dict[str, Any]]  # of an agent that ended
+    # Only without spare rows, and only if an episode was truncated: `sight` has the next episode already.
+    final_observations: list[np.ndarray] | None = None
+
+
+class EnvGroup(ABC):
+    """`reset` and `step` raise `Fault` for what an environment should not have returned."""
+
+    def __init__(self, recipe: Recipe, facts: EnvFacts, agents: range, seed: int, owner: ExitStack) -> None:
+        """Builds the environments, and leaves their closing to `owner`."""
+        self.agents, self.name, self.spare_rows = agents, recipe.name, facts.spare_rows
+        self._recipe, self._facts, self._owner = recipe, facts, owner
+        self._randomness = AgentRandomness(seed, agents)
+        self._observations = ObservationReader(facts.observation_space)
+        self._actions = ActionCodec(facts.action_space)
+        self._masks = MaskReader(self._actions)
+        self._build()
+
+    @abstractmethod
+    def _build(self) -> None: ...
+
+    @abstractmethod
+    def reset(self) -> Sight: ...
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> Outcome:
+        """`actions` is [agents, action size], flat."""
+
+    def _build_one(self, index: int, size: int = 1) -> Any:
+        env = self._recipe.build(index, size)
+        self._owner.callback(env.close)
+        if spaces_of(env) != (self._facts.observation_space, self._facts.action_space):
+            raise EnvError(
+                f"Environment {index} of {self._recipe.name} has the spaces {spaces_of(env)}, and environment 0 "
+                f"has {self._facts.observation_space, self._facts.action_space}. Give them all the same."
+            )
+        return env
+
+
+def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) -> np.ndarray:
+    """One number per agent -> a new [agents] array. An array of one element counts as a number."""
+    try:
+        return np.array(values, dtype).reshape(len(values))
+    except (ValueError, TypeError):
+        numbers: np.ndarray = np.empty(len(values), dtype)
+    for index, value in enumerate(values):
+        try:
+            numbers[index] = np.asarray(value, dtype).item()
+        except (ValueError, TypeError):
+            raise Fault(index, f"{field} is {value!r}. It must be one value.") from None
+    return numbers
+
+
+def require_usable_rewards(rewards: np.ndarray) -> None:
+    if not np.abs(rewards).max() <= _LARGEST_FLOAT32:
+        with np.errstate(over="ignore"):
+            require_finite(rewards.astype(np.float32), "reward")

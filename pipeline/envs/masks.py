@@ -1,0 +1,88 @@
+"""Action masks: where an environment offers them, and reading them as one flag per choice."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, Space
+from gymnasium.spaces import Dict
+from gymnasium.vector import VectorEnv
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.faults import Fault
+
+MASK_KEY = "action_mask"
+_METHOD = "action_masks"
+
+
+class MaskSource(StrEnum):
+    OBSERVATION = "observation['action_mask']"
+    INFO = "info['action_mask']"
+    METHOD = "action_masks()"
+
+
+def observation_has_mask(observation_space: Space) -> bool:
+    return isinstance(observation_space, Dict) and MASK_KEY in observation_space.spaces
+
+
+def find_mask_source(env: Env | VectorEnv, observation_space: Space, info: dict[str, Any]) -> MaskSource | None:
+    """`info` is from a reset."""
+    if observation_has_mask(observation_space):
+        return MaskSource.OBSERVATION
+    if MASK_KEY in info:
+        return MaskSource.INFO
+    return MaskSource.METHOD if mask_method(env) else None
+
+
+def fetch_mask(source: MaskSource, env: Env | VectorEnv, observation: Any, info: dict[str, Any]) -> Any:
+    """The mask as the environment gives it, or None if it gave none."""
+    if source is MaskSource.METHOD:
+        return mask_method(env)()
+    return (observation if source is MaskSource.OBSERVATION else info).get(MASK_KEY)
+
+
+def mask_method(env: Any) -> Any:
+    """Wrappers do not forward attributes, so look through them."""
+    while not hasattr(env, _METHOD):
+        if isinstance(env, VectorEnv) and mask_method(getattr(env, "envs", [None])[0]):
+            return lambda: np.array(env.call(_METHOD))  # type: ignore[attr-defined]
+        if (env := getattr(env, "env", None)) is None:
+            return None
+    return getattr(env, _METHOD)
+
+
+class MaskReader:
+    """A mask has one flag for each value of each choice, in the order of the action space's leaves."""
+
+    def __init__(self, codec: ActionCodec) -> None:
+        self.size = sum(codec.choice_counts)
+        self._leaves = codec.choice_leaves
+        self._starts = np.cumsum([0, *codec.choice_counts[:-1]])
+
+    def stack(self, masks: Sequence[Any], live: np.ndarray) -> np.ndarray:
+        """One mask per agent -> [agents, size] bool. Agents that will not act may do anything."""
+        flags = np.ones((len(masks), self.size), bool)
+        for index in np.flatnonzero(live).tolist():
+            if masks[index] is None:
+                raise Fault(index, "the action mask is missing. Give one after every reset and step.")
+            one = self._flatten(masks[index])
+            if one.size != self.size:
+                raise Fault(
+                    index,
+                    f"the action mask has {one.size} entries. Give it {self.size}, "
+                    "one for each value of each discrete action.",
+                )
+            flags[index] = one
+        stuck = ~np.logical_or.reduceat(flags, self._starts, axis=1).all(axis=1)
+        if stuck.any():
+            problem = "the action mask is all false, so no action is legal. Allow one, or end the episode."
+            raise Fault(int(stuck.argmax()), problem)
+        return flags
+
+    def _flatten(self, mask: Any) -> np.ndarray:
+        if isinstance(mask, Mapping):  # nested like the action space
+            mask = [leaf.pick(mask) for leaf in self._leaves]
+        if isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
+            return np.concatenate([self._flatten(part) for part in mask if part is not None])
+        return np.asarray(mask, bool).ravel()

@@ -1,0 +1,73 @@
+"""From what environments return to checked arrays, one per leaf."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box
+
+from pipeline.envs.faults import Fault, require_finite
+from pipeline.envs.spaces import Leaf, leaves_of
+
+_MALFORMED = (ValueError, TypeError, KeyError, IndexError, OverflowError)
+
+
+class ObservationReader:
+    def __init__(self, space: Space) -> None:
+        self.leaves = leaves_of(space, "observation")
+        self._readers = [_LeafReader(leaf) for leaf in self.leaves]
+
+    def stack(self, observations: Sequence[Any]) -> list[np.ndarray]:
+        """One observation per agent -> [agents, ...] per leaf."""
+        return [reader.stack(observations) for reader in self._readers]
+
+    def split(self, batch: Any, agents: int) -> list[np.ndarray]:
+        """A vector environment's observation -> [agents, ...] per leaf."""
+        return [reader.split(batch, agents) for reader in self._readers]
+
+
+class _LeafReader:
+    def __init__(self, leaf: Leaf) -> None:
+        self._leaf, self._shape, self._dtype = leaf, leaf.shape, leaf.dtype
+        self._choices = None if isinstance(leaf.space, Box) else leaf.choices()
+
+    def stack(self, observations: Sequence[Any]) -> np.ndarray:
+        try:
+            values = np.array([*map(self._leaf.pick, observations)] if self._leaf.path else observations)
+        except _MALFORMED:
+            values = np.empty(0)
+        if values.shape != (len(observations), *self._shape) or values.dtype.kind not in "fiub":
+            # Slowly, to name the culprit.
+            values = np.array([self._pick(one, self._shape, i) for i, one in enumerate(observations)])
+        return self._checked(values)
+
+    def split(self, batch: Any, agents: int) -> np.ndarray:
+        return self._checked(self._pick(batch, (agents, *self._shape), 0))
+
+    def _pick(self, observation: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
+        cure = "Make the environment and its observation_space agree."
+        try:
+            values = np.asarray(self._leaf.pick(observation))
+        except _MALFORMED as error:
+            raise Fault(index, f"{self._leaf.name} is missing or malformed ({error!r}). {cure}") from None
+        if values.dtype.kind not in "fiub":
+            raise Fault(index, f"{self._leaf.name} is not numeric: {str(values)[:60]}. {cure}")
+        if values.shape != shape:
+            raise Fault(index, f"{self._leaf.name} has shape {values.shape}, but its space has {shape}. {cure}")
+        return values
+
+    def _checked(self, values: np.ndarray) -> np.ndarray:
+        if values.dtype.kind == "f":
+            if values.dtype != np.float32:
+                with np.errstate(over="ignore"):  # becomes inf, which is reported next
+                    values = values.astype(np.float32 if self._dtype.kind == "f" else np.float64)
+            require_finite(values, self._leaf.name)
+        if self._choices is not None:
+            lowest, counts = self._choices
+            outside = (values < lowest) | (values >= lowest + counts)
+            if outside.any():
+                index = int(np.argwhere(outside)[0, 0])
+                problem = f"{self._leaf.name} is {values[index]}, which is outside {self._leaf.space}."
+                raise Fault(index, f"{problem} Widen the observation_space.")
+        return values.astype(self._dtype, copy=False)

@@ -1,0 +1,72 @@
+"""Building one environment to learn what the rings and the network must hold."""
+
+import inspect
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.faults import require_new_api
+from pipeline.envs.masks import MaskSource, find_mask_source
+from pipeline.envs.recipe import Recipe
+from pipeline.envs.spaces import leaves_of
+from pipeline.envs.unbatch import autoreset_mode
+from pipeline.errors import EnvError
+
+
+@dataclass(frozen=True)
+class EnvFacts:
+    observation_space: gym.Space
+    action_space: gym.Space
+    mask_source: MaskSource | None
+    vector: bool
+    fixed_size: int | None  # of a vector environment whose factory chooses its size itself
+    spare_rows: bool  # a final observation takes a step of its own, and so has a row
+    build_seconds: float
+
+
+def probe(recipe: Recipe, seed: int) -> EnvFacts:
+    recipe.preload()
+    started = time.perf_counter()
+    with closing(recipe.build(0)) as env:
+        build_seconds = time.perf_counter() - started
+        observation_space, action_space = spaces_of(env)
+        leaves_of(observation_space, "observation")
+        has_choices = bool(ActionCodec(action_space).choice_counts)
+        _, info = checked_reset(env, seed % 2**30)
+        return EnvFacts(
+            observation_space,
+            action_space,
+            mask_source=find_mask_source(env, observation_space, info) if has_choices else None,
+            vector=isinstance(env, VectorEnv),
+            fixed_size=env.num_envs if isinstance(env, VectorEnv) and not recipe.sized else None,
+            spare_rows=not isinstance(env, VectorEnv) or autoreset_mode(env) is AutoresetMode.NEXT_STEP,
+            build_seconds=build_seconds,
+        )
+
+
+def spaces_of(env: gym.Env | VectorEnv) -> tuple[gym.Space, gym.Space]:
+    """One agent's observation space and action space."""
+    prefix = "single_" if isinstance(env, VectorEnv) else ""
+    names = f"{prefix}observation_space", f"{prefix}action_space"
+    for name in names:
+        if getattr(env, name, None) is None:
+            raise EnvError(f"{type(env.unwrapped).__name__} has no {name}. Set it in __init__.")
+    return getattr(env, names[0]), getattr(env, names[1])
+
+
+def checked_reset(env: gym.Env | VectorEnv, seed: int) -> tuple[Any, dict[str, Any]]:
+    try:
+        inspect.signature(env.unwrapped.reset).bind(seed=seed)
+    except TypeError:
+        raise EnvError(
+            f"{type(env.unwrapped).__name__}.reset() takes no seed, as in the old Gym API. Update it to "
+            "Gymnasium's reset(self, *, seed=None, options=None), or wrap it with shimmy."
+        ) from None
+    result = env.reset(seed=seed)
+    require_new_api(result, "reset")
+    return result

@@ -1,0 +1,99 @@
+"""How to build a run's environments. Resolved in the main process, and sent to actors by cloudpickle."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from pipeline.config.schema import EnvConfig
+from pipeline.envs.registry import find_spec
+from pipeline.envs.unbatch import Unbatched
+from pipeline.errors import ConfigError, EnvError
+from pipeline.imports import bind_target, check_arguments, import_callable
+
+Source = EnvSpec | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: Source
+    kwargs: dict[str, Any]
+    wrappers: tuple[partial, ...]
+    sized: bool  # the source builds a vector environment of any size that it is asked for
+
+    @classmethod
+    def from_config(cls, config: EnvConfig, source: Source | None = None) -> Self:
+        """`source`, if given, replaces the configuration's id or factory."""
+        source = source or find_source(config)
+        if isinstance(source, EnvSpec):
+            sized = config.vector or source.entry_point is None
+            if sized and source.vector_entry_point is None:
+                raise ConfigError(f"{source.id} has no native vector environment. Set env.vector=false.")
+        else:
+            check_arguments(source, config.kwargs, "env.kwargs")
+            sized = _takes(source, "num_envs") and "num_envs" not in config.kwargs
+        wrappers = [bind_target(entry, "env.wrappers") for entry in config.preset_wrappers + config.wrappers]
+        return cls(source, config.kwargs, tuple(wrappers), sized)
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.source, EnvSpec):
+            return self.source.id
+        return getattr(self.source, "__name__", type(self.source).__name__)
+
+    def preload(self) -> None:
+        """Do the imports that the first build would do."""
+        if isinstance(self.source, EnvSpec) and isinstance(self.source.entry_point, str):
+            load_env_creator(self.source.entry_point)
+
+    def build(self, index: int, size: int = 1) -> gym.Env | VectorEnv:
+        """Environment number `index`, or a vector environment that starts there and holds `size` if it can."""
+        env = self._build_bare(index, size)
+        for wrapper in self.wrappers:
+            for_vectors = isinstance(wrapper.func, type) and issubclass(wrapper.func, VectorWrapper)
+            for_singles = isinstance(wrapper.func, type) and issubclass(wrapper.func, gym.Wrapper)
+            if isinstance(env, VectorEnv) and for_singles and env.num_envs == 1 and self.sized:
+                env = Unbatched(env)
+            elif for_singles if isinstance(env, VectorEnv) else for_vectors:
+                env.close()
+                kind = "gymnasium.Wrapper" if for_vectors else "gymnasium.vector.VectorWrapper"
+                raise ConfigError(f"env.wrappers: {wrapper.func.__name__} does not fit {self.name}. Use a {kind}.")
+            env = wrapper(env)
+        return env
+
+    def _build_bare(self, index: int, size: int) -> gym.Env | VectorEnv:
+        if isinstance(self.source, EnvSpec):
+            try:
+                if self.sized:
+                    return gym.make_vec(self.source, size, "vector_entry_point", **self.kwargs)
+                # Its checker costs time and ends in a traceback. The actors check every step themselves.
+                return gym.make(self.source, **{"disable_env_checker": True, **self.kwargs})
+            except gym.error.DependencyNotInstalled as error:
+                raise ConfigError(f"{self.name} cannot be built: {error}") from None
+        numbers = {"env_index": index} if _takes(self.source, "env_index") else {}
+        if self.sized:
+            numbers["num_envs"] = size
+        env = self.source(**{**numbers, **self.kwargs})
+        if not isinstance(env, gym.Env | VectorEnv):
+            raise EnvError(
+                f"The factory {self.name} returned a {type(env).__module__}.{type(env).__name__}. It must "
+                "return a gymnasium.Env or gymnasium.vector.VectorEnv; wrap an old Gym one with shimmy."
+            )
+        return env
+
+
+def find_source(config: EnvConfig) -> Source:
+    if config.factory:
+        return import_callable(config.factory, "env.factory")
+    if config.id:
+        return find_spec(config.id)
+    raise ConfigError("No environment is named. Add env.id=CartPole-v1 or env.factory=module:function.")
+
+
+def _takes(factory: Callable[..., Any], parameter: str) -> bool:
+    return parameter in inspect.signature(factory).parameters

@@ -1,0 +1,59 @@
+"""Looking up Gymnasium ids, and naming the extra that an id needs."""
+
+import importlib
+import importlib.util
+import sys
+from typing import NamedTuple
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+
+from pipeline.errors import ConfigError, did_you_mean
+from pipeline.imports import import_module
+
+
+class _Extra(NamedTuple):
+    name: str
+    module: str
+
+
+_ATARI = _Extra("atari", "ale_py")
+_BY_ENTRY_POINT = {
+    "gymnasium.envs.box2d": _Extra("box2d", "Box2D"),
+    "gymnasium.envs.mujoco": _Extra("mujoco", "mujoco"),
+}
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """The spec holds the entry point, so it builds in an actor even if only this process registered it."""
+    module, _, name = env_id.rpartition(":")
+    if module:
+        import_module(module, f"env.id={env_id}")
+    if name.startswith("ALE/") or "NoFrameskip" in name:
+        _require(_ATARI, env_id)
+    if name not in gym.registry and importlib.util.find_spec(_ATARI.module):
+        importlib.import_module(_ATARI.module)  # registers its games
+    spec = gym.registry.get(name) or gym.registry.get(_latest_version(name))
+    if spec is None:
+        hint = did_you_mean(name, gym.registry) or " If a module registers it, use env.id=module:Id."
+        raise ConfigError(f"env.id={env_id} is not a registered Gymnasium id.{hint}")
+    for prefix, extra in _BY_ENTRY_POINT.items():
+        if str(spec.entry_point).startswith(prefix):
+            _require(extra, env_id)
+    return spec
+
+
+def _latest_version(env_id: str) -> str:
+    try:
+        namespace, name, version = parse_env_id(env_id)
+    except gym.error.Error:
+        return env_id
+    return get_env_id(namespace, name, find_highest_version(namespace, name)) if version is None else env_id
+
+
+def _require(extra: _Extra, env_id: str) -> None:
+    if importlib.util.find_spec(extra.module) is None:
+        raise ConfigError(
+            f"env.id={env_id} needs the {extra.name} extra. "
+            f"In the project's folder, run: {sys.executable} -m pip install '.[{extra.name}]'"
+        )

@@ -1,0 +1,30 @@
+"""Randomness as a function of (seed, global agent number, counter), so that no worker has a say in it."""
+
+import numpy as np
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_EPISODES, _NOISE = range(2)
+
+
+def _mix(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
+    """Output number `counters` of the SplitMix64 generators that start at `keys`."""
+    x = keys + (counters.astype(np.uint64) + np.uint64(1)) * _GOLDEN
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+class AgentRandomness:
+    def __init__(self, seed: int, agents: range) -> None:
+        streams = _mix(np.array([seed], np.uint64), np.array([_EPISODES, _NOISE]))
+        self._episode_keys, self._noise_keys = _mix(streams[:, None], np.array(agents))  # [agents] each
+
+    def episode_seeds(self, episodes: np.ndarray) -> list[int]:
+        """[agents] episode numbers -> seeds of 30 bits, which leaves room in an int32 to count up from."""
+        return (_mix(self._episode_keys, episodes) >> np.uint64(34)).tolist()
+
+    def noise(self, first_row: int, rows: int, size: int) -> np.ndarray:
+        """[rows, agents, size] float32, uniform and strictly inside (0, 1)."""
+        counters = np.arange(first_row * size, (first_row + rows) * size).reshape(rows, 1, size)
+        bits = _mix(self._noise_keys[:, None], counters) >> np.uint64(41)
+        return (bits.astype(np.float32) + np.float32(0.5)) * np.float32(2.0**-23)

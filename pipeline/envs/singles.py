@@ -1,0 +1,68 @@
+"""A group of ordinary environments, one object per agent."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pipeline.envs.faults import require_new_api
+from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
+from pipeline.envs.masks import fetch_mask
+
+
+class SingleEnvs(EnvGroup):
+    """An environment that ended spends its next step on a reset, with a seed for that episode alone."""
+
+    def _build(self) -> None:
+        self._envs = [self._build_one(index) for index in self.agents]
+        self._episodes = np.zeros(len(self._envs), np.int64)
+        # What each environment does with its next action, so that the hot loop has no branch.
+        self._moves: list[Callable[[Any], Any]] = [env.step for env in self._envs]
+
+    def reset(self) -> Sight:
+        seeds = self._randomness.episode_seeds(self._episodes)
+        observations, *_, infos = zip(*(self._restart(i, seed, None) for i, seed in enumerate(seeds)), strict=True)
+        return self._sight(observations, infos, ended=np.zeros(len(seeds), bool))
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        results: list[Any] = []
+        try:
+            # `extend` keeps what came before an exception, which tells whose it is.
+            results.extend(map(operator.call, self._moves, self._actions.each(actions)))
+        except Exception as error:
+            error.add_note(f"Raised by environment {self.agents[len(results)]} ({self._recipe.name}).")
+            raise
+        try:
+            observations, rewards, terminations, truncations, infos = zip(*results, strict=True)
+        except (ValueError, TypeError):
+            for result in results:
+                require_new_api(result, "step")
+            raise
+        reward = read_numbers(rewards, np.float64, "reward")
+        require_usable_rewards(reward)
+        terminated = read_numbers(terminations, bool, "terminated")
+        ended = terminated | read_numbers(truncations, bool, "truncated")
+        if indices := ended.nonzero()[0].tolist():
+            self._episodes += ended
+            seeds = self._randomness.episode_seeds(self._episodes)
+            for index in indices:
+                self._moves[index] = partial(self._restart, index, seeds[index])
+        return Outcome(self._sight(observations, infos, ended), reward, terminated, ended, infos.__getitem__)
+
+    def _restart(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
+        env = self._envs[index]
+        self._moves[index] = env.step
+        observation, info = env.reset(seed=seed)
+        return observation, 0.0, False, False, info
+
+    def _sight(self, observations: Sequence[Any], infos: Sequence[Any], ended: np.ndarray) -> Sight:
+        arrays = self._observations.stack(observations)
+        if (source := self._facts.mask_source) is None:
+            return Sight(arrays, None)
+        masks = [
+            None if over else fetch_mask(source, env, observation, info)
+            for env, observation, info, over in zip(self._envs, observations, infos, ended.tolist(), strict=True)
+        ]
+        return Sight(arrays, self._masks.stack(masks, ~ended))

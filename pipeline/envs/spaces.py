@@ -1,0 +1,95 @@
+"""Nested Gymnasium spaces as flat lists of leaves, and back."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+from pipeline.errors import EnvError
+
+LeafSpace = Box | Discrete | MultiDiscrete | MultiBinary
+
+
+@dataclass(frozen=True)
+class Leaf:
+    name: str  # as Python would spell it: observation['arm'][0]
+    path: tuple[Any, ...]
+    space: LeafSpace
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.space.shape or ())
+
+    @property
+    def dtype(self) -> np.dtype:
+        """How it is stored. The network computes in float32, and pixels stay bytes."""
+        own = np.dtype(self.space.dtype)
+        if own.kind == "f":
+            return np.dtype(np.float32)
+        return own if isinstance(self.space, Box | MultiBinary) and own.itemsize == 1 else np.dtype(np.int64)
+
+    def choices(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest value and the number of values of each element of a leaf that is not a Box."""
+        space = self.space
+        if isinstance(space, MultiBinary):
+            return np.zeros(self.shape, np.int64), np.full(self.shape, 2)
+        assert not isinstance(space, Box)
+        counts = space.n if isinstance(space, Discrete) else space.nvec
+        return np.array(space.start, np.int64), np.array(counts, np.int64)
+
+    def pick(self, value: Any) -> Any:
+        for key in self.path:
+            value = value[key]
+        return value
+
+
+def leaves_of(space: Space, name: str) -> list[Leaf]:
+    """In the space's own order, whatever order an environment's dictionaries come in."""
+    leaves = list(_walk(space, name, ()))
+    if not leaves:
+        raise EnvError(f"The {name} space {space} is empty. Give it at least one part.")
+    return leaves
+
+
+def _walk(space: Space, name: str, path: tuple[Any, ...]) -> Iterator[Leaf]:
+    if isinstance(space, Dict | Tuple):
+        for key, part in space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces):
+            yield from _walk(part, f"{name}[{key!r}]", (*path, key))
+    elif isinstance(space, LeafSpace):
+        yield Leaf(name, path, space)
+    elif type(space).__module__.startswith("gym."):
+        raise EnvError(f"{name} is a space of the old gym package. Port the environment to gymnasium.")
+    else:
+        raise EnvError(
+            f"{name} is a {type(space).__name__} space, which is not supported. Add a wrapper (env.wrappers) "
+            "that drops it or turns it into Box, Discrete, MultiDiscrete or MultiBinary."
+        )
+
+
+def nest(space: Space, values: Iterable[Any]) -> Any:
+    """Put one value per leaf into the dictionaries and tuples of `space`."""
+    remaining = iter(values)
+    if isinstance(space, Dict):
+        return {key: nest(part, remaining) for key, part in space.spaces.items()}
+    if isinstance(space, Tuple):
+        return tuple(nest(part, remaining) for part in space.spaces)
+    return next(remaining)
+
+
+def same_layout(a: Space, b: Space) -> bool:
+    """Whether a network made for one space fits the other. The bounds of a Box may differ."""
+
+    def layout(space: Space) -> list[Any]:
+        return [
+            (
+                leaf.path,
+                leaf.shape,
+                leaf.dtype.name if isinstance(leaf.space, Box) else np.array(leaf.choices()).tolist(),
+            )
+            for leaf in leaves_of(space, "space")
+        ]
+
+    return layout(a) == layout(b)

@@ -1,0 +1,83 @@
+"""A group that is one vector environment, in any of Gymnasium's autoreset modes."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import iterate
+
+from pipeline.envs.faults import Fault, require_new_api
+from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
+from pipeline.envs.masks import MASK_KEY, MaskSource, fetch_mask
+from pipeline.envs.unbatch import autoreset_mode, info_of
+from pipeline.errors import EnvError
+
+
+class VectorEnvs(EnvGroup):
+    def _build(self) -> None:
+        size = len(self.agents)
+        self._env: VectorEnv = self._build_one(self.agents.start, size)
+        if self._env.num_envs != size:
+            raise EnvError(f"{self._recipe.name} built {self._env.num_envs} environments. It must build {size}.")
+        self._mode = autoreset_mode(self._env)
+        self._resetting = np.zeros(size, bool)  # those whose next step is only a reset
+
+    def reset(self) -> Sight:
+        seed = self._randomness.episode_seeds(np.zeros(len(self.agents), np.int64))[0]
+        return self._sight(*self._env.reset(seed=seed))
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        result = self._env.step(self._actions.batched(actions))
+        require_new_api(result, "step")
+        batch, rewards, terminations, truncations, infos = result
+        reward = read_numbers(rewards, np.float64, "reward")
+        terminated = read_numbers(terminations, bool, "terminated")
+        ended = terminated | read_numbers(truncations, bool, "truncated")
+        reward[self._resetting] = terminated[self._resetting] = ended[self._resetting] = 0
+        require_usable_rewards(reward)
+        truncated = ended & ~terminated
+        final_observations, final_infos = None, infos.get("final_info", infos)
+
+        if self._mode is AutoresetMode.NEXT_STEP:
+            if "final_obs" in infos:
+                raise EnvError(
+                    f"{self._recipe.name} returns info['final_obs'], so it resets in the same step. "
+                    "Declare that: metadata['autoreset_mode'] = AutoresetMode.SAME_STEP."
+                )
+            self._resetting = ended
+        elif self._mode is AutoresetMode.SAME_STEP:
+            if truncated.any():
+                final_observations = self._final_observations(infos, truncated)
+        elif ended.any():
+            if truncated.any():  # copied, as the reset may write into the same buffer
+                final_observations = [leaf.copy() for leaf in self._observations.split(batch, len(ended))]
+            batch, infos = self._reset_some(ended, infos)
+        sight = self._sight(batch, infos)
+        return Outcome(sight, reward, terminated, ended, lambda i: info_of(final_infos, i), final_observations)
+
+    def _final_observations(self, infos: dict[str, Any], truncated: np.ndarray) -> list[np.ndarray]:
+        """Agents that were not truncated get a stand-in, whose value is never used."""
+        first = int(truncated.argmax())
+        if "final_obs" not in infos:
+            raise Fault(first, "a truncated episode has no info['final_obs'] to bootstrap from. Provide it.")
+        finals = [infos["final_obs"][index if cut else first] for index, cut in enumerate(truncated.tolist())]
+        return self._observations.stack(finals)
+
+    def _reset_some(self, ended: np.ndarray, step_infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        batch, infos = self._env.reset(options={"reset_mask": ended.copy()})
+        if self._facts.mask_source is MaskSource.INFO:  # a partial reset's info says nothing of the others
+            masks = [info_of(infos if over else step_infos, i).get(MASK_KEY) for i, over in enumerate(ended)]
+            infos = {MASK_KEY: masks}
+        return batch, infos
+
+    def _sight(self, batch: Any, infos: dict[str, Any]) -> Sight:
+        size = len(self.agents)
+        arrays = self._observations.split(batch, size)
+        if (source := self._facts.mask_source) is None:
+            return Sight(arrays, None)
+        masks = fetch_mask(source, self._env, batch, infos)
+        if source is MaskSource.OBSERVATION:
+            masks = list(iterate(self._env.observation_space[MASK_KEY], masks))  # type: ignore[index]
+        elif masks is None or isinstance(masks, dict):
+            masks = [info_of(infos, index).get(MASK_KEY) for index in range(size)]
+        return Sight(arrays, self._masks.stack(masks, ~self._resetting))

@@ -1,0 +1,1 @@
+"""Shared memory and semaphores between the processes of a run. No torch."""

@@ -1,0 +1,146 @@
+"""A group's shared memory: the ring of rollouts, and the slots in which its predictor answers.
+
+A row holds what each agent saw, what it did, and what came of that. The live row is the request to the
+predictor, and the learner reads finished rollouts from the same arrays.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.transport.arena import Arena, Block, Layout
+from pipeline.transport.semaphores import Channel
+
+LOG_CELL_BYTES = 64
+_FLOAT, _DOUBLE, _LONG, _BOOL = map(np.dtype, (np.float32, np.float64, np.int64, np.bool_))
+
+
+@dataclass(frozen=True)
+class RingShape:
+    """What all the rings of a run have in common."""
+
+    rollouts: int  # how many a ring holds
+    steps: int  # T; a rollout has T + 1 rows, and its last is the next one's first
+    observations: tuple[tuple[tuple[int, ...], np.dtype], ...]  # shape and dtype of each leaf
+    action_size: int
+    mask_size: int  # 0 without action masks
+    state_size: int  # c and h of every LSTM
+    log_keys: int
+
+    @property
+    def observation_names(self) -> list[str]:
+        return [f"observation{i}" for i in range(len(self.observations))]
+
+    def request_fields(self) -> Layout:
+        """Per agent, what the predictor reads from a row."""
+        return {
+            **dict(zip(self.observation_names, self.observations, strict=True)),
+            "mask": ((self.mask_size,), _BOOL),  # the legal actions
+            "noise": ((self.action_size,), _FLOAT),  # uniform in (0, 1); decides the sample
+        }
+
+    def row_fields(self) -> Layout:
+        return {
+            **self.request_fields(),
+            "valid": ((), _BOOL),  # the environment really took this row's action
+            "first": ((), _BOOL),  # memory is reset before this row
+            "action": ((self.action_size,), _FLOAT),
+            "log_prob": ((), _FLOAT),
+            "value": ((), _FLOAT),
+            "version": ((), _LONG),  # of the weights that acted
+            "reward": ((), _FLOAT),
+            "terminated": ((), _BOOL),
+            "ended": ((), _BOOL),  # terminated or truncated
+            "next_value": ((), _FLOAT),  # the predictor's value of the observation that the step returned
+            # These three hold something only where the episode ended.
+            "episode_return": ((), _DOUBLE),
+            "episode_length": ((), _LONG),
+            "episode_log": ((self.log_keys,), np.dtype(f"S{LOG_CELL_BYTES}")),
+        }
+
+    def layout(self, agents: int) -> Layout:
+        rows = (self.rollouts, self.steps + 1, agents)
+        return {
+            **{name: (rows + shape, dtype) for name, (shape, dtype) in self.row_fields().items()},
+            "initial_state": ((self.rollouts, agents, self.state_size), _FLOAT),  # from before row 0
+            "state": ((agents, self.state_size), _FLOAT),  # from before the live row
+            "request": ((3,), _LONG),  # sequence number, rollout, row
+            "slot_action": ((agents, self.action_size), _FLOAT),
+            "slot_log_prob": ((agents,), _FLOAT),
+            "slot_value": ((agents,), _FLOAT),
+            "slot_state": ((agents, self.state_size), _FLOAT),
+            "reply": ((2,), _LONG),  # sequence number, weights' version
+        }
+
+
+@dataclass(frozen=True)
+class Doorbells:
+    actor: str
+    predictor: str
+    learner: str
+
+
+@dataclass(frozen=True)
+class RingAddress:
+    """All that a process needs to open a ring."""
+
+    shape: RingShape
+    agents: range  # global numbers
+    block: Block
+    doorbells: Doorbells
+    semaphores: tuple[str, str, str, str]  # requests, replies, filled, free
+
+
+def create_rings(arena: Arena, shape: RingShape, groups: list[tuple[range, Doorbells]]) -> list[RingAddress]:
+    blocks = arena.allocate(
+        [shape.layout(len(agents)) for agents, _ in groups],
+        cure="lower topology.envs_per_actor, algo.rollout or algo.batch_size",
+    )
+    return [
+        RingAddress(
+            shape,
+            agents,
+            block,
+            doorbells,
+            # The actor starts out owning rollout 0.
+            (arena.semaphore(), arena.semaphore(), arena.semaphore(), arena.semaphore(shape.rollouts - 1)),
+        )
+        for (agents, doorbells), block in zip(groups, blocks, strict=True)
+    ]
+
+
+class Ring:
+    """The actor writes the rows and `request`, the predictor the slots and `reply`. The learner only reads."""
+
+    def __init__(self, address: RingAddress) -> None:
+        self.shape, self.agents = address.shape, address.agents
+        self.arrays = address.block.open()
+        requests, replies, filled, free = address.semaphores
+        self.requests = Channel(requests, address.doorbells.predictor)
+        self.replies = Channel(replies, address.doorbells.actor)
+        self.filled = Channel(filled, address.doorbells.learner)
+        self.free = Channel(free, address.doorbells.actor)
+        self._request, self._reply = self.arrays["request"], self.arrays["reply"]
+
+    def request(self, rollout: int, row: int) -> None:
+        """Ask for a prediction. Call it last: the predictor may read the row at once."""
+        self._request[:] = self._request[0] + 1, rollout, row
+        self.requests.send()
+
+    def requested_row(self) -> tuple[int, int]:
+        _, rollout, row = self._request.tolist()
+        return rollout, row
+
+    def reply(self, version: int) -> None:
+        """Hand the slots back to the actor."""
+        self._reply[:] = self._request[0], version
+        self.replies.send()
+
+    def take_reply(self) -> int | None:
+        """The version of the weights that answered the open request, or None while there is no answer."""
+        if not self.replies.take():
+            return None
+        number, version = self._reply.tolist()
+        if number != self._request[0]:
+            raise RuntimeError(f"Agents {self.agents} got reply {number} to request {self._request[0]}.")
+        return version
