@@ -1,0 +1,98 @@
+"""Taking finished rollouts from the rings, in the order they came, a fixed number of sequences at a time."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from pipeline.learning.batch import ROW_FIELDS, Batch
+from pipeline.runs.episodes import Episodes
+from pipeline.transport.ring import Ring
+
+_EPISODE_FIELDS = ["episode_return", "episode_length", "episode_log"]
+
+
+@dataclass
+class _Rollout:
+    ring: Ring
+    index: int
+    taken: int = 0  # of its agents
+
+
+class RolloutFeed:
+    """A rollout may be split between rounds, so any number of agents fits any batch size."""
+
+    def __init__(self, rings: list[Ring], sequences: int, log_keys: list[str], pinned: bool) -> None:
+        self._rings, self._sequences, self._log_keys = rings, sequences, log_keys
+        self._arrived = [0] * len(rings)
+        self._waiting: deque[_Rollout] = deque()
+        self._available = 0
+        self._used_up: list[Ring] = []
+        shape = rings[0].shape
+        self._steps = shape.steps
+        layout = shape.row_fields()
+
+        def staging(size: tuple[int, ...], dtype: np.dtype) -> torch.Tensor:
+            tensor = torch.from_numpy(np.zeros(size, dtype))
+            return tensor.pin_memory() if pinned else tensor
+
+        tensors = {
+            name: staging((shape.steps, sequences, *layout[name][0]), layout[name][1])
+            for name in (*shape.observation_names, *ROW_FIELDS)
+        }
+        self._batch = Batch(
+            observations=[tensors[name] for name in shape.observation_names],
+            initial_state=staging((sequences, shape.state_size), np.dtype(np.float32)),
+            **{name: tensors[name] for name in ROW_FIELDS},
+        )
+        self._rows = {name: tensor.numpy() for name, tensor in tensors.items()}
+        for name in _EPISODE_FIELDS:
+            self._rows[name] = np.zeros((shape.steps, sequences, *layout[name][0]), layout[name][1])
+        self._states = self._batch.initial_state.numpy()
+        self._agents = np.zeros(sequences, np.int64)
+
+    def take(self) -> tuple[Batch, Episodes] | None:
+        """The next round, or None if it is not all there yet. The batch is overwritten by the next call."""
+        self._collect()
+        if self._available < self._sequences:
+            return None
+        self._available -= self._sequences
+        filled = 0
+        while filled < self._sequences:
+            filled += self._copy(self._waiting[0], filled)
+        return self._batch, self._episodes()
+
+    def release(self) -> None:
+        """Give used rollouts back. Called after training and not after copying, which would add a round of lag."""
+        for ring in self._used_up:
+            ring.free.send()
+        self._used_up.clear()
+
+    def _collect(self) -> None:
+        # One from each ring in turn, so that older rollouts come before newer ones.
+        while ready := [number for number, ring in enumerate(self._rings) if ring.filled.take()]:
+            for number in ready:
+                ring = self._rings[number]
+                self._waiting.append(_Rollout(ring, self._arrived[number] % ring.shape.rollouts))
+                self._arrived[number] += 1
+                self._available += len(ring.agents)
+
+    def _copy(self, rollout: _Rollout, start: int) -> int:
+        ring = rollout.ring
+        count = min(len(ring.agents) - rollout.taken, self._sequences - start)
+        source, target = slice(rollout.taken, rollout.taken + count), slice(start, start + count)
+        for name, rows in self._rows.items():
+            rows[:, target] = ring.arrays[name][rollout.index, : self._steps, source]
+        self._states[target] = ring.arrays["initial_state"][rollout.index, source]
+        self._agents[target] = ring.agents[source]
+        rollout.taken += count
+        if rollout.taken == len(ring.agents):
+            self._used_up.append(self._waiting.popleft().ring)
+        return count
+
+    def _episodes(self) -> Episodes:
+        ended = self._rows["ended"].nonzero()
+        returns, lengths, cells = (self._rows[name][ended] for name in _EPISODE_FIELDS)
+        logs = {key: [cell.decode() for cell in cells[:, i]] for i, key in enumerate(self._log_keys)}
+        return Episodes(self._agents[ended[1]].tolist(), returns.tolist(), lengths.tolist(), logs)

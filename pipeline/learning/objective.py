@@ -1,0 +1,74 @@
+"""The loss of one batch. The three algorithms differ only in their settings."""
+
+import torch
+from torch import Tensor
+
+from pipeline.config.schema import AlgoConfig
+from pipeline.learning import losses, returns
+from pipeline.learning.batch import Batch
+from pipeline.models.actor_critic import ActorCritic
+
+_LARGEST_LOG_RATIO = 3.0  # a stale row with a negative advantage would otherwise have no limit on its gradient
+
+
+class Objective:
+    def __init__(self, model: ActorCritic, algo: AlgoConfig, spare_rows: bool) -> None:
+        self._model, self._algo, self._spare_rows = model, algo, spare_rows
+
+    def evaluate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Log-probabilities of the actions taken, entropies and normalised values, each [T, B]."""
+        mask = batch.mask if batch.mask.shape[-1] else None
+        policy, values = self._model.unroll(
+            batch.observations, batch.initial_state, mask, batch.first, self._spare_rows
+        )
+        log_probs = policy.log_prob(batch.action.flatten(0, 1))
+        return log_probs.view_as(values), policy.entropy().reshape_as(values), values
+
+    def loss(self, batch: Batch, entropy_coef: float, fresh: bool) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss and its parts. A `fresh` batch, one not trained on before, updates the return normaliser.
+
+        Advantages come from this pass's values, so they follow the weights through lag and through epochs.
+        """
+        algo, moments = self._algo, self._model.returns
+        log_probs, entropies, values = self.evaluate(batch)
+        weights = losses.mean_weights(batch.valid)
+        log_ratios = (log_probs - batch.log_prob).clamp(-20, _LARGEST_LOG_RATIO)
+        ratios = log_ratios.exp()
+        with torch.no_grad():
+            targets, advantages = self._estimate(batch, moments.undo(values), ratios)
+            if fresh and self._model.spec.config.normalize_returns:
+                moments.update(targets.flatten(), batch.valid.flatten())
+            if algo.normalize_advantages:
+                advantages = losses.standardized(advantages, weights)
+            else:
+                advantages = advantages / moments.scale
+            targets = moments(targets)
+            approx_kl = losses.average(ratios - 1 - log_ratios, weights)
+
+        if algo.clip is not None:
+            policy_loss = losses.clipped_policy_loss(ratios, advantages, algo.clip, weights)
+        else:
+            if algo.returns == "vtrace":
+                advantages = advantages * ratios.detach().clamp(max=algo.vtrace_rho)
+            policy_loss = losses.policy_gradient_loss(log_probs, advantages, weights)
+        value_loss = losses.value_loss(values, targets, weights)
+        entropy = losses.average(entropies, weights)
+        loss = policy_loss + algo.value_coef * value_loss - entropy_coef * entropy
+        if algo.loss_reduction == "sum":
+            loss = loss * batch.valid.sum()
+        return loss, {
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "approx_kl": approx_kl,
+        }
+
+    def _estimate(self, batch: Batch, values: Tensor, ratios: Tensor) -> returns.Estimate:
+        algo = self._algo
+        rewards = batch.reward if algo.reward_clip is None else batch.reward.clamp(-algo.reward_clip, algo.reward_clip)
+        steps = returns.link_steps(rewards, values, batch.next_value, batch.valid, batch.terminated, batch.ended)
+        if algo.returns == "vtrace":
+            return returns.vtrace(steps, ratios, algo.gamma, algo.gae_lambda, algo.vtrace_rho, algo.vtrace_c)
+        if algo.returns == "nstep":
+            return returns.n_step(steps, algo.gamma)
+        return returns.gae(steps, algo.gamma, algo.gae_lambda)

@@ -1,0 +1,22 @@
+"""How the learning rate and the entropy bonus change over a run."""
+
+import math
+from typing import NamedTuple
+
+from pipeline.config.schema import Config
+
+
+class Rates(NamedTuple):
+    lr: float
+    entropy_coef: float
+
+
+def scheduled_rates(config: Config, steps: int, seconds: float) -> Rates:
+    algo = config.algo
+    done = min(1.0, steps / algo.schedule_steps) if algo.schedule_steps else config.budget_used(steps, seconds)
+    if algo.schedule == "cosine":
+        done = (1 - math.cos(math.pi * done)) / 2
+    return Rates(
+        algo.lr * (1 + done * (algo.lr_final_scale - 1)),
+        algo.entropy_coef * (1 + done * (algo.entropy_final_scale - 1)),
+    )

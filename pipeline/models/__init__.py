@@ -1,0 +1,1 @@
+"""The network: normalisers, encoders, recurrent core and action distribution."""

@@ -1,0 +1,54 @@
+"""Choosing a device, and setting torch up for it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from pipeline.envs.images import has_pictures
+from pipeline.errors import ConfigError
+from pipeline.models.actor_critic import ActorCritic
+
+_FIRST_WITH_BF16 = (8, 0)  # Ampere; older cards only emulate it
+
+
+def resolve_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type != "cuda":
+        return device
+    index, found = device.index or 0, torch.cuda.device_count()
+    if not torch.cuda.is_available():
+        why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
+        raise ConfigError(
+            f"device={name}, but torch {torch.__version__} {why}. "
+            "Check the install, the driver and CUDA_VISIBLE_DEVICES, or use device=cpu."
+        )
+    if index >= found:
+        raise ConfigError(f"device={name}, but this job has {found} GPU(s). Use cuda:0 to cuda:{found - 1}.")
+    return torch.device("cuda", index)
+
+
+def place(model: ActorCritic, device: torch.device, bf16: bool) -> ActorCritic:
+    """The predictor and the learner both come through here, so that they compute alike."""
+    model.bf16 = (
+        bf16
+        and device.type == "cuda"
+        and torch.cuda.get_device_capability(device) >= _FIRST_WITH_BF16
+        and has_pictures(model.spec.observation_space)
+    )
+    return model.to(device)
+
+
+@contextmanager
+def tuned_torch(threads: int) -> Iterator[None]:
+    """Undone on leaving, as the process may be the user's."""
+    threads_before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # fading LSTM gradients are denormal, and those are many times slower
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads_before)

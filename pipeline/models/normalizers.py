@@ -1,0 +1,111 @@
+"""Normalisers. Their statistics are buffers, so they travel with the weights."""
+
+import torch
+from gymnasium.spaces import Box, MultiBinary
+from torch import Tensor, nn
+
+from pipeline.envs.images import as_image
+from pipeline.envs.spaces import Leaf
+
+_CLIP = 10.0  # standard deviations
+
+
+class RunningMoments(nn.Module):
+    """Mean and variance of everything seen so far. An axis of size 1 in `shape` shares one statistic."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("variance", torch.ones(shape, dtype=torch.float64))
+        # The same in float32, ready to apply.
+        self.register_buffer("shift", torch.zeros(shape))
+        self.register_buffer("scale", torch.ones(shape))
+        self._axes = [0, *(axis + 1 for axis, size in enumerate(shape) if size == 1)]
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.shift) / self.scale
+
+    def undo(self, normalized: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, normalized, self.scale)
+
+    @torch.no_grad()
+    def update(
+        self,
+        values: Tensor,  # [N, *shape]
+        valid: Tensor,  # [N] bool
+    ) -> None:
+        """Chan's parallel update, by weights and not by selection, so that shapes stay static."""
+        count = self.count + valid.sum()
+        shares = (valid / count.clamp(min=1)).view(-1, *[1] * self.mean.ndim)
+        offsets = values.double() - self.mean
+        step = self._total(shares * offsets)
+        variance = self.variance * (1 - shares.sum()) + self._total(shares * offsets.square()) - step.square()
+        # A diverged value must not spoil the statistics of the checkpoint that is saved next.
+        sound = variance.isfinite().all()
+        self.count.copy_(count)
+        self.mean.add_(step.where(sound, 0))
+        self.variance.copy_(variance.clamp(min=0).where(sound, self.variance))
+        self.shift.copy_(self.mean)
+        self.scale.copy_((self.variance + 1e-8).sqrt())
+
+    def _total(self, terms: Tensor) -> Tensor:
+        return (terms.mean(self._axes, keepdim=True) * len(terms))[0]
+
+
+class Standardize(nn.Module):
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.moments = RunningMoments(shape)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.moments.forward(values).clamp_(-_CLIP, _CLIP)
+
+
+class Rescale(nn.Module):
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self._factor = factor
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.to(torch.float32, copy=True).mul_(self._factor)
+
+
+class OneHot(nn.Module):
+    """[B, ...] choices -> [B, sum of their counts]."""
+
+    offsets: Tensor
+
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__()
+        lowest, counts = (torch.tensor(array).flatten() for array in leaf.choices())
+        self.register_buffer("offsets", counts.cumsum(0) - counts - lowest, persistent=False)
+        self._width = int(leaf.choices()[1].sum())
+
+    def forward(self, values: Tensor) -> Tensor:
+        # Clamped because a padded row holds zeros, which need not be in the space.
+        places = (values.reshape(len(values), -1) + self.offsets).clamp_(0, self._width - 1)
+        return torch.zeros(len(values), self._width, device=values.device).scatter_(1, places, 1.0)
+
+
+def leaf_normalizer(leaf: Leaf, standardize: bool) -> nn.Module:
+    """A module from a leaf as it is stored to float32."""
+    if isinstance(leaf.space, MultiBinary):
+        return Rescale(1.0)
+    if not isinstance(leaf.space, Box):
+        return OneHot(leaf)
+    image = as_image(leaf)
+    if image and image.pixels:
+        return Rescale(1 / max(1, int(leaf.space.high.max())))
+    if not standardize:
+        return Rescale(1.0)
+    shape = list(leaf.shape)
+    if image:  # by channel: a convolution must see the same thing in every place
+        shape[image.height_axis : image.height_axis + 2] = 1, 1
+    return Standardize(tuple(shape))

@@ -1,0 +1,107 @@
+"""The run folder: where its files are, and claiming it for one run."""
+
+import dataclasses
+import errno
+import fcntl
+import json
+import logging
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+
+from omegaconf import OmegaConf
+
+from pipeline.config.schema import Config
+from pipeline.errors import ConfigError
+from pipeline.runs.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+FOLDER_FORMAT = 1  # covers every file but the checkpoints, which have their own
+_PACKAGES = {"rl-pipeline", "torch", "numpy", "gymnasium", "hydra-core", "ale-py", "box2d", "mujoco"}
+_CHECKPOINT_NAME = re.compile(r".*_(\d+)_steps\.safetensors")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self.summary = self.path / "summary.json"
+        self.config = self.path / "config.yaml"
+        self.metrics = self.path / "metrics.jsonl"
+        self.episodes = self.path / "episodes.csv"
+        self.log = self.path / "train.log"
+        self.environment = self.path / "environment.pkl"
+        self.checkpoints = self.path / "checkpoints"
+        self.best_checkpoint = self.checkpoints / "best_model.safetensors"
+
+    def checkpoint_at(self, steps: int) -> Path:
+        return self.checkpoints / f"rl_model_{steps}_steps.safetensors"
+
+    def checkpoints_by_steps(self) -> dict[int, Path]:
+        matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in sorted(self.checkpoints.glob("*")))
+        return {int(match[1]): path for match, path in matches if match}
+
+    @contextmanager
+    def claim(self, config: Config) -> Iterator[None]:
+        """Lock the folder, refuse it if anything would be lost, and write the configuration."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            is_ours = (self.path / ".lock").exists()
+            if not is_ours and (taken := [path for path in self._outputs() if path.exists()]):
+                raise ConfigError(f"{taken[0]} exists, and a run would overwrite it. Choose another hydra.run.dir.")
+            lock = (self.path / ".lock").open("a")
+        except OSError as error:
+            raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Choose another hydra.run.dir.") from None
+        with lock:
+            self._lock(lock.fileno())
+            if any(self.checkpoints_by_steps()):
+                raise ConfigError(
+                    f"{self.path} already holds a trained run. Choose another hydra.run.dir, "
+                    "and add init_from=THIS_FOLDER to go on from its weights."
+                )
+            # What is left is from a start that trained nothing.
+            for stale in (self.summary, self.environment, *self.checkpoints_by_steps().values()):
+                stale.unlink(missing_ok=True)
+            write_atomically(self.config, OmegaConf.to_yaml(dataclasses.asdict(config)).encode())
+            write_atomically(self.path / "versions.json", json.dumps(_versions(), indent=2).encode())
+            yield
+
+    def _outputs(self) -> tuple[Path, ...]:
+        return self.summary, self.config, self.metrics, self.episodes, self.environment
+
+    def _lock(self, descriptor: int) -> None:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ConfigError(f"Another run is using {self.path}. Choose another hydra.run.dir.") from None
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            log.warning("%s is on a file system without locks. Do not give it to two runs at once.", self.path)
+
+
+def _versions() -> dict[str, object]:
+    installed = {name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)}
+    return {"format": FOLDER_FORMAT, "python": platform.python_version(), **installed}
+
+
+def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
+    """`run` is a run folder or one checkpoint; `which` is last, best or a number of steps."""
+    folder = RunFolder(Path(run))
+    if folder.path.is_file():
+        return folder.path
+    if not folder.path.is_dir():
+        raise ConfigError(f"{run} does not exist. Give a run folder or a checkpoint file.")
+    saved = folder.checkpoints_by_steps()
+    if which == "best" and folder.best_checkpoint.exists():
+        return folder.best_checkpoint
+    if not saved:
+        raise ConfigError(f"{run} has no checkpoints. Give the folder of one run, which holds checkpoints/.")
+    if which == "last":
+        return saved[max(saved)]
+    if str(which).isdecimal() and int(which) in saved:
+        return saved[int(which)]
+    raise ConfigError(f"{run} has no checkpoint {which}. Use last, or one of: {', '.join(map(str, sorted(saved)))}.")

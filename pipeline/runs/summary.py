@@ -1,0 +1,30 @@
+"""summary.json, which is also what `pipeline.train` returns."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.runs.files import write_atomically
+from pipeline.runs.folder import FOLDER_FORMAT, RunFolder
+
+
+@dataclass
+class Result:
+    run_dir: Path
+    format: int = FOLDER_FORMAT
+    status: str = "failed"  # finished, stopped, interrupted or failed
+    reason: str = ""
+    steps: int = 0
+    episodes: int = 0
+    seconds: float = 0.0  # of training, without start-up
+    startup_seconds: float = 0.0
+    steps_per_second: float = 0.0
+    mean_return: float | None = None
+    restarts: int = 0
+    weights_sha256: str | None = None
+
+    def write(self) -> None:
+        fields = dataclasses.asdict(self)
+        del fields["run_dir"]  # the folder may be moved
+        write_atomically(RunFolder(self.run_dir).summary, (json.dumps(fields, indent=2) + "\n").encode())
