@@ -1,0 +1,78 @@
+"""Progress: a live display on a terminal, plain lines anywhere else."""
+
+import math
+import sys
+from datetime import timedelta
+
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from pipeline.callbacks.base import BaseCallback
+from pipeline.config.schema import Config
+
+_LONGEST_SILENCE = 60.0  # seconds between plain lines
+
+
+class ProgressBarCallback(BaseCallback):
+    def __init__(self) -> None:
+        super().__init__()
+        self._live: Live | None = None
+        self._next_line = 0.0
+
+    def _on_training_start(self) -> None:
+        self._next_line = 0.0
+        # A live display would draw over the debugger's prompt.
+        if sys.stdout.isatty() and not self.agent.config.topology.inline:
+            self._live = Live(auto_refresh=False)
+            self._live.start()
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_metrics(self, metrics: dict[str, float]) -> None:
+        seconds = metrics["seconds"]
+        if seconds >= self._next_line:
+            # Often at first, when someone may be watching, and seldom in a job of days.
+            self._next_line = seconds + min(_LONGEST_SILENCE, max(2.0, seconds / 10))
+            self.logger.info(_headline(metrics), extra={"file_only": self._live is not None})
+        if self._live:
+            self._live.update(_display(metrics, self.agent.config), refresh=True)
+
+    def _on_training_end(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+
+def _headline(metrics: dict[str, float]) -> str:
+    return _join(
+        metrics,
+        steps="{:,} steps",
+        seconds="{:,.0f} s",
+        steps_per_second="{:,.0f} steps/s",
+        episodes="{:,} episodes",
+        mean_return="mean return {:,.2f}",
+    )
+
+
+def _display(metrics: dict[str, float], config: Config) -> Group:
+    done = config.budget_used(int(metrics["steps"]), metrics["seconds"])
+    left = timedelta(seconds=math.ceil(metrics["seconds"] * (1 - done) / done)) if done else "?"
+    bar = Table.grid(padding=(0, 1))
+    bar.add_row(ProgressBar(total=1.0, completed=done, width=40), f"{done:.0%}", f"{left} left")
+    details = _join(
+        metrics,
+        policy_lag="lag {:.1f}",
+        prediction_batch="batch {:.0f}",
+        actor_busy="busy: actors {:.0%}",
+        predictor_busy="predictors {:.0%}",
+        learner_busy="learner {:.0%}",
+    )
+    return Group(bar, Text(_headline(metrics), "bold"), Text(details, "dim"))
+
+
+def _join(metrics: dict[str, float], **formats: str) -> str:
+    return ", ".join(form.format(metrics[name]) for name, form in formats.items() if name in metrics)

@@ -1,0 +1,1 @@
+"""The `pipeline` command, one file per subcommand."""

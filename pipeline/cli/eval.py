@@ -1,0 +1,40 @@
+"""`pipeline eval`."""
+
+import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("pipeline eval", description="Score a trained agent on whole episodes.")
+    parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3 device=cuda"
+    )
+    parser.add_argument("--checkpoint", default="last", metavar="last|best|STEPS", help="default: last")
+    parser.add_argument("--episodes", type=int, default=10, metavar="N", help="default: 10")
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i; default: 0")
+    parser.add_argument("--sample", action="store_true", help="sample actions instead of taking the likeliest")
+    parser.add_argument("--max-steps", type=int, default=100_000, metavar="N", help="of one episode; default: 100000")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    if min(options.episodes, options.max_steps) < 1 or not 0 <= options.seed < 2**63:
+        parser.error("--episodes and --max-steps must be 1 or more, and --seed from 0 to 2**63 - 1")
+
+    # Imported late, so that --help is quick.
+    from pipeline.cli.saved_run import open_run
+    from pipeline.evaluation import evaluate
+
+    with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
+        policy, recipe = open_run(options.run, options.checkpoint, options.overrides)
+        summary = evaluate(policy, recipe, options.episodes, options.seed, options.sample, options.max_steps).summary()
+    if options.json:
+        print(json.dumps(summary))
+    else:
+        print("Mean return {mean_return:,.2f} +/- {std_return:,.2f} over {episodes} episode(s)".format(**summary))

@@ -1,0 +1,33 @@
+"""Picks the subcommand, and turns expected errors into a message and an exit status."""
+
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from pipeline.errors import ConfigError, PipelineError, did_you_mean
+from pipeline.imports import add_to_path
+
+_COMMANDS = {
+    "train": "Train an agent, or a sweep of them with -m",
+    "eval": "Score a trained agent",
+}
+_USAGE = "usage: pipeline COMMAND [arguments]\n\n{}\n\n`pipeline COMMAND --help` says more.".format(
+    "\n".join(f"  {name:8}{purpose}" for name, purpose in _COMMANDS.items())
+)
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:] or ["--help"]
+    if command in ("-h", "--help"):
+        print(_USAGE)
+        return
+    add_to_path(Path.cwd())
+    try:
+        if command not in _COMMANDS:
+            raise ConfigError(f"{command} is not a command.{did_you_mean(command, _COMMANDS)}\n{_USAGE}")
+        import_module(f"pipeline.cli.{command}").main(arguments)
+    except PipelineError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

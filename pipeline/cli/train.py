@@ -1,0 +1,43 @@
+"""`pipeline train`: a Hydra application."""
+
+import signal
+import sys
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import CompactHydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from pipeline.config.compose import conf_dir
+from pipeline.config.parse import parse_config
+from pipeline.errors import PipelineError
+from pipeline.imports import add_to_path
+from pipeline.training.plan import make_plan
+from pipeline.training.run import run
+
+
+def main(arguments: list[str]) -> None:
+    sys.argv = ["pipeline train", *arguments]
+    hydra.main(config_path=str(conf_dir()), config_name="config", version_base="1.3")(train_job)()
+
+
+def train_job(settings: DictConfig) -> float | None:
+    """One job, perhaps in a launcher's process. Gives its mean return, for sweepers that optimise."""
+    job = HydraConfig.get()
+    launched_in = Path(job.runtime.cwd)
+    add_to_path(launched_in)
+    try:
+        result, received = run(make_plan(parse_config(settings), launched_in), Path(job.runtime.output_dir))
+    except PipelineError as error:
+        if job.mode is not RunMode.MULTIRUN:
+            sys.exit(f"Error: {error}")  # Hydra would add a traceback
+        print(f"Error: {error}", file=sys.stderr)
+        # An exit would end the sweep. Hydra runs the other jobs, and then prints this without a traceback.
+        raise CompactHydraException(f"The job in {job.runtime.output_dir} failed.") from None
+    if received:
+        if received != signal.SIGINT and callable(signal.getsignal(received)):
+            signal.raise_signal(received)  # a launcher's handler, which may requeue the job
+        sys.exit(128 + received)
+    return result.mean_return

@@ -1,0 +1,93 @@
+"""`pipeline.load_policy`: a trained network that acts on one raw observation at a time."""
+
+import secrets
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.masks import MASK_KEY, MaskReader, observation_has_mask
+from pipeline.envs.observations import ObservationReader
+from pipeline.envs.seeding import AgentRandomness
+from pipeline.errors import ConfigError
+from pipeline.imports import add_to_path
+from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.devices import resolve_device
+from pipeline.models.spec import ModelSpec, find_encoder
+from pipeline.runs.checkpoints import Checkpoint, load_checkpoint
+from pipeline.runs.folder import find_checkpoint
+from pipeline.runs.restore import restore_weights
+
+
+class Decision(NamedTuple):
+    action: Any  # in the action space
+    value: float  # in the environment's reward units
+    state: np.ndarray  # for the next call
+
+
+class Policy:
+    """Its normalisers are frozen: acting changes nothing in `model`."""
+
+    def __init__(self, checkpoint: Checkpoint, device: str = "cpu") -> None:
+        self.config = checkpoint.config
+        self.observation_space, self.action_space = checkpoint.observation_space, checkpoint.action_space
+        self._device = resolve_device(device)
+        spec = ModelSpec(self.observation_space, self.action_space, self.config.model, find_encoder(self.config.model))
+        with torch.random.fork_rng(devices=[]):
+            self.model = ActorCritic(spec)
+        restore_weights(self.model, checkpoint)
+        self.model.to(self._device).eval()
+        self._observations, self._actions = (
+            ObservationReader(self.observation_space),
+            ActionCodec(self.action_space),
+        )
+        self._masks = MaskReader(self._actions)
+        self.seed(secrets.randbits(63))
+
+    def seed(self, seed: int) -> None:
+        """Make the sampled actions repeat."""
+        self._randomness, self._draws = AgentRandomness(seed, range(1)), 0
+
+    @torch.inference_mode()
+    def act(
+        self,
+        observation: Any,
+        state: np.ndarray | None = None,
+        sample: bool = False,
+        action_mask: Any = None,
+        reward: float = 0.0,
+    ) -> Decision:
+        """`state` is None at an episode's start, and then the last call's.
+
+        `action_mask` is needed only if it is not part of the observation. `reward` is the last step's, for
+        models that take it as an input; `feedforward` and `lstm` do not.
+        """
+        size = self.config.model.state_size
+        state = np.zeros(size, np.float32) if state is None else np.asarray(state, np.float32)
+        if state.shape != (size,):
+            raise ConfigError(f"state has shape {state.shape}, not {(size,)}. Pass None, or the last call's state.")
+        leaves = self._observations.stack([observation])
+        if action_mask is None and observation_has_mask(self.observation_space):
+            action_mask = observation[MASK_KEY]
+        mask = noise = None
+        if action_mask is not None and self._masks.size:
+            mask = self._tensor(self._masks.stack([action_mask], live=np.ones(1, bool)))
+        if sample:
+            noise = self._tensor(self._randomness.noise(self._draws, 1, self._actions.size)[0])
+            self._draws += 1
+        out = self.model([self._tensor(leaf) for leaf in leaves], self._tensor(state[None]), mask, noise)
+        return Decision(self._actions.each(out.action.cpu().numpy())[0], out.value.item(), out.state[0].cpu().numpy())
+
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.tensor(array, device=self._device)
+
+
+def load_policy(run: str | Path, device: str = "cpu", checkpoint: str | int = "last") -> Policy:
+    """`run` is a run folder or one checkpoint; `checkpoint` is "last", "best" or a number of steps.
+
+    Nothing is unpickled, but a custom encoder's class is imported.
+    """
+    add_to_path(Path.cwd())
+    return Policy(load_checkpoint(find_checkpoint(run, checkpoint)), device)

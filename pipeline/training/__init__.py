@@ -1,0 +1,1 @@
+"""One run from start to end: putting the other packages together."""

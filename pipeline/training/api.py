@@ -1,0 +1,51 @@
+"""`pipeline.train`."""
+
+import signal
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pipeline.config.compose import compose
+from pipeline.envs.registry import find_spec
+from pipeline.errors import ConfigError
+from pipeline.imports import add_to_path
+from pipeline.runs.summary import Result
+from pipeline.training.plan import make_plan
+from pipeline.training.run import run
+
+
+def train(
+    env: str | Callable[..., Any] | None = None,
+    overrides: Sequence[str] = (),
+    callbacks: Any = (),
+    run_dir: str | Path | None = None,
+) -> Result:
+    """Train an agent, as `pipeline train` does.
+
+    Args:
+        env: A Gymnasium id, or a function that returns an environment. Either implies `env=gym`.
+        overrides: As on the command line: `["model=lstm", "total_steps=1e6"]`.
+        callbacks: Run before those of the configuration.
+        run_dir: By default, a new folder under `runs/`.
+
+    A failure is raised after the checkpoint and the summary are written. So is a signal: Ctrl-C saves,
+    and then raises KeyboardInterrupt.
+    """
+    if isinstance(overrides, str):
+        raise ConfigError(f"overrides is one string. Give a list, such as {overrides.split()}.")
+    if not (env is None or isinstance(env, str) or callable(env)):
+        raise ConfigError(
+            f"train() got a {type(env).__name__} as its environment. Each actor builds its own, so give an id "
+            "or a function: train(lambda: MyEnv(), ...). Overrides are the second argument."
+        )
+    add_to_path(Path.cwd())
+    has_preset = any(override.startswith("env=") for override in overrides)
+    config, default_dir = compose(overrides if env is None or has_preset else ["env=gym", *overrides])
+    if env is not None:
+        config.env.id, config.env.factory = env if isinstance(env, str) else None, None
+    source = find_spec(env) if isinstance(env, str) else env
+    plan = make_plan(config, Path.cwd(), source, callbacks or ())
+    result, received = run(plan, Path(run_dir or default_dir), keep_source=not config.env.factory)
+    if received:
+        signal.raise_signal(received)  # the caller's own handling, which ours only put off
+    return result

@@ -1,0 +1,47 @@
+"""Signals that ask a run to save and stop."""
+
+import signal
+import threading
+import time
+from typing import Any, Self
+
+from pipeline.workers.protocol import STOP_SIGNALS
+
+_INSIST_AFTER_SECONDS = 3.0  # launchers deliver one Ctrl-C twice, and that must not cut the save short
+
+
+class Interrupted(BaseException):
+    """Raised where it is safe to stop, and not in the handler."""
+
+    def __init__(self, number: signal.Signals) -> None:
+        super().__init__(number.name)
+        self.number = number
+
+
+class StopSignals:
+    def __init__(self) -> None:
+        self.received: signal.Signals | None = None
+        self._received_at = 0.0
+        self._previous: dict[signal.Signals, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                    self._previous[number] = signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def check(self) -> None:
+        if self.received:
+            raise Interrupted(self.received)
+
+    def _note(self, number: int, _frame: object) -> None:
+        if self.received is None:
+            self.received, self._received_at = signal.Signals(number), time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._received_at > _INSIST_AFTER_SECONDS:
+            self._received_at = time.monotonic()
+            raise Interrupted(self.received)  # this thread is stuck, perhaps in a callback

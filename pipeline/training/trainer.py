@@ -1,0 +1,138 @@
+"""The learner's loop: take a round of rollouts, train on it, publish, report, and see whether to stop."""
+
+import json
+import time
+from pathlib import Path
+from typing import TextIO
+
+from pipeline.learning.batch import Batch
+from pipeline.learning.schedules import scheduled_rates
+from pipeline.runs.checkpoints import Checkpoint, save_checkpoint, weights_sha256
+from pipeline.runs.episodes import EpisodeLog, Episodes
+from pipeline.runs.summary import Result
+from pipeline.training.assembly import Assembly
+from pipeline.training.meter import Meter
+from pipeline.training.plan import Plan
+from pipeline.training.watch import Watch
+
+_METRICS_SECONDS = 1.0
+
+
+class _Done(Exception):
+    def __init__(self, status: str, reason: str) -> None:
+        self.status, self.reason = status, reason
+
+
+class Trainer:
+    """Also the `agent` of the callbacks."""
+
+    def __init__(
+        self, plan: Plan, parts: Assembly, watch: Watch, run_dir: Path, metrics: TextIO, episodes: EpisodeLog
+    ) -> None:
+        self.config, self.run_dir, self.model = plan.config, run_dir, parts.learner.model
+        self._callbacks, self._watch = plan.callbacks, watch
+        self._learner, self._feed, self._publisher = parts.learner, parts.feed, parts.publisher
+        self._metrics, self._episodes = metrics, episodes
+        self._meter = Meter(parts.actor_gauges, parts.predictor_gauges)
+        self._started = time.monotonic()
+        self._update_seconds = 0.0  # the clock at the latest update
+
+    @property
+    def num_time_steps(self) -> int:
+        return self._learner.steps
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def train(self) -> tuple[str, str]:
+        """Gives the status and the reason. Any other ending is an exception."""
+        self._callbacks.init_callback(self)
+        self._callbacks.on_training_start({"total_time_steps": self.config.total_steps}, {})
+        try:
+            while True:
+                self._callbacks.on_rollout_start()
+                self._train_on(*self._watch.until(self._feed.take, meanwhile=self._keep_up))
+                self._feed.release()
+                self._callbacks.on_rollout_end()
+        except _Done as done:
+            return done.status, done.reason
+        finally:
+            try:
+                self._report()
+            finally:
+                self._callbacks.on_training_end()
+
+    def save(self, path: str | Path) -> Path:
+        spec, learner, episodes = self.model.spec, self._learner, self._episodes
+        progress = {
+            "steps": learner.steps,
+            "updates": learner.updates,
+            "episodes": episodes.count,
+            "seconds": self.seconds,
+            "recent_returns": list(episodes.recent_returns),
+        }
+        checkpoint = Checkpoint(
+            self.config,
+            spec.observation_space,
+            spec.action_space,
+            self.model.state_dict(),
+            learner.optimizer_state(),
+            progress,
+        )
+        save_checkpoint(Path(path), checkpoint)
+        return Path(path)
+
+    def describe(self, result: Result) -> None:
+        result.steps, result.episodes = self._learner.steps, self._episodes.count
+        result.seconds, result.mean_return = self.seconds, self._episodes.mean_return
+        result.steps_per_second = result.steps / result.seconds
+        result.weights_sha256 = weights_sha256(self.model.state_dict())
+
+    def _train_on(self, sequences: Batch, episodes: Episodes) -> None:
+        learner = self._learner
+        for batch, fresh in learner.minibatches(sequences):
+            started = self.seconds
+            rates = scheduled_rates(self.config, learner.steps, started)
+            figures = learner.update(batch, fresh, rates)
+            self._publisher.publish()
+            self._update_seconds = self.seconds
+            self._meter.add_update({**figures, "lr": rates.lr}, self._update_seconds - started)
+            self._episodes.add(episodes, learner.steps, self._update_seconds)
+            self._callbacks.update_locals({"batch": batch, "episodes": episodes, "losses": figures})
+            episodes = Episodes()  # they go with the round's first step
+            self._check_goals(go_on=self._callbacks.on_step())
+            self._keep_up()
+            self._watch.check()
+
+    def _check_goals(self, go_on: bool) -> None:
+        config = self.config
+        if self._episodes.reached(config.target_return):
+            raise _Done("stopped", f"target_return={config.target_return:g} was reached")
+        if not go_on:
+            raise _Done("stopped", f"{type(self._callbacks.voters[0]).__name__} asked to stop")
+        if config.total_steps and self._learner.steps >= config.total_steps:
+            raise _Done("finished", f"total_steps={config.total_steps} was reached")
+
+    def _keep_up(self) -> None:
+        """What goes by the clock, whether the learner is training or waiting."""
+        self._publisher.publish()
+        if self.config.max_seconds and self.seconds >= self.config.max_seconds:
+            raise _Done("finished", f"max_seconds={self.config.max_seconds:g} was reached")
+        if self.seconds - self._meter.last_row_seconds >= _METRICS_SECONDS:
+            self._report()
+
+    def _report(self) -> None:
+        steps, seconds = self._learner.steps, self.seconds
+        row = {
+            "steps": steps,
+            "seconds": seconds,
+            "updates": self._learner.updates,
+            "update_seconds": self._update_seconds,
+            "episodes": self._episodes.count,
+        }
+        if (mean_return := self._episodes.mean_return) is not None:
+            row["mean_return"] = mean_return
+        row |= self._meter.close_interval(steps, seconds)
+        print(json.dumps(row), file=self._metrics, flush=True)
+        self._callbacks.on_metrics(row)

@@ -1,0 +1,32 @@
+"""Waiting, without ever missing a dead worker or a signal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pipeline.training.signals import StopSignals
+from pipeline.transport.semaphores import Doorbell
+from pipeline.workers.crew import Crew
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Watch:
+    crew: Crew
+    signals: StopSignals
+    doorbell: Doorbell
+
+    def check(self) -> None:
+        # Signals first: one that is sent to every process may also end a simulator, and its actor with it.
+        self.signals.check()
+        self.crew.check()
+
+    def until(self, attempt: Callable[[], T | None], meanwhile: Callable[[], None] = lambda: None) -> T:
+        while True:
+            self.check()
+            self.doorbell.clear()
+            if result := attempt():
+                return result
+            meanwhile()
+            self.crew.wait(self.doorbell)

@@ -1,0 +1,1 @@
+"""Actors and predictors, and the processes that run them."""

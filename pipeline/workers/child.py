@@ -1,0 +1,153 @@
+"""A worker's process: the loop that drives it, and its line to the main process."""
+
+import faulthandler
+import logging
+import logging.handlers
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+import cloudpickle
+
+from pipeline.envs.probe import probe
+from pipeline.errors import PipelineError
+from pipeline.transport.arena import unlink_all
+from pipeline.transport.gauges import open_gauge
+from pipeline.transport.semaphores import Doorbell
+from pipeline.workers.protocol import (
+    GRACE_SECONDS,
+    STOP_SIGNALS,
+    Job,
+    ProbeRequest,
+    Report,
+    Welcome,
+    timed_step,
+)
+
+_POLL_SECONDS = 0.1  # the longest that an idle worker takes to notice a stop
+_PATIENCE_SECONDS = 0.5  # for the step under way, before it is interrupted
+_INTERRUPT = signal.SIGRTMIN + 4  # a signal that no scheduler sends and no library takes
+
+
+class _Stopped(BaseException):
+    """Raised in the main thread, wherever it is, so that even a blocked environment gets closed."""
+
+
+class _Line:
+    """The connection to the main process, with a thread that listens on it."""
+
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._connection = Connection(descriptor)
+        self._parent = os.getppid()
+        self._sending = threading.RLock()
+        self.welcome: Welcome = pickle.loads(self._connection.recv_bytes())
+        self.inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self.stopping = threading.Event()
+        self.orphaned = False
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, report: Report, content: Any = None) -> None:
+        message = cloudpickle.dumps((report, content))
+        with self._sending, suppress(OSError):  # the listener notices a dead parent
+            self._connection.send_bytes(message)
+
+    def put_nowait(self, record: logging.LogRecord) -> None:
+        """Makes this the queue of a QueueHandler."""
+        self.send(Report.LOG, record)
+
+    def _listen(self) -> None:
+        self.orphaned = not self._wait_for_stop()
+        if self.orphaned:
+            unlink_all(self.welcome.arena)
+        self.stopping.set()
+        time.sleep(_PATIENCE_SECONDS)
+        signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPT)
+        time.sleep(GRACE_SECONDS)
+        os.killpg(0, signal.SIGKILL)
+
+    def _wait_for_stop(self) -> bool:
+        """False if the main process died instead. A process that it forked may be holding the line open."""
+        with suppress(EOFError, OSError):
+            while os.getppid() == self._parent:
+                if self._connection.poll(0.5):
+                    if not (message := self._connection.recv_bytes()):
+                        return True
+                    self.inbox.put(message)
+        return False
+
+
+def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
+    for number in STOP_SIGNALS:
+        # The main process decides when to stop. SIG_IGN would be inherited by simulators.
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    faulthandler.enable()
+    signal.signal(_INTERRUPT, _raise_stopped)
+    line = _Line(descriptor)
+    _adopt(line)
+    try:
+        with ExitStack() as owner:
+            try:
+                preload()
+                _serve(line, owner)
+            except _Stopped:
+                pass
+            except BaseException as error:
+                line.send(Report.ERROR, error if isinstance(error, PipelineError) else traceback.format_exc())
+            finally:
+                signal.signal(_INTERRUPT, lambda *_: None)
+    except Exception:
+        logging.getLogger(__name__).exception("An environment failed to close.")
+    finally:
+        _exit(line)
+
+
+def _adopt(line: _Line) -> None:
+    """Take over the main process's logging and search path."""
+    handler = logging.handlers.QueueHandler(line)  # type: ignore[arg-type]  # it only ever puts
+    logging.basicConfig(level=line.welcome.log_level, format="%(message)s", handlers=[handler])
+    del os.environ["PYTHONPATH"]
+    if line.welcome.python_path is not None:
+        os.environ["PYTHONPATH"] = line.welcome.python_path
+
+
+def _serve(line: _Line, owner: ExitStack) -> None:
+    while isinstance(message := _receive(line), ProbeRequest):
+        line.send(Report.FACTS, probe(message.recipe, message.seed))
+    job: Job = message
+    worker, doorbell, gauge = job.build(owner), Doorbell(job.doorbell), open_gauge(job.gauge)
+    line.send(Report.READY)
+    while not line.stopping.is_set():
+        doorbell.clear()
+        if not timed_step(worker, gauge):
+            doorbell.wait(_POLL_SECONDS)
+
+
+def _receive(line: _Line) -> Any:
+    while not line.stopping.is_set():
+        with suppress(queue.Empty):
+            return pickle.loads(line.inbox.get(timeout=_POLL_SECONDS))
+    raise _Stopped
+
+
+def _raise_stopped(*_: object) -> None:
+    raise _Stopped
+
+
+def _exit(line: _Line) -> NoReturn:
+    """Without unloading torch or joining a simulator's threads, which is slow at best."""
+    with suppress(OSError):
+        sys.stdout.flush()
+    if line.orphaned:
+        os.killpg(0, signal.SIGKILL)  # nobody else is left to end the simulators
+    os._exit(0)

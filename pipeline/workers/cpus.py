@@ -1,0 +1,25 @@
+"""The CPUs that this job was given, which on a cluster are fewer than the node's."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+    """The lesser of the affinity mask and any cgroup's quota."""
+    return max(1, min([len(os.sched_getaffinity(0)), *map(math.ceil, _quotas(cgroups, membership))]))
+
+
+def _quotas(cgroups: Path, membership: Path) -> Iterator[float]:
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, name = line.split(":", 2)
+        # Version 2 has one hierarchy, with no controllers named.
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        own = Path(name.lstrip("/"))
+        for group in (own, *own.parents):  # a limit may be set at any level
+            paths = [cgroups / controllers / group / file for file in files]
+            if all(os.access(path, os.R_OK) for path in paths):
+                quota, period = " ".join(path.read_text() for path in paths).split()
+                if quota not in ("max", "-1"):
+                    yield int(quota) / int(period)

@@ -1,0 +1,57 @@
+"""The workers of a run, as the learner sees them; and the crew that works in the learner's own thread."""
+
+from contextlib import ExitStack
+from typing import Protocol
+
+import numpy as np
+
+from pipeline.envs.probe import EnvFacts, probe
+from pipeline.transport.gauges import open_gauge
+from pipeline.transport.semaphores import Doorbell
+from pipeline.workers.protocol import Job, ProbeRequest, Worker, timed_step
+
+
+class Crew(Protocol):
+    """No method blocks for long, so the caller can always notice a signal."""
+
+    def request_probe(self, request: ProbeRequest) -> None: ...
+
+    @property
+    def facts(self) -> EnvFacts | None:
+        """The answer to the probe, once it has come."""
+
+    def assign(self, role: str, number: int, job: Job) -> None: ...
+
+    @property
+    def ready(self) -> bool:
+        """Whether every worker has been built."""
+
+    def check(self) -> None:
+        """Raise what ended a worker, if one has ended."""
+
+    def wait(self, doorbell: Doorbell) -> None:
+        """Let the workers work for a moment, or until the doorbell rings."""
+
+
+class InlineCrew:
+    """For debugging: `breakpoint()` works in an environment, and its exceptions propagate."""
+
+    ready = True
+
+    def __init__(self, owner: ExitStack) -> None:
+        self._owner = owner
+        self._workers: list[tuple[Worker, np.ndarray]] = []
+        self.facts: EnvFacts | None = None
+
+    def request_probe(self, request: ProbeRequest) -> None:
+        self.facts = probe(request.recipe, request.seed)
+
+    def assign(self, role: str, number: int, job: Job) -> None:
+        self._workers.append((job.build(self._owner), open_gauge(job.gauge)))
+
+    def check(self) -> None:
+        pass
+
+    def wait(self, doorbell: Doorbell) -> None:
+        for worker, gauge in self._workers:
+            timed_step(worker, gauge)

@@ -1,0 +1,46 @@
+"""The predictor's forward pass on a CPU, from staging arrays to the values for the slots."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pipeline.models.actor_critic import ActorCritic, Prediction
+from pipeline.transport.ring import RingShape
+
+_SLOTS = [f"slot_{field}" for field in Prediction._fields]
+
+
+class ForwardPass:
+    """Write requests into the first rows of `inputs`, then call `run` with their number."""
+
+    def __init__(self, model: ActorCritic, shape: RingShape, capacity: int, pinned: bool = False) -> None:
+        self._model, self._masked = model, shape.mask_size > 0
+        self._observation_names = shape.observation_names
+        layout = {**shape.request_fields(), "state": ((shape.state_size,), np.dtype(np.float32))}
+        self._staging = {
+            name: torch.from_numpy(np.zeros((capacity, *size), dtype)) for name, (size, dtype) in layout.items()
+        }
+        if pinned:
+            self._staging = {name: tensor.pin_memory() for name, tensor in self._staging.items()}
+        self.inputs = {name: tensor.numpy() for name, tensor in self._staging.items()}
+        # Rows that only pad a batch must still be a sound request.
+        self.inputs["mask"][:], self.inputs["noise"][:] = True, 0.5
+        self._heads: dict[int, dict[str, Tensor]] = {}
+
+    def run(self, size: int) -> dict[str, np.ndarray]:
+        """By slot name, with `size` rows or more. They last until the next call."""
+        if size not in self._heads:
+            self._heads[size] = head(self._staging, size)
+        return {name: tensor.numpy() for name, tensor in self._predict(self._heads[size]).items()}
+
+    @torch.inference_mode()
+    def _predict(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        observations = [inputs[name] for name in self._observation_names]
+        mask = inputs["mask"] if self._masked else None
+        return dict(zip(_SLOTS, self._model(observations, inputs["state"], mask, inputs["noise"]), strict=True))
+
+
+def head(tensors: Mapping[str, Tensor], size: int) -> dict[str, Tensor]:
+    return {name: tensor[:size] for name, tensor in tensors.items()}

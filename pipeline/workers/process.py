@@ -1,0 +1,74 @@
+"""The main process's handle on one worker process."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+
+import cloudpickle
+
+from pipeline.errors import ConfigError
+from pipeline.workers.protocol import STOP_SIGNALS, Welcome
+
+_ONE_MATHS_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+class WorkerProcess:
+    """A fresh interpreter, not a fork or a `multiprocessing` child: it never runs the user's script again."""
+
+    def __init__(self, role: str, number: int, arena: str) -> None:
+        self.name = f"{role} {number}"
+        self.ready = False
+        self.connection, theirs = Pipe()
+        search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
+        # The worker inherits the blocked signals, and so survives one that comes before it has its handlers.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "pipeline.workers", role, str(number), str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, **_ONE_MATHS_THREAD, "PYTHONPATH": search_path},
+                process_group=0,  # its simulators can be ended with it, and a terminal's Ctrl-C misses them
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+            theirs.close()
+        self.send(Welcome(arena, logging.getLogger().getEffectiveLevel(), os.environ.get("PYTHONPATH")))
+
+    def send(self, message: object) -> None:
+        try:
+            pickled = cloudpickle.dumps(message)
+        except Exception as error:
+            raise ConfigError(
+                f"The environment or the encoder cannot be sent to {self.name}: {error}. Have the factory "
+                "create such objects itself instead of capturing them, or use topology.inline=true."
+            ) from None
+        with suppress(OSError):  # the supervisor reports a dead worker
+            self.connection.send_bytes(pickled)
+
+    def ask_to_stop(self) -> None:
+        with suppress(OSError):
+            self.connection.send_bytes(b"")
+
+    def ending(self) -> str | None:
+        """How it ended, or None while it runs. It is not reaped, so its id stays safe to signal."""
+        status = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if status is None:
+            return None
+        if status.si_code == os.CLD_EXITED:
+            return f"exited with status {status.si_status}"
+        if status.si_status == signal.SIGKILL:
+            return "was killed by SIGKILL. If nobody sent that, the job probably ran out of memory"
+        names = {number.value: number.name for number in signal.Signals}
+        return f"was killed by {names.get(status.si_status, 'a signal')} ({signal.strsignal(status.si_status)})"
+
+    def kill(self) -> None:
+        """End it, and whatever it started."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self.connection.close()

@@ -1,0 +1,67 @@
+"""What the main process and a worker say to each other. It is all start-up, logs and errors: never steps."""
+
+import signal
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Protocol
+
+import numpy as np
+
+from pipeline.envs.recipe import Recipe
+from pipeline.transport.arena import Block
+from pipeline.transport.gauges import BUSY_SECONDS
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP)
+GRACE_SECONDS = 3.0  # that a worker gets to close its environments before it is killed
+
+
+class Worker(Protocol):
+    def step(self) -> bool:
+        """Do what can be done without waiting. False if that was nothing."""
+
+
+class Job(Protocol):
+    """Describes a worker. The last message that its process gets."""
+
+    @property
+    def doorbell(self) -> str: ...
+
+    @property
+    def gauge(self) -> Block: ...
+
+    def build(self, owner: ExitStack) -> Worker: ...
+
+
+def timed_step(worker: Worker, gauge: np.ndarray) -> bool:
+    started = time.perf_counter()
+    if worked := worker.step():
+        gauge[BUSY_SECONDS] += time.perf_counter() - started
+    return worked
+
+
+@dataclass(frozen=True)
+class Welcome:
+    """The first message."""
+
+    arena: str  # to unlink if the main process dies
+    log_level: int
+    python_path: str | None  # the user's own, for simulators that the worker starts
+
+
+@dataclass(frozen=True)
+class ProbeRequest:
+    """An actor may be asked this before its job."""
+
+    recipe: Recipe
+    seed: int
+
+
+class Report(Enum):
+    """A worker sends pairs of a report and its content."""
+
+    FACTS = auto()  # the answer to a ProbeRequest
+    READY = auto()
+    LOG = auto()  # a LogRecord
+    ERROR = auto()  # a PipelineError, or the traceback of any other exception

@@ -1,0 +1,155 @@
+"""One group's side of the conversation: step its environments, write the rows, ask for predictions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pipeline.envs.faults import Fault
+from pipeline.envs.group import EnvGroup, Outcome, Sight
+from pipeline.envs.seeding import AgentRandomness
+from pipeline.errors import EnvError
+from pipeline.transport.ring import LOG_CELL_BYTES, Ring
+
+
+class RolloutWriter:
+    """A state machine: `_resume` is what it does when the thing that it waits for has come."""
+
+    def __init__(self, envs: EnvGroup, ring: Ring, seed: int, log_keys: list[str]) -> None:
+        self._envs, self._ring, self._log_keys = envs, ring, log_keys
+        self._randomness = AgentRandomness(seed, ring.agents)
+        self._arrays, self._steps = ring.arrays, ring.shape.steps
+        self._views = [
+            {name: ring.arrays[name][index] for name in ring.shape.row_fields()} for index in range(ring.shape.rollouts)
+        ]
+        self._observation_names = ring.shape.observation_names
+        self._returns = np.zeros(len(ring.agents))
+        self._lengths = np.zeros(len(ring.agents), np.int64)
+        self._episodes = np.zeros(len(ring.agents), np.int64)
+        self._finished_rollouts = 0
+        self._version = 0
+        self._outcome: Outcome
+        self._resume: Callable[[], bool] = self._start
+
+    def step(self) -> bool:
+        """Go on as far as the next wait. False if it is still waiting."""
+        try:
+            return self._resume()
+        except Fault as fault:
+            index = fault.index
+            raise EnvError(
+                f"Environment {self._ring.agents[index]} ({self._envs.name}), step {self._lengths[index]} "
+                f"of episode {self._episodes[index] + 1}: {fault}"
+            ) from None
+
+    def _start(self) -> bool:
+        self._open_rollout()
+        self._rows["valid"][0] = self._rows["first"][0] = True
+        self._request(self._envs.reset())
+        return True
+
+    def _on_prediction(self) -> bool:
+        if (version := self._ring.take_reply()) is None:
+            return False
+        self._version = version
+        if self._row:
+            # Without spare rows, an agent that ended is in its next episode: see `_on_final_values`.
+            same_episode = self._envs.spare_rows or ~self._outcome.ended
+            np.copyto(self._rows["next_value"][self._row - 1], self._arrays["slot_value"], where=same_episode)
+        if self._row < self._steps:
+            self._act()
+        else:
+            self._finished_rollouts += 1
+            self._ring.filled.send()
+            self._resume = self._on_free_rollout
+        return True
+
+    def _on_free_rollout(self) -> bool:
+        if not self._ring.free.take():
+            return False
+        before = self._rows
+        self._open_rollout()
+        # The last row is this rollout's first. Its prediction is still in the slots.
+        for name in (*self._observation_names, "mask", "valid", "first"):
+            self._rows[name][0] = before[name][-1]
+        self._act()
+        return True
+
+    def _on_final_values(self) -> bool:
+        if self._ring.take_reply() is None:
+            return False
+        self._rows["next_value"][self._row - 1] = self._arrays["slot_value"]
+        self._request_next()
+        return True
+
+    def _open_rollout(self) -> None:
+        self._index, self._row = self._finished_rollouts % len(self._views), 0
+        self._rows = self._views[self._index]
+        self._arrays["initial_state"][self._index] = self._arrays["state"]
+        first_row = self._finished_rollouts * self._steps
+        self._rows["noise"][:] = self._randomness.noise(first_row, self._steps + 1, self._ring.shape.action_size)
+
+    def _act(self) -> None:
+        rows, row, slots = self._rows, self._row, self._arrays
+        rows["action"][row] = slots["slot_action"]
+        rows["log_prob"][row] = slots["slot_log_prob"]
+        rows["value"][row] = slots["slot_value"]
+        rows["version"][row] = self._version
+        slots["state"][:] = slots["slot_state"]
+        self._lengths += rows["valid"][row]
+        self._outcome = outcome = self._envs.step(rows["action"][row])
+        self._returns += outcome.rewards
+        rows["reward"][row] = outcome.rewards
+        rows["terminated"][row] = outcome.terminated
+        rows["ended"][row] = outcome.ended
+        if outcome.ended.any():
+            self._record_episodes(outcome)
+        self._row += 1
+        if outcome.final_observations is None:
+            self._request_next()
+        else:
+            # With no spare row, the final observations borrow the next one, to be valued with the old c/h.
+            self._request(Sight(outcome.final_observations, outcome.sight.masks))
+            self._resume = self._on_final_values
+
+    def _request_next(self) -> None:
+        rows, row, ended = self._rows, self._row, self._outcome.ended
+        if self._envs.spare_rows:
+            valid, first = ~ended, ~rows["valid"][row - 1]
+        else:
+            valid, first = np.ones_like(ended), ended
+        rows["valid"][row], rows["first"][row] = valid, first
+        self._arrays["state"][first] = 0
+        self._request(self._outcome.sight)
+
+    def _request(self, sight: Sight) -> None:
+        for name, values in zip(self._observation_names, sight.observations, strict=True):
+            self._rows[name][self._row] = values
+        if sight.masks is not None:
+            self._rows["mask"][self._row] = sight.masks
+        self._resume = self._on_prediction
+        self._ring.request(self._index, self._row)
+
+    def _record_episodes(self, outcome: Outcome) -> None:
+        rows, row, ended = self._rows, self._row, outcome.ended
+        rows["episode_return"][row] = self._returns
+        rows["episode_length"][row] = self._lengths
+        if self._log_keys:
+            for index in ended.nonzero()[0].tolist():
+                info = outcome.final_info(index)
+                rows["episode_log"][row, index] = [_log_cell(info, key, index) for key in self._log_keys]
+        self._returns[ended] = self._lengths[ended] = 0
+        self._episodes += ended
+
+
+def _log_cell(info: dict[str, Any], key: str, index: int) -> bytes:
+    value = info.get(key)
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.ravel()[0]
+    if isinstance(value, bool | np.bool_):
+        value = int(value)  # so that a column of successes can be averaged
+    cell = b"" if value is None else str(value).encode()
+    if len(cell) > LOG_CELL_BYTES:
+        problem = f"info[{key!r}] is {len(cell)} bytes as text, and env.log_keys takes {LOG_CELL_BYTES} at most."
+        raise Fault(index, f"{problem} Shorten it or leave it out.")
+    return cell

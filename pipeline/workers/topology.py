@@ -1,0 +1,121 @@
+"""How many processes, environments and threads a run gets, and which agents form each group."""
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from pipeline.config.schema import Config
+from pipeline.envs.images import has_pictures
+from pipeline.envs.probe import EnvFacts
+from pipeline.errors import ConfigError
+
+MOST_AGENTS = 65_536
+MOST_PROCESSES = 512
+_SMALL_MACHINE = 3  # CPUs; up to here, every stage shares every core and the kernel balances them
+_BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
+
+
+@dataclass(frozen=True)
+class Topology:
+    groups: list[list[range]]  # per actor, the agents of each of its groups
+    predictors: int
+    max_batch: int
+    learner_threads: int
+    rollouts_per_ring: int
+
+    @property
+    def actors(self) -> int:
+        return len(self.groups)
+
+    @property
+    def agents(self) -> int:
+        return self.groups[-1][-1].stop
+
+
+def check_limits(config: Config) -> None:
+    asked = config.topology
+    agents = (asked.actors or 1) * asked.envs_per_actor if asked.envs_per_actor else config.env.num_envs or 1
+    if agents > MOST_AGENTS:
+        raise ConfigError(
+            f"{agents:,} environments are asked for, and the limit is {MOST_AGENTS:,}. "
+            "Lower topology.actors, topology.envs_per_actor or env.num_envs."
+        )
+    for key, count in (("actors", asked.actors), ("predictors", asked.predictors)):
+        if (count or 1) > MOST_PROCESSES:
+            raise ConfigError(f"topology.{key}={count} is over the limit. Use {MOST_PROCESSES} or fewer.")
+
+
+def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool) -> Topology:
+    """What the user set is kept. The rest is sized for `cpus`."""
+    asked, pictures = config.topology, has_pictures(facts.observation_space)
+    predictors, threads = _compute_shares(cpus, heavy=pictures and not on_gpu, on_gpu=on_gpu)
+    predictors, threads = asked.predictors or predictors, asked.learner_threads or threads
+    actors = asked.actors or (cpus if cpus <= _SMALL_MACHINE else max(1, cpus - predictors - threads))
+    if asked.inline:
+        actors, predictors = asked.actors or 1, asked.predictors or 1
+
+    if asked.envs_per_actor:
+        shares = [asked.envs_per_actor] * actors
+    else:
+        shares = _default_shares(config, facts, actors, pictures)
+    sizes = [_group_sizes(share, facts, asked.max_batch, asked.envs_per_actor is not None) for share in shares]
+    flat = [size for own in sizes for size in own]
+    if asked.predictors and asked.predictors > len(flat):
+        raise ConfigError(
+            f"topology.predictors={asked.predictors}, but there are only {len(flat)} groups of environments "
+            "to share among them. Use fewer predictors or more topology.actors."
+        )
+    spans = (range(start, stop) for start, stop in pairwise(accumulate(flat, initial=0)))
+    # Room for one round being trained on and the next being collected. Any more would only add lag.
+    rollouts = max(2, math.ceil(2 * config.algo.sequences_per_round / sum(flat)))
+    return Topology(
+        groups=[[next(spans) for _ in own] for own in sizes],
+        predictors=min(predictors, len(flat)),
+        max_batch=asked.max_batch or max(1024, *flat),
+        learner_threads=threads,
+        rollouts_per_ring=rollouts,
+    )
+
+
+def _compute_shares(cpus: int, heavy: bool, on_gpu: bool) -> tuple[int, int]:
+    """Predictors and learner threads. Convolutions on a CPU take most of it; otherwise the actors should."""
+    if cpus <= _SMALL_MACHINE or on_gpu:
+        return 1, 1
+    return (cpus // 4, cpus // 2) if heavy else (max(1, cpus // 8), min(4, cpus // 4))
+
+
+def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool) -> list[int]:
+    """Environments per actor. Their total shapes learning, so more CPUs spread it before they raise it."""
+    smallest_share = 2 if pictures or facts.build_seconds > 0.1 else 8
+    total = config.env.num_envs
+    if total is None:
+        total = max(32, 4 * actors) if pictures else max(256, smallest_share * actors)
+        affordable = max(1.0, _BUILD_BUDGET_SECONDS / max(facts.build_seconds, 1e-6))
+        if not facts.vector:  # in powers of two, so that noise in the timing seldom changes the answer
+            total = min(total, actors * 2 ** int(math.log2(affordable)))
+    elif total < (config.topology.actors or 1):
+        raise ConfigError(
+            f"topology.actors={actors} is more than env.num_envs={total}. "
+            "Use fewer actors, or set topology.envs_per_actor."
+        )
+    return _split(total, config.topology.actors or max(1, min(actors, total // smallest_share)))
+
+
+def _group_sizes(envs: int, facts: EnvFacts, max_batch: int | None, exact: bool) -> list[int]:
+    if (size := facts.fixed_size) is None:
+        return _split(envs, max(min(2, envs), math.ceil(envs / (max_batch or envs))))
+    cure = "give the factory a num_envs parameter"
+    if exact and envs % size:
+        raise ConfigError(
+            f"topology.envs_per_actor={envs}, but the factory builds vector environments of {size}. "
+            f"Use a multiple of {size}, or {cure}."
+        )
+    if max_batch and max_batch < size:
+        raise ConfigError(
+            f"topology.max_batch={max_batch} is under the factory's {size} environments. Raise it, or {cure}."
+        )
+    return [size] * (envs // size if exact else min(2, math.ceil(envs / size)))
+
+
+def _split(total: int, parts: int) -> list[int]:
+    return [total // parts + (part < total % parts) for part in range(parts)]
