@@ -1,0 +1,55 @@
+"""Reports from inside a peer to the harness, through files in the working directory."""
+
+import functools
+import time
+from pathlib import Path
+from typing import Any, TextIO
+
+import gymnasium as gym
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from benchmark import logs
+
+
+@functools.cache
+def _log(name: str) -> TextIO:
+    # Line-buffered and appending, so that several processes can share it and be killed at any time.
+    return Path(name).open("a", buffering=1)
+
+
+def _report(name: str, *values: float) -> None:
+    _log(name).write(" ".join(map(str, (time.monotonic(), *values))) + "\n")
+
+
+def report_updates() -> None:
+    """Reports every gradient step that this process takes."""
+    register_optimizer_step_post_hook(lambda *_: _report(logs.UPDATES))
+
+
+def report_first_step(env: gym.Env) -> None:
+    """Shadows `env.step` for one call, so that later steps cost nothing extra."""
+
+    def step_once(action: Any) -> Any:
+        delattr(env, "step")
+        _report(logs.FIRST_STEP)
+        return env.step(action)
+
+    env.step = step_once  # type: ignore[method-assign]
+
+
+class ReportEpisodes(gym.Wrapper):
+    """Reports each episode's return, before the peer scales or normalises any reward."""
+
+    _score = 0.0
+
+    def reset(self, **kwargs: Any) -> Any:
+        self._score = 0.0
+        return self.env.reset(**kwargs)
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        _, reward, terminated, truncated, _ = result
+        self._score += float(reward)
+        if terminated or truncated:
+            _report(logs.EPISODES, self._score)
+        return result

@@ -1,0 +1,146 @@
+"""One command with all its descendants: started, watched and removed without a trace."""
+
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from benchmark.logs import whole_lines
+
+SHARED_MEMORY = Path("/dev/shm")
+TOOLS = Path(__file__).resolve().parents[1]
+
+
+class JobError(Exception):
+    """A command ended or stalled before it could be measured."""
+
+
+class Job:
+    """A command that leads a POSIX session, whose id also finds workers in other process groups."""
+
+    def __init__(self, command: Sequence[str], folder: Path, variables: Mapping[str, str]) -> None:
+        self.folder = folder
+        self._output = folder / "output.log"
+        self._older_segments = set(SHARED_MEMORY.iterdir())
+        self._mapped_inodes: set[int] = set()
+        ours = {"TMPDIR": str(folder), "PYTHONPATH": str(TOOLS), "PYTHONUNBUFFERED": "1"}
+        self.started = time.monotonic()
+        with self._output.open("wb") as output:
+            self._process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env={**os.environ, **ours, **variables},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    def output(self) -> list[str]:
+        return whole_lines(self._output)
+
+    def error(self, what: str) -> JobError:
+        return JobError("\n".join([f"{what}. Its output ended with:", *self.output()[-20:]]))
+
+    def exits_within(self, seconds: float) -> bool:
+        """Waits for the command to end by itself, which it must do with status 0."""
+        try:
+            status = self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return False
+        if status != 0:
+            raise self.error(f"It exited with status {status}")
+        return True
+
+    def keep_running(self, seconds: float) -> None:
+        if self.exits_within(seconds):
+            raise self.error("It exited too early")
+
+    def run_until(self, condition: Callable[[], bool], what: str, limit_s: float, poll_s: float) -> None:
+        deadline = time.monotonic() + limit_s
+        while not condition():
+            if time.monotonic() > deadline:
+                raise self.error(f"It did not {what} within {limit_s:.0f} s")
+            self.keep_running(poll_s)
+
+    def pss_mib(self) -> float:
+        """Proportional set size, which counts a shared page once over all the processes."""
+        total = 0
+        for process in self._members():
+            with suppress(psutil.Error):
+                total += process.memory_full_info().pss
+        return total / 2**20
+
+    def cpu_seconds(self) -> float:
+        """Used by the present processes and by the children that they have reaped."""
+        total = 0.0
+        for process in self._members():
+            with suppress(psutil.Error):
+                times = process.cpu_times()
+                total += times.user + times.system + times.children_user + times.children_system
+        return total
+
+    def close(self, grace_s: float) -> None:
+        """Interrupts the command, kills what remains after `grace_s`, and frees its shared memory."""
+        try:
+            self._note_mapped_segments()
+            if grace_s:
+                self._process.send_signal(signal.SIGINT)
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(grace_s)
+        finally:
+            self._kill()
+            self._unlink_segments()
+
+    def _members(self) -> Iterator[psutil.Process]:
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                if os.getsid(pid) == self._process.pid:
+                    yield psutil.Process(pid)
+
+    def _kill(self) -> None:
+        # Repeated, as a process may start another just before it dies.
+        alive = True
+        while alive:
+            alive = False
+            for process in self._members():
+                with suppress(psutil.Error):
+                    if process.status() != psutil.STATUS_ZOMBIE:
+                        process.kill()
+                        alive = True
+            time.sleep(0.05)
+        self._process.wait()
+
+    def _note_mapped_segments(self) -> None:
+        # By inode, because a semaphore's creator maps it under a temporary name.
+        for process in self._members():
+            with suppress(OSError):
+                for mapping in whole_lines(Path(f"/proc/{process.pid}/maps")):
+                    if f" {SHARED_MEMORY}/" in mapping:
+                        self._mapped_inodes.add(int(mapping.split()[4]))
+
+    def _unlink_segments(self) -> None:
+        for segment in set(SHARED_MEMORY.iterdir()) - self._older_segments:
+            with suppress(FileNotFoundError):
+                if segment.stat().st_ino in self._mapped_inodes:
+                    segment.unlink()
+
+
+@contextmanager
+def start(command: Sequence[str], variables: Mapping[str, str], grace_s: float = 0) -> Iterator[Job]:
+    """Runs `command` in a temporary folder of its own, with `variables` added to its environment."""
+    with tempfile.TemporaryDirectory(prefix="pipeline-bench-") as folder:
+        job = Job(command, Path(folder), variables)
+        try:
+            yield job
+        finally:
+            job.close(grace_s)

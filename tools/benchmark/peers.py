@@ -1,0 +1,88 @@
+"""The other trainers: what each needs installed, how it starts, and what its probes report."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmark import logs
+from benchmark.figures import UNSOLVED, Episode, Mark, iteration_marks, solve_time
+from benchmark.job import TOOLS, Job, start
+from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, TARGET_EPISODES, TARGET_RETURN, Workload
+
+TUNED_ON_CORES = 2
+
+
+@dataclass(frozen=True)
+class Peer:
+    key: str  # as in --peers
+    name: str
+    driver: str  # a module of benchmark.drivers
+    packages: tuple[str, ...]  # whose versions are reported
+    installs: tuple[str, ...]  # the arguments of each `pip install`, in order
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def venv(self) -> Path:
+        return TOOLS.parent / ".bench" / self.key
+
+    @property
+    def python(self) -> str:
+        return str(self.venv / "bin" / "python")
+
+    def start(self, workload: Workload, device: str, seed: int) -> AbstractContextManager[Job]:
+        driver = f"benchmark.drivers.{self.driver}"
+        return start([self.python, "-m", driver, workload.name, device, str(seed)], self.variables)
+
+    def first_step_seconds(self, job: Job) -> float | None:
+        times = [float(line) for line in logs.whole_lines(job.folder / logs.FIRST_STEP)]
+        return min(times) - job.started if times else None
+
+    def marks(self, job: Job, workload: Workload) -> list[Mark]:
+        times = [float(line) for line in logs.whole_lines(job.folder / logs.UPDATES)]
+        return iteration_marks(times, PEER_ENVS[workload.name] * ROLLOUT // BATCH_SIZE, BATCH_SIZE)
+
+    def solve_seconds(self, job: Job, cap_s: float) -> float:
+        """Counts to the end of the deciding episode, so neither polling nor shutdown is charged."""
+        seconds = UNSOLVED
+        while seconds == UNSOLVED and job.elapsed() < cap_s:
+            job.keep_running(1.0)
+            rows = (line.split() for line in logs.whole_lines(job.folder / logs.EPISODES))
+            episodes = (Episode(float(clock) - job.started, float(score)) for clock, score in rows)
+            seconds = solve_time(episodes, TARGET_RETURN, TARGET_EPISODES)
+        return seconds if seconds <= cap_s else UNSOLVED
+
+
+# Installed first and alone: a peer would otherwise pull in the newest torch, and gigabytes with it.
+TORCH = "torch==2.13.0"
+
+PEERS = {
+    peer.key: peer
+    for peer in (
+        Peer(
+            key="sample-factory",
+            name="Sample Factory",
+            driver="sample_factory",
+            packages=("sample-factory",),
+            installs=(
+                TORCH,
+                "sample-factory==2.1.1 gymnasium==0.29.1 numpy==1.26.4 opencv-python==4.11.0.86",
+                # No dependencies, so that the pins above stay. The headless OpenCV overwrites the one that
+                # Sample Factory requires, which needs libGL.
+                "--no-deps ale-py==0.12.1 opencv-python-headless==4.11.0.86",
+            ),
+            variables={"OMP_NUM_THREADS": "1"},
+        ),
+        Peer(
+            key="sb3",
+            name="Stable-Baselines3",
+            driver="sb3",
+            packages=("stable-baselines3", "sb3-contrib"),
+            installs=(
+                TORCH,
+                "stable-baselines3==2.9.2 sb3-contrib==2.9.2 gymnasium==1.4.0 numpy==2.4.6 ale-py==0.12.1 "
+                "opencv-python-headless==5.1.0.95",
+            ),
+        ),
+    )
+}

@@ -1,0 +1,119 @@
+"""Results as Markdown and as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from benchmark.figures import UNSOLVED, paired_ratios, spread
+from benchmark.measure import Bound, Solve, Speed
+from benchmark.ours import Pipeline
+from benchmark.rounds import BOUND, Results
+
+Kind = TypeVar("Kind", Speed, Solve, Bound)
+
+
+def markdown(results: Results, cap_s: float) -> str:
+    workload = results.workload
+    blocks = [f"### {workload.name}: {workload.title}"]
+    if workload.solves:
+        blocks.append(_solve_table(results, cap_s))
+    else:
+        blocks.append(_speed_table(results))
+        if BOUND in results.runs:
+            blocks.append(_bound_table(results))
+    blocks += [f"Failed: {name}." for name in results.failures]
+    blocks += [f"Warning: {warning}." for warning in results.warnings]
+    return "\n\n".join(block for block in blocks if block)
+
+
+def plain_data(results: Results) -> dict[str, Any]:
+    """Every round's measurements. JSON has no infinity, so an unsolved run's time is null."""
+    runs = {
+        name: [{key: None if value == UNSOLVED else value for key, value in asdict(run).items()} for run in series]
+        for name, series in results.runs.items()
+    }
+    return {"runs": runs, "failures": results.failures, "warnings": results.warnings}
+
+
+def _speed_table(results: Results) -> str:
+    speeds = _of_kind(results, Speed)
+    rates = {name: [run.steps_per_second for run in runs] for name, runs in speeds.items()}
+    peers = [series for name, series in rates.items() if name != Pipeline.name]
+    best_peer = max(peers, key=lambda series: spread(series).median, default=None)
+    bounds = [run.steps_per_second for run in _of_kind(results, Bound).get(BOUND, [])]
+    rows = []
+    for name, runs in speeds.items():
+        # The bound is that of our own stages, so it says nothing about a peer.
+        shares = paired_ratios(rates[name], bounds) if bounds and name == Pipeline.name else []
+        rows.append(
+            [
+                name,
+                _cell(rates[name], "{:,.0f}"),
+                _cell(paired_ratios(rates[name], best_peer) if best_peer else [], "{:.2f}x"),
+                _cell(shares, "{:.0%}"),
+                _cell([run.pss_mib for run in runs], "{:,.0f}"),
+                _cell([run.first_step_seconds for run in runs if run.first_step_seconds], "{:.1f}"),
+            ]
+        )
+    return _table(["Trainer", "Steps/s", "To the faster peer", "Of the bound", "PSS, MiB", "First step, s"], rows)
+
+
+def _bound_table(results: Results) -> str:
+    runs = _of_kind(results, Bound)[BOUND]
+    stages = zip(*((run.environment, run.prediction, run.learning) for run in runs), strict=True)
+    row = [
+        _cell([run.steps_per_second for run in runs], "{:,.0f}"),
+        str(runs[0].cores),
+        *(_cell([seconds * 1e6 for seconds in stage], "{:,.1f}") for stage in stages),
+    ]
+    return _table(["Bound, steps/s", "Cores", "Environment, µs", "Prediction, µs", "Learning, µs"], [row])
+
+
+def _solve_table(results: Results, cap_s: float) -> str:
+    times = {name: [run.seconds for run in runs] for name, runs in _of_kind(results, Solve).items()}
+    peers = [series for name, series in times.items() if name != Pipeline.name]
+    best_peer = min(peers, key=lambda series: spread(series).median, default=None)
+    rows = [
+        [
+            name,
+            _cell(series, "{:.1f}"),
+            speed_up(series, best_peer, cap_s) if best_peer else "",
+            f"{sum(seconds != UNSOLVED for seconds in series)} of {len(series)}",
+        ]
+        for name, series in times.items()
+    ]
+    return _table(["Trainer", "Seconds", "Speed to the faster peer", f"Solved in {cap_s:g} s"], rows)
+
+
+def speed_up(times: Sequence[float], peer_times: Sequence[float], cap_s: float) -> str:
+    """The ratio of two median solve times. Where one is unsolved, the cap still gives a limit."""
+    solved, peer_solved = (spread(series).median != UNSOLVED for series in (times, peer_times))
+    if not solved and not peer_solved:
+        return ""
+    own, peer = (spread([min(seconds, cap_s) for seconds in series]).median for series in (times, peer_times))
+    limit = "under " if not solved else "over " if not peer_solved else ""
+    return f"{limit}{peer / own:.2f}x"
+
+
+def _of_kind(results: Results, kind: type[Kind]) -> dict[str, list[Kind]]:
+    found = {name: [run for run in runs if isinstance(run, kind)] for name, runs in results.runs.items()}
+    return {name: runs for name, runs in found.items() if runs}
+
+
+def _cell(values: Sequence[float], template: str) -> str:
+    """The median, then the range if there is one."""
+    if not values:
+        return ""
+    median, low, high = ("unsolved" if value == UNSOLVED else template.format(value) for value in spread(values))
+    return median if low == high else f"{median} ({low} to {high})"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    if not rows:
+        return ""
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    padded = []
+    for title, *cells in columns:
+        width = max(map(len, [title, *cells]))
+        padded.append([cell.ljust(width) for cell in (title, "-" * width, *cells)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded, strict=True))

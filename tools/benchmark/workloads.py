@@ -1,0 +1,38 @@
+"""What every trainer is asked to do."""
+
+from dataclasses import dataclass
+
+ROLLOUT = 32  # steps per agent and rollout, on the speed workloads
+BATCH_SIZE = 1024  # steps per gradient step, on the speed workloads
+PEER_ENVS = {"W1": 256, "W2": 256, "W3": 32}  # one rollout from each makes a peer's iteration
+TARGET_RETURN = 475
+TARGET_EPISODES = 100  # how many of the latest episodes must average the target
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    overrides: tuple[str, ...]  # for `pipeline train`; each peer's driver holds its equivalent
+    solves: bool  # timed to the target return, where the others are timed per step
+
+
+def _speed(name: str, title: str, overrides: str) -> Workload:
+    shared = f"algo=appo algo.rollout={ROLLOUT} algo.batch_size={BATCH_SIZE} algo.epochs=1 callbacks=[]"
+    return Workload(name, title, (*overrides.split(), *shared.split()), solves=False)
+
+
+def _learning(name: str, title: str, preset: str) -> Workload:
+    return Workload(name, title, (f"env={preset}", f"target_return={TARGET_RETURN}"), solves=True)
+
+
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        _speed("W1", "CartPole, MLP", "env=gym env.id=CartPole-v1 model=feedforward model.hidden=[64,64]"),
+        _speed("W2", "CartPole, LSTM", "env=gym env.id=CartPole-v1 model=lstm model.hidden=[64] model.lstm=[256]"),
+        _speed("W3", "Pong, CNN and LSTM", "env=atari env.id=ALE/Pong-v5 model=lstm model.lstm=[256]"),
+        _learning("L1", "solving CartPole", "cartpole"),
+        _learning("L2", "solving CartPole without velocities", "cartpole_novel"),
+    )
+}
