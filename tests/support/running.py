@@ -1,0 +1,105 @@
+"""Starting small runs, in this process or as a command, and reading what they leave."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pipeline
+from pipeline.callbacks import BaseCallback
+
+ROOT = Path(__file__).resolve().parents[2]
+DEADLINE_SECONDS = 90
+PIPELINE = [sys.executable, "-m", "pipeline"]
+# Everything that a preset might tune and that the tests' counts depend on.
+SMALL = [
+    "device=cpu",
+    "total_steps=128",
+    "target_return=null",
+    "algo.rollout=8",
+    "algo.batch_size=32",
+    "algo.minibatches=1",
+    "algo.epochs=1",
+    "model.conv_features=16",
+    "topology.actors=1",
+    "topology.envs_per_actor=4",
+]
+INLINE = [*SMALL, "topology.inline=true"]
+
+
+def train_inline(env=None, *overrides, **options):
+    return pipeline.train(env, [*INLINE, *overrides], **options)
+
+
+def train_in_processes(env=None, *overrides, **options):
+    return pipeline.train(env, [*SMALL, *overrides], **options)
+
+
+def environ():
+    """Lets a child import `tests.support`."""
+    return {**os.environ, "PYTHONPATH": str(ROOT)}
+
+
+def execute(*argv, cwd=None):
+    return subprocess.run(
+        [*map(str, argv)],
+        cwd=cwd,
+        env=environ(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE_SECONDS,
+    )
+
+
+def command(*arguments, cwd=None):
+    return execute(*PIPELINE, *arguments, cwd=cwd)
+
+
+def eventually(condition, seconds=DEADLINE_SECONDS):
+    """The first true value of `condition()`, or its last false one."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return value
+
+
+def summary_of(run_dir):
+    return json.loads((run_dir / "summary.json").read_text())
+
+
+def metrics_of(run_dir):
+    return [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
+
+
+def episodes_of(run_dir):
+    with (run_dir / "episodes.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def contents_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def shared_memory_of(arena):
+    return sorted(Path("/dev/shm").glob(f"*{arena}*"))
+
+
+def arena_of(process):
+    """The name under which a live run holds its shared memory, told from other runs' by the lock it has open."""
+    locks = [Path(file.path) for file in process.open_files() if file.path.startswith("/dev/shm/pipeline-")]
+    return next((path.stem for path in locks if path.suffix == ".lock"), None)
+
+
+class OnStep(BaseCallback):
+    """Keeps what `look(callback)` gives after each gradient step."""
+
+    def __init__(self, look):
+        self.look, self.seen = look, []
+
+    def _on_step(self):
+        self.seen.append(self.look(self))
+        return True

@@ -1,0 +1,18 @@
+"""Weights whose every element is their version, and a process that keeps offering them."""
+
+import os
+
+import numpy as np
+
+from pipeline.transport.weights import WeightsMailbox
+
+
+def weights(version):
+    return {"large": np.full(200_000, version, np.float32), "small": np.full((), version, np.float64)}
+
+
+def offer_until(address, stop):
+    mailbox, version = WeightsMailbox(address), 1
+    while not stop.is_set():
+        version += mailbox.offer(weights(version), version)
+        os.sched_yield()
