@@ -1,0 +1,1 @@
+from tests.learning.harness import one_thread  # noqa: F401

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+from pipeline import ConfigError
+from pipeline.models.devices import place, resolve_device, tuned_torch
+from tests.learning.harness import train
+from tests.models.builders import PICTURE, build_model
+from tests.support.probes import Constant
+
+without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+
+
+def test_auto_takes_a_gpu_only_where_there_is_one():
+    assert resolve_device("auto").type == ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@without_gpu
+@pytest.mark.parametrize("device", ["cuda", "cuda:1"])
+def test_cuda_without_a_gpu_is_refused_before_anything_is_written(device):
+    with pytest.raises(ConfigError, match=f"device={device}.*device=cpu"):
+        train(Constant, {"device": device})
+    assert not Path("run").exists()
+
+
+@pytest.mark.gpu
+def test_a_gpu_that_the_job_does_not_have_is_refused():
+    with pytest.raises(ConfigError, match="GPU"):
+        resolve_device(f"cuda:{torch.cuda.device_count()}")
+
+
+def test_a_cpu_never_computes_in_bf16():
+    assert not place(build_model(PICTURE), torch.device("cpu"), bf16=True).bf16
+
+
+def test_tuning_is_undone_on_leaving():
+    threads = torch.get_num_threads()
+    with tuned_torch(threads + 1):
+        assert torch.get_num_threads() == threads + 1
+    assert torch.get_num_threads() == threads
+    assert torch.tensor(1e-30) * 1e-10 > 0

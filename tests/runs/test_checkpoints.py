@@ -1,0 +1,105 @@
+import json
+import math
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from safetensors import safe_open
+
+from pipeline import ConfigError, TrainingError
+from pipeline.config.schema import Config
+from pipeline.runs.checkpoints import CHECKPOINT_FORMAT, Checkpoint, load_checkpoint, save_checkpoint, weights_sha256
+from tests.models.builders import KINDS, build_model
+
+PATH = Path("checkpoints/one.safetensors")
+
+
+@pytest.fixture
+def saved():
+    model = build_model(**KINDS["mixed spaces"][0])
+    spec, optimizer = model.spec, {"mean/value_head.weight": torch.randn(1, 8)}
+    progress = {"steps": 12345, "recent_returns": [1.5]}
+    config = Config(model=spec.config, seed=7)
+    checkpoint = Checkpoint(config, spec.observation_space, spec.action_space, model.state_dict(), optimizer, progress)
+    save_checkpoint(PATH, checkpoint)
+    return checkpoint
+
+
+def rewrite_header(**changes):
+    with safe_open(PATH, "pt") as file:
+        header = json.loads(file.metadata()["pipeline"])
+    tensors = safetensors.torch.load(PATH.read_bytes())
+    PATH.write_bytes(safetensors.torch.save(tensors, {"pipeline": json.dumps(header | changes)}))
+
+
+def test_tensors_come_back_exactly(saved):
+    loaded = load_checkpoint(PATH)
+    torch.testing.assert_close((loaded.model, loaded.optimizer), (dict(saved.model), saved.optimizer), rtol=0, atol=0)
+
+
+def test_the_configuration_spaces_and_progress_come_back(saved):
+    assert replace(load_checkpoint(PATH), model={}, optimizer={}) == replace(saved, model={}, optimizer={})
+
+
+def test_what_was_loaded_does_not_change_with_the_file(saved):
+    loaded = load_checkpoint(PATH)
+    with PATH.open("r+b") as file:
+        file.write(bytes(PATH.stat().st_size))
+    assert weights_sha256(loaded.model) == weights_sha256(saved.model)
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.9999])
+def test_a_file_cut_short_is_refused(saved, share):
+    content = PATH.read_bytes()
+    PATH.write_bytes(content[: int(len(content) * share)])
+    with pytest.raises(ConfigError, match=r"one\.safetensors is damaged"):
+        load_checkpoint(PATH)
+
+
+@pytest.mark.parametrize("part", ["weights", "optimiser", "progress", "checksum's name"])
+def test_one_flipped_bit_is_refused(saved, part):
+    landmark = {
+        "weights": saved.model["value_head.weight"].numpy().tobytes(),
+        "optimiser": saved.optimizer["mean/value_head.weight"].numpy().tobytes(),
+        "progress": b"2345,",
+        "checksum's name": b"sha256",
+    }[part]
+    content = bytearray(PATH.read_bytes())
+    content[content.index(landmark)] ^= 1
+    PATH.write_bytes(content)
+    with pytest.raises(ConfigError, match="damaged"):
+        load_checkpoint(PATH)
+
+
+def test_a_newer_format_is_refused_with_the_cure(saved):
+    rewrite_header(format=CHECKPOINT_FORMAT + 1)
+    with pytest.raises(ConfigError, match=f"format {CHECKPOINT_FORMAT + 1}.*Upgrade"):
+        load_checkpoint(PATH)
+
+
+def test_another_programs_safetensors_file_is_refused():
+    safetensors.torch.save_file({"weight": torch.ones(1)}, "other.safetensors")
+    with pytest.raises(ConfigError, match="not a checkpoint"):
+        load_checkpoint(Path("other.safetensors"))
+
+
+def test_a_pickle_is_refused_unopened():
+    class LeavesAMark:
+        def __reduce__(self):
+            return Path.touch, (Path("mark"),)
+
+    Path("model.pt").write_bytes(pickle.dumps(LeavesAMark()))
+    with pytest.raises(ConfigError, match="not a checkpoint"):
+        load_checkpoint(Path("model.pt"))
+    assert not Path("mark").exists()
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+def test_weights_that_are_not_finite_do_not_replace_a_checkpoint(saved, value):
+    before = PATH.read_bytes()
+    with pytest.raises(TrainingError, match="not finite"):
+        save_checkpoint(PATH, replace(saved, model={**saved.model, "value_head.bias": torch.tensor([value])}))
+    assert [path.read_bytes() for path in PATH.parent.iterdir()] == [before]

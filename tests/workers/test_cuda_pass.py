@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+import torch
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.spaces import leaves_of
+from pipeline.models.devices import place
+from pipeline.models.flat import FlatWeights
+from pipeline.transport.ring import RingShape
+from pipeline.workers.cuda_pass import CudaPass, padded_sizes
+from pipeline.workers.forward_pass import ForwardPass
+from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
+from tests.models.builders import KINDS, Dense, build_model, random_masks, random_noise, random_observations
+from tests.support.probes import Counter
+
+CAPACITY, SMALLEST = 20, 3
+
+
+def shape_of(model, masked):
+    spec, codec = model.spec, ActionCodec(model.spec.action_space)
+    return RingShape(
+        rollouts=2,
+        steps=4,
+        observations=tuple((leaf.shape, leaf.dtype) for leaf in leaves_of(spec.observation_space, "observation")),
+        action_size=codec.size,
+        mask_size=sum(codec.choice_counts) if masked else 0,
+        state_size=spec.config.state_size,
+        log_keys=0,
+    )
+
+
+def cuda_pass_of(model, masked=False, bf16=False):
+    device = torch.device("cuda", 0)
+    weights = FlatWeights(place(model, device, bf16).eval())
+    return CudaPass(model, shape_of(model, masked), CAPACITY, SMALLEST, device), weights
+
+
+def answers(forward, model, masked, size):
+    """To the same random requests, whichever pass is asked."""
+    torch.manual_seed(size)
+    spec = model.spec
+    leaves = random_observations(spec.observation_space, size)
+    requests = dict(zip(shape_of(model, masked).observation_names, leaves, strict=True))
+    requests |= {"state": torch.randn(size, spec.config.state_size), "noise": random_noise(spec.action_space, size)}
+    if masked:
+        requests["mask"] = random_masks(spec.action_space, size)
+    for name, values in requests.items():
+        forward.inputs[name][:size] = values.numpy()
+    return {name: values[:size].copy() for name, values in forward.run(size).items()}
+
+
+def assert_answers_as_on_a_cpu(forward, model, masked, slots=None, tolerance=1e-3):
+    eager = ForwardPass(model, shape_of(model, masked), CAPACITY)
+    for size in (CAPACITY, 1, SMALLEST, SMALLEST + 1, 13):
+        actual, expected = answers(forward, model, masked, size), answers(eager, model, masked, size)
+        for name in slots or expected:
+            np.testing.assert_allclose(actual[name], expected[name], atol=tolerance, err_msg=f"{name} of {size}")
+
+
+@pytest.fixture
+def without_tf32():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+@pytest.mark.parametrize(("smallest", "capacity", "sizes"), [(3, 20, [3, 6, 12, 20]), (4, 8, [4, 8]), (5, 5, [5])])
+def test_padded_sizes_double_from_one_group_to_a_full_batch(smallest, capacity, sizes):
+    assert padded_sizes(smallest, capacity) == sizes
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_eager_pass_is_not_affected_by_the_requests_before(kind):
+    settings, masked = KINDS[kind]
+    model = build_model(**settings)
+    used = ForwardPass(model, shape_of(model, masked), CAPACITY)
+    answers(used, model, masked, CAPACITY - 1)
+    assert_answers_as_on_a_cpu(used, model, masked, tolerance=1e-6)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", KINDS)
+def test_graphs_answer_as_the_eager_pass_on_a_cpu(kind, without_tf32):
+    settings, masked = KINDS[kind]
+    forward, _ = cuda_pass_of(build_model(**settings), masked)
+    assert list(forward.graphs) == padded_sizes(SMALLEST, CAPACITY)
+    assert_answers_as_on_a_cpu(forward, build_model(**settings), masked)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("bf16", [False, True])
+def test_graphs_follow_new_weights_and_normalisers(bf16, without_tf32):
+    settings, masked = KINDS["mixed spaces"]
+    forward, weights = cuda_pass_of(build_model(**settings), masked, bf16)
+    newer = build_model(seed=1, **settings)
+    newer.returns.update(torch.tensor([9.0, 11.0]), torch.tensor([True, True]))
+    weights.load_arrays(FlatWeights(newer).to_arrays())
+    assert forward.graphs
+    assert_answers_as_on_a_cpu(forward, newer, masked, ["slot_value", "slot_state"], 0.1 if bf16 else 1e-3)
+
+
+@pytest.mark.gpu
+def test_graphs_that_baked_a_value_in_are_dropped(caplog):
+    class CountsCalls(Dense):
+        calls = 0
+
+        def forward(self, observations):
+            self.calls += 1
+            return super().forward(observations) * self.calls
+
+    forward, _ = cuda_pass_of(build_model(encoder=CountsCalls))
+    assert not forward.graphs
+    assert "without CUDA graphs" in caplog.text
+
+
+@pytest.mark.gpu
+def test_an_encoder_that_cannot_be_captured_runs_eagerly_with_a_warning():
+    """In a predictor process, since a failed capture may leave CUDA unfit for the tests that follow."""
+    run, settings = Recorder(), {"device": "cuda", "model.encoder": "{_target_: tests.models.builders.ReadsBack}"}
+    result = train(Counter, FROZEN | PROCESSES | settings, [run])
+    assert "without CUDA graphs" in (result.run_dir / "train.log").read_text()
+    for batch in run.batches:
+        _, values = run.model.unroll(batch.observations, batch.initial_state, None, batch.first, True)
+        torch.testing.assert_close(values[batch.valid], batch.value[batch.valid], rtol=0, atol=1e-4)
