@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 
 from pipeline.envs.faults import Fault, require_new_api
 from pipeline.envs.group import read_numbers, require_usable_rewards
-from pipeline.envs.masks import fetch_mask, find_mask_source
+from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.envs.probe import checked_reset, spaces_of
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.unbatch import Unbatched
@@ -56,11 +56,10 @@ def evaluate(policy: Policy, recipe: Recipe, episodes: int, seed: int, sample: b
 def _play(policy: Policy, env: gym.Env, seed: int, sample: bool, max_steps: int, scores: Scores) -> None:
     policy.seed(seed)
     observation, info = checked_reset(env, seed)
-    mask_source = find_mask_source(env, env.observation_space, info)
+    fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, info), env)
     state, reward = None, 0.0
     for _ in range(max_steps):
-        mask = fetch_mask(mask_source, env, observation, info) if mask_source else None
-        action, _, state = policy.act(observation, state, sample, mask, reward)
+        action, _, state = policy.act(observation, state, sample, fetch_mask(observation, info), reward)
         scores.lengths[-1] += 1
         require_new_api(result := env.step(action), "step")
         observation, raw_reward, terminated, truncated, info = result

@@ -48,19 +48,23 @@ def import_callable(name: str, setting: str) -> Callable[..., Any]:
 
 
 def bind_target(entry: Mapping[str, Any], setting: str) -> functools.partial:
-    """Turn `{_target_: module.Class, **arguments}` into the class with those arguments bound."""
+    """Turn `{_target_: module.Class, **arguments}` into the class with those arguments bound, but for its first."""
     arguments = dict(entry)
     target = import_callable(arguments.pop("_target_"), f"{setting}._target_")
-    check_arguments(target, arguments, setting)
+    check_arguments(target, arguments, setting, positional=1)
     return functools.partial(target, **arguments)
 
 
-def check_arguments(target: Callable[..., Any], arguments: Mapping[str, Any], setting: str) -> None:
-    """Refuse keyword arguments that `target` does not take."""
-    parameters = inspect.signature(target).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return
-    for name in arguments:
-        if name not in parameters:
-            hint = did_you_mean(name, parameters) or f" It takes: {', '.join(parameters) or 'nothing'}."
-            raise ConfigError(f"{setting}: {getattr(target, '__name__', target)} has no argument {name}.{hint}")
+def check_arguments(
+    target: Callable[..., Any], arguments: Mapping[str, Any], setting: str, positional: int = 0
+) -> None:
+    """Refuse a call, with `positional` arguments before these, that `target` would not accept."""
+    signature = inspect.signature(target)
+    try:
+        signature.bind(*[None] * positional, **arguments)
+    except TypeError as error:
+        known = [name for name, each in signature.parameters.items() if each.kind is not each.VAR_KEYWORD][positional:]
+        unknown = [name for name in arguments if name not in known]
+        hint = "".join(did_you_mean(name, known) for name in unknown) or f" It takes: {', '.join(known) or 'nothing'}."
+        problem = f"{error}" + (f" (not its own: {', '.join(unknown)})" if unknown and "missing" in str(error) else "")
+        raise ConfigError(f"{setting}: {getattr(target, '__name__', target)}: {problem}.{hint}") from None

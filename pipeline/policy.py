@@ -13,7 +13,7 @@ from pipeline.envs.observations import ObservationReader
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
-from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.actor_critic import build_model
 from pipeline.models.devices import resolve_device
 from pipeline.models.spec import ModelSpec, find_encoder
 from pipeline.runs.checkpoints import Checkpoint, load_checkpoint
@@ -35,8 +35,7 @@ class Policy:
         self.observation_space, self.action_space = checkpoint.observation_space, checkpoint.action_space
         self._device = resolve_device(device)
         spec = ModelSpec(self.observation_space, self.action_space, self.config.model, find_encoder(self.config.model))
-        with torch.random.fork_rng(devices=[]):
-            self.model = ActorCritic(spec)
+        self.model = build_model(spec)
         restore_weights(self.model, checkpoint)
         self.model.to(self._device).eval()
         self._observations, self._actions = (

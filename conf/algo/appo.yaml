@@ -4,3 +4,4 @@ clip: 0.2
 optimizer: adam
 batch_size: 1024
 epochs: 4
+lr_final_scale: 0.1

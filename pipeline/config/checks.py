@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Any
 
-from pipeline.config.schema import Config
+from pipeline.config.schema import EPISODE_COLUMNS, Config
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -21,6 +21,10 @@ def _only(supported: object, spelt: str) -> Rule:
 
 def _is_target(entry: Any) -> bool:
     return isinstance(entry, dict) and isinstance(entry.get("_target_"), str)
+
+
+def _are_new_columns(keys: list[str]) -> bool:
+    return len({*EPISODE_COLUMNS, *keys}) == len(EPISODE_COLUMNS) + len(keys)
 
 
 _POSITIVE: Rule = (lambda value: 0 < value < math.inf), "a number above 0"
@@ -40,6 +44,7 @@ _RULES: dict[str, Rule] = {
     "env.num_envs": _POSITIVE,
     "env.preset_wrappers": _TARGETS,
     "env.wrappers": _TARGETS,
+    "env.log_keys": (_are_new_columns, f"a list with no key twice, and none of {', '.join(EPISODE_COLUMNS)}"),
     "model.hidden": _WIDTHS,
     "model.lstm": _WIDTHS,
     "model.activation": _one_of("tanh", "relu", "elu"),

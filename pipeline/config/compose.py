@@ -11,7 +11,8 @@ import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 
 from pipeline.config.parse import parse_config
@@ -30,6 +31,7 @@ def conf_dir() -> Path:
 
 def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
     """The configuration and the run folder that `pipeline train` would take from these overrides."""
+    parse_overrides(overrides)
     global_hydra = GlobalHydra.instance()
     callers_hydra = global_hydra.hydra  # the caller may be a Hydra application itself
     global_hydra.clear()
@@ -40,18 +42,24 @@ def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
         raise ConfigError(str(error).split("\n\nConfig search path")[0]) from None
     finally:
         GlobalHydra.instance().hydra = callers_hydra
-    run_dir = Path(settings.hydra.run.dir)
-    return parse_config(OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "hydra"])), run_dir
+    config = parse_config(OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "hydra"]))
+    return config, Path(settings.hydra.run.dir)
+
+
+def parse_overrides(overrides: Sequence[str]) -> list[Override]:
+    try:
+        return OverridesParser.create().parse_overrides(list(overrides))
+    except OverrideParseException as error:
+        raise ConfigError(
+            f"Cannot read {error.override}: {str(error).splitlines()[0]}. Write key=value, and put a value "
+            """with spaces, commas or = in inner quotes: 'key="a value"'."""
+        ) from None
 
 
 def override(config: Config, overrides: Sequence[str]) -> Config:
     """A saved configuration with `key=value` overrides, in Hydra's grammar, applied over it."""
     settings = dataclasses.asdict(config)
-    try:
-        parsed = OverridesParser.create().parse_overrides(list(overrides))
-    except HydraException as error:
-        raise ConfigError(f"Cannot read an override: {str(error).splitlines()[0]}. Write key=value.") from None
-    for entry in parsed:
+    for entry in parse_overrides(overrides):
         if entry.is_sweep_override():
             raise ConfigError(f"{entry.input_line} has several values. Give one, or a list in brackets.")
         *parents, last = entry.key_or_group.split(".")

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+EPISODE_COLUMNS = ("steps", "seconds", "agent", "return", "length")  # of episodes.csv, before env.log_keys
+
 
 @dataclass
 class EnvConfig:

@@ -31,3 +31,9 @@ def require_new_api(result: object, method: str) -> None:
             f"The environment's {method}() returned {count} value{'s' * (count != 1)}. It must return "
             f"({values}), with info a dict. Update it to Gymnasium's API, or wrap an old Gym one with shimmy."
         )
+
+
+def refuse_old_step(error: Exception) -> None:
+    """A wrapper, such as the time limit, unpacks an old `step`'s four values before we can count them."""
+    if isinstance(error, ValueError) and "(expected 5, got 4)" in str(error):
+        require_new_api((None,) * 4, "step")

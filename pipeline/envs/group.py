@@ -49,6 +49,7 @@ class EnvGroup(ABC):
         self._observations = ObservationReader(facts.observation_space)
         self._actions = ActionCodec(facts.action_space)
         self._masks = MaskReader(self._actions)
+        self.envs: list[Any] = []
         self._build()
 
     @abstractmethod
@@ -64,6 +65,7 @@ class EnvGroup(ABC):
     def _build_one(self, index: int, size: int = 1) -> Any:
         env = self._recipe.build(index, size)
         self._owner.callback(env.close)
+        self.envs.append(env)
         if spaces_of(env) != (self._facts.observation_space, self._facts.action_space):
             raise EnvError(
                 f"Environment {index} of {self._recipe.name} has the spaces {spaces_of(env)}, and environment 0 "

@@ -1,13 +1,14 @@
 """Action masks: where an environment offers them, and reading them as one flag per choice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import Env, Space
 from gymnasium.spaces import Dict
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import Fault
@@ -35,18 +36,21 @@ def find_mask_source(env: Env | VectorEnv, observation_space: Space, info: dict[
     return MaskSource.METHOD if mask_method(env) else None
 
 
-def fetch_mask(source: MaskSource, env: Env | VectorEnv, observation: Any, info: dict[str, Any]) -> Any:
-    """The mask as the environment gives it, or None if it gave none."""
+def mask_fetcher(source: MaskSource | None, env: Env | VectorEnv) -> Callable[[Any, dict[str, Any]], Any]:
+    """From an observation and its info to the mask as `env` gives it, or to None if it gave none."""
     if source is MaskSource.METHOD:
-        return mask_method(env)()
-    return (observation if source is MaskSource.OBSERVATION else info).get(MASK_KEY)
+        method = mask_method(env)
+        return lambda _observation, _info: method()
+    if source is MaskSource.OBSERVATION:
+        return lambda observation, _info: observation.get(MASK_KEY)
+    return lambda _observation, info: info.get(MASK_KEY) if source else None
 
 
 def mask_method(env: Any) -> Any:
     """Wrappers do not forward attributes, so look through them."""
     while not hasattr(env, _METHOD):
-        if isinstance(env, VectorEnv) and mask_method(getattr(env, "envs", [None])[0]):
-            return lambda: np.array(env.call(_METHOD))  # type: ignore[attr-defined]
+        if isinstance(env, SyncVectorEnv | AsyncVectorEnv) and all(env.call("has_wrapper_attr", _METHOD)):
+            return partial(env.call, _METHOD)
         if (env := getattr(env, "env", None)) is None:
             return None
     return getattr(env, _METHOD)
@@ -79,6 +83,11 @@ class MaskReader:
             problem = "the action mask is all false, so no action is legal. Allow one, or end the episode."
             raise Fault(int(stuck.argmax()), problem)
         return flags
+
+    def require_none(self, info: Any) -> None:
+        """For an environment whose reset gave no mask: one that turns up later must not be ignored."""
+        if self.size and info and MASK_KEY in info:
+            raise Fault(0, f"step() gives {MaskSource.INFO} and reset() does not. Give it from both.")
 
     def _flatten(self, mask: Any) -> np.ndarray:
         if isinstance(mask, Mapping):  # nested like the action space

@@ -70,4 +70,14 @@ class _LeafReader:
                 index = int(np.argwhere(outside)[0, 0])
                 problem = f"{self._leaf.name} is {values[index]}, which is outside {self._leaf.space}."
                 raise Fault(index, f"{problem} Widen the observation_space.")
-        return values.astype(self._dtype, copy=False)
+        if values.dtype == self._dtype or self._dtype.kind == "f":
+            return values.astype(self._dtype, copy=False)
+        with np.errstate(invalid="ignore"):
+            stored = values.astype(self._dtype)
+        if (changed := stored != values).any():
+            raise Fault(
+                int(np.argwhere(changed)[0, 0]),
+                f"{self._leaf.name} holds {values[changed][0]}, which is no {self._leaf.space.dtype}. "
+                "Give the observation_space the dtype and bounds of what is returned.",
+            )
+        return stored

@@ -35,7 +35,8 @@ class Recipe:
             if sized and source.vector_entry_point is None:
                 raise ConfigError(f"{source.id} has no native vector environment. Set env.vector=false.")
         else:
-            check_arguments(source, config.kwargs, "env.kwargs")
+            supplied = {name: 0 for name in ("env_index", "num_envs") if _takes(source, name)}
+            check_arguments(source, supplied | config.kwargs, "env.kwargs")
             sized = _takes(source, "num_envs") and "num_envs" not in config.kwargs
         wrappers = [bind_target(entry, "env.wrappers") for entry in config.preset_wrappers + config.wrappers]
         return cls(source, config.kwargs, tuple(wrappers), sized)
@@ -73,6 +74,12 @@ class Recipe:
                     return gym.make_vec(self.source, size, "vector_entry_point", **self.kwargs)
                 # Its checker costs time and ends in a traceback. The actors check every step themselves.
                 return gym.make(self.source, **{"disable_env_checker": True, **self.kwargs})
+            except TypeError as error:
+                if not any(f"unexpected keyword argument {name!r}" in str(error) for name in self.kwargs):
+                    raise
+                raise ConfigError(
+                    f"env.kwargs: {error.__cause__ or error}. Check its spelling for {self.name}."
+                ) from None
             except gym.error.DependencyNotInstalled as error:
                 raise ConfigError(f"{self.name} cannot be built: {error}") from None
         numbers = {"env_index": index} if _takes(self.source, "env_index") else {}

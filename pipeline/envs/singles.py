@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.envs.faults import require_new_api
+from pipeline.envs.faults import refuse_old_step, require_new_api
 from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
-from pipeline.envs.masks import fetch_mask
+from pipeline.envs.masks import mask_fetcher
 
 
 class SingleEnvs(EnvGroup):
     """An environment that ended spends its next step on a reset, with a seed for that episode alone."""
 
     def _build(self) -> None:
-        self._envs = [self._build_one(index) for index in self.agents]
-        self._episodes = np.zeros(len(self._envs), np.int64)
+        for index in self.agents:
+            self._build_one(index)
+        self._fetchers = [mask_fetcher(self._facts.mask_source, env) for env in self.envs]
+        self._episodes = np.zeros(len(self.envs), np.int64)
         # What each environment does with its next action, so that the hot loop has no branch.
-        self._moves: list[Callable[[Any], Any]] = [env.step for env in self._envs]
+        self._moves: list[Callable[[Any], Any]] = [env.step for env in self.envs]
 
     def reset(self) -> Sight:
         seeds = self._randomness.episode_seeds(self._episodes)
@@ -32,6 +34,7 @@ class SingleEnvs(EnvGroup):
             # `extend` keeps what came before an exception, which tells whose it is.
             results.extend(map(operator.call, self._moves, self._actions.each(actions)))
         except Exception as error:
+            refuse_old_step(error)
             error.add_note(f"Raised by environment {self.agents[len(results)]} ({self._recipe.name}).")
             raise
         try:
@@ -52,17 +55,18 @@ class SingleEnvs(EnvGroup):
         return Outcome(self._sight(observations, infos, ended), reward, terminated, ended, infos.__getitem__)
 
     def _restart(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
-        env = self._envs[index]
+        env = self.envs[index]
         self._moves[index] = env.step
         observation, info = env.reset(seed=seed)
         return observation, 0.0, False, False, info
 
     def _sight(self, observations: Sequence[Any], infos: Sequence[Any], ended: np.ndarray) -> Sight:
         arrays = self._observations.stack(observations)
-        if (source := self._facts.mask_source) is None:
+        if self._facts.mask_source is None:
+            self._masks.require_none(infos[0])
             return Sight(arrays, None)
         masks = [
-            None if over else fetch_mask(source, env, observation, info)
-            for env, observation, info, over in zip(self._envs, observations, infos, ended.tolist(), strict=True)
+            None if over else fetch(observation, info)
+            for fetch, observation, info, over in zip(self._fetchers, observations, infos, ended.tolist(), strict=True)
         ]
         return Sight(arrays, self._masks.stack(masks, ~ended))

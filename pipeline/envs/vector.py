@@ -8,7 +8,7 @@ from gymnasium.vector.utils import iterate
 
 from pipeline.envs.faults import Fault, require_new_api
 from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
-from pipeline.envs.masks import MASK_KEY, MaskSource, fetch_mask
+from pipeline.envs.masks import MASK_KEY, MaskSource, mask_fetcher
 from pipeline.envs.unbatch import autoreset_mode, info_of
 from pipeline.errors import EnvError
 
@@ -19,6 +19,7 @@ class VectorEnvs(EnvGroup):
         self._env: VectorEnv = self._build_one(self.agents.start, size)
         if self._env.num_envs != size:
             raise EnvError(f"{self._recipe.name} built {self._env.num_envs} environments. It must build {size}.")
+        self._fetch_masks = mask_fetcher(self._facts.mask_source, self._env)
         self._mode = autoreset_mode(self._env)
         self._resetting = np.zeros(size, bool)  # those whose next step is only a reset
 
@@ -74,8 +75,9 @@ class VectorEnvs(EnvGroup):
         size = len(self.agents)
         arrays = self._observations.split(batch, size)
         if (source := self._facts.mask_source) is None:
+            self._masks.require_none(infos)
             return Sight(arrays, None)
-        masks = fetch_mask(source, self._env, batch, infos)
+        masks = self._fetch_masks(batch, infos)
         if source is MaskSource.OBSERVATION:
             masks = list(iterate(self._env.observation_space[MASK_KEY], masks))  # type: ignore[index]
         elif masks is None or isinstance(masks, dict):

@@ -8,9 +8,25 @@ import torch
 
 from pipeline.learning.batch import ROW_FIELDS, Batch
 from pipeline.runs.episodes import Episodes
-from pipeline.transport.ring import Ring
+from pipeline.transport.ring import Ring, RingShape
 
 _EPISODE_FIELDS = ["episode_return", "episode_length", "episode_log"]
+
+
+def empty_batch(shape: RingShape, sequences: int, pinned: bool) -> Batch:
+    def tensor(array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).pin_memory() if pinned else torch.from_numpy(array)
+
+    return Batch(
+        observations=[tensor(_empty_rows(shape, sequences, name)) for name in shape.observation_names],
+        initial_state=tensor(np.zeros((sequences, shape.state_size), np.float32)),
+        **{name: tensor(_empty_rows(shape, sequences, name)) for name in ROW_FIELDS},
+    )
+
+
+def _empty_rows(shape: RingShape, sequences: int, field: str) -> np.ndarray:
+    size, dtype = shape.row_fields()[field]
+    return np.zeros((shape.steps, sequences, *size), dtype)
 
 
 @dataclass
@@ -31,24 +47,12 @@ class RolloutFeed:
         self._used_up: list[Ring] = []
         shape = rings[0].shape
         self._steps = shape.steps
-        layout = shape.row_fields()
-
-        def staging(size: tuple[int, ...], dtype: np.dtype) -> torch.Tensor:
-            tensor = torch.from_numpy(np.zeros(size, dtype))
-            return tensor.pin_memory() if pinned else tensor
-
-        tensors = {
-            name: staging((shape.steps, sequences, *layout[name][0]), layout[name][1])
-            for name in (*shape.observation_names, *ROW_FIELDS)
+        self._batch = batch = empty_batch(shape, sequences, pinned)
+        self._rows = {
+            **{name: leaf.numpy() for name, leaf in zip(shape.observation_names, batch.observations, strict=True)},
+            **{name: getattr(batch, name).numpy() for name in ROW_FIELDS},
+            **{name: _empty_rows(shape, sequences, name) for name in _EPISODE_FIELDS},
         }
-        self._batch = Batch(
-            observations=[tensors[name] for name in shape.observation_names],
-            initial_state=staging((sequences, shape.state_size), np.dtype(np.float32)),
-            **{name: tensors[name] for name in ROW_FIELDS},
-        )
-        self._rows = {name: tensor.numpy() for name, tensor in tensors.items()}
-        for name in _EPISODE_FIELDS:
-            self._rows[name] = np.zeros((shape.steps, sequences, *layout[name][0]), layout[name][1])
         self._states = self._batch.initial_state.numpy()
         self._agents = np.zeros(sequences, np.int64)
 

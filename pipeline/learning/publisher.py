@@ -1,9 +1,8 @@
 """Sending the learner's weights to every predictor."""
 
-import numpy as np
-
 from pipeline.errors import TrainingError
 from pipeline.learning.learner import Learner
+from pipeline.models.flat import are_sound
 from pipeline.transport.weights import WeightsAddress, WeightsMailbox
 
 
@@ -19,7 +18,7 @@ class Publisher:
         if not behind:
             return
         arrays = self._learner.weights.to_arrays()
-        if not all(np.isfinite(array).all() for array in arrays.values()):
+        if not are_sound(arrays):
             raise TrainingError(f"The weights are not finite after update {version}. Lower algo.lr.")
         for mailbox in behind:
             if mailbox.offer(arrays, version):

@@ -41,6 +41,13 @@ class Tower(nn.Module):
         self.core = LSTMStack(features, spec.config.lstm)
 
 
+def build_model(spec: ModelSpec, seed: int = 0) -> "ActorCritic":
+    """Leaves torch's random state, which may be the user's, as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return ActorCritic(spec)
+
+
 class ActorCritic(nn.Module):
     """Takes raw observations, one tensor per leaf. The first tower feeds the policy and the last the value."""
 

@@ -10,6 +10,14 @@ _PARAMETERS = " parameters"  # no buffer's name has a space
 _ALIGNMENT = 16  # floats
 
 
+def are_sound(weights: Mapping[str, np.ndarray]) -> bool:
+    """Whether all are finite. A user's encoder may hold infinities on purpose, as attention masks do."""
+    return all(
+        not np.isnan(array).any() if ".encoder.module." in name else np.isfinite(array).all()
+        for name, array in weights.items()
+    )
+
+
 class FlatWeights:
     """Moves the parameters of `model` into `self.parameters`. Do not change the model's device after that."""
 

@@ -27,7 +27,7 @@ class RunningMoments(nn.Module):
         # The same in float32, ready to apply.
         self.register_buffer("shift", torch.zeros(shape))
         self.register_buffer("scale", torch.ones(shape))
-        self._axes = [0, *(axis + 1 for axis, size in enumerate(shape) if size == 1)]
+        self._shared_axes = [axis for axis, size in enumerate(shape) if size == 1]
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.shift) / self.scale
@@ -43,10 +43,10 @@ class RunningMoments(nn.Module):
     ) -> None:
         """Chan's parallel update, by weights and not by selection, so that shapes stay static."""
         count = self.count + valid.sum()
-        shares = (valid / count.clamp(min=1)).view(-1, *[1] * self.mean.ndim)
+        shares = valid / count.clamp(min=1)  # [N]
         offsets = values.double() - self.mean
-        step = self._total(shares * offsets)
-        variance = self.variance * (1 - shares.sum()) + self._total(shares * offsets.square()) - step.square()
+        step = self._total(shares, offsets)
+        variance = self.variance * (1 - shares.sum()) + self._total(shares, offsets.square()) - step.square()
         # A diverged value must not spoil the statistics of the checkpoint that is saved next.
         sound = variance.isfinite().all()
         self.count.copy_(count)
@@ -55,8 +55,9 @@ class RunningMoments(nn.Module):
         self.shift.copy_(self.mean)
         self.scale.copy_((self.variance + 1e-8).sqrt())
 
-    def _total(self, terms: Tensor) -> Tensor:
-        return (terms.mean(self._axes, keepdim=True) * len(terms))[0]
+    def _total(self, shares: Tensor, terms: Tensor) -> Tensor:
+        total = (shares @ terms.reshape(len(terms), -1)).view(terms.shape[1:])
+        return total.mean(self._shared_axes, keepdim=True) if self._shared_axes else total
 
 
 class Standardize(nn.Module):
@@ -65,7 +66,7 @@ class Standardize(nn.Module):
         self.moments = RunningMoments(shape)
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.moments.forward(values).clamp_(-_CLIP, _CLIP)
+        return self.moments(values.float()).clamp_(-_CLIP, _CLIP)
 
 
 class Rescale(nn.Module):

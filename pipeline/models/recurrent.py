@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-_SHUT = -1e4  # a gate's sigmoid of this is exactly zero
+_SHUT = -1e30  # no input outweighs it, so the gate's sigmoid is exactly zero
 
 # cuDNN says so because `_fused` joins a column to the weights on every call. The copy is small.
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk", module=__name__)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 from gymnasium import Space
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
@@ -18,6 +17,7 @@ from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.envs.space_json import space_from_json, space_to_json
 from pipeline.errors import ConfigError, TrainingError
+from pipeline.models.flat import are_sound
 from pipeline.runs.files import write_atomically
 
 CHECKPOINT_FORMAT = 1
@@ -33,16 +33,20 @@ class Checkpoint:
     progress: dict[str, Any]  # steps, updates, episodes, seconds, recent_returns
 
 
-def weights_sha256(model: Mapping[str, Tensor]) -> str:
+def weights_sha256(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
-    for name in sorted(model):
+    for name in sorted(tensors):
         digest.update(name.encode())
-        digest.update(model[name].numpy(force=True).tobytes())
+        digest.update(tensors[name].numpy(force=True).tobytes())
     return digest.hexdigest()
 
 
+def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
+    return hashlib.sha256((header + weights_sha256(tensors)).encode()).hexdigest()
+
+
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    if not all(tensor.isfinite().all() for tensor in checkpoint.model.values()):
+    if not are_sound({name: tensor.numpy(force=True) for name, tensor in checkpoint.model.items()}):
         raise TrainingError(f"The weights are not finite, so {path.name} was not written. Lower algo.lr.")
     # Copies, as the originals are views of one vector.
     tensors = {
@@ -50,40 +54,37 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         for part, named in (("model", checkpoint.model), ("optimizer", checkpoint.optimizer))
         for name, tensor in named.items()
     }
-    header = {
+    fields = {
         "format": CHECKPOINT_FORMAT,
         "config": dataclasses.asdict(checkpoint.config),
         "observation_space": space_to_json(checkpoint.observation_space),
         "action_space": space_to_json(checkpoint.action_space),
         "progress": checkpoint.progress,
-        "weights_sha256": weights_sha256(checkpoint.model),
     }
-    write_atomically(path, safetensors.torch.save(tensors, {"pipeline": json.dumps(header, default=str)}))
+    header = json.dumps(fields, default=str)
+    write_atomically(path, safetensors.torch.save(tensors, {"pipeline": header, "sha256": _checksum(header, tensors)}))
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
     damaged = f"{path} is damaged or is not a checkpoint"
-    parts: dict[str, dict[str, torch.Tensor]] = {"model": {}, "optimizer": {}}
     try:
         with safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {})["pipeline"])
-            if header["format"] > CHECKPOINT_FORMAT:
+            metadata = file.metadata()
+            fields = json.loads(metadata["pipeline"])
+            if fields["format"] > CHECKPOINT_FORMAT:
                 raise ConfigError(
-                    f"{path} has format {header['format']}, and this release reads up to {CHECKPOINT_FORMAT}. "
+                    f"{path} has format {fields['format']}, and this release reads up to {CHECKPOINT_FORMAT}. "
                     "Upgrade rl-pipeline."
                 )
-            for key in file.keys():  # noqa: SIM118
-                part, _, name = key.partition("/")
-                parts[part][name] = file.get_tensor(key)
-    except (SafetensorError, OSError, KeyError, UnicodeError, json.JSONDecodeError) as error:
+            # Cloned, or they would change with the file.
+            tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+            if _checksum(metadata["pipeline"], tensors) != metadata["sha256"]:
+                raise ConfigError(f"{damaged} (it does not match its checksum). Use another one.")
+    except (SafetensorError, OSError, KeyError, TypeError, UnicodeError, json.JSONDecodeError) as error:
         raise ConfigError(f"{damaged} ({error}). Use another one.") from None
-    if weights_sha256(parts["model"]) != header["weights_sha256"]:
-        raise ConfigError(f"{damaged} (its weights do not match their checksum). Use another one.")
-    return Checkpoint(
-        parse_config(header["config"]),
-        space_from_json(header["observation_space"]),
-        space_from_json(header["action_space"]),
-        parts["model"],
-        parts["optimizer"],
-        header["progress"],
+    model, optimizer = (
+        {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
+        for prefix in ("model/", "optimizer/")
     )
+    spaces = space_from_json(fields["observation_space"]), space_from_json(fields["action_space"])
+    return Checkpoint(parse_config(fields["config"]), *spaces, model, optimizer, fields["progress"])

@@ -6,6 +6,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import TextIO
 
+from pipeline.config.schema import EPISODE_COLUMNS
+
 WINDOW = 100
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -23,7 +25,7 @@ class Episodes:
 class EpisodeLog:
     def __init__(self, file: TextIO, log_keys: list[str]) -> None:
         self._file, self._writer = file, csv.writer(file, lineterminator="\n")
-        self._writer.writerow(["steps", "seconds", "agent", "return", "length", *map(_as_cell, log_keys)])
+        self._writer.writerow([*EPISODE_COLUMNS, *map(_as_cell, log_keys)])
         self.count = 0
         self.recent_returns: deque[float] = deque(maxlen=WINDOW)
 

@@ -13,7 +13,7 @@ from pipeline.envs.spaces import leaves_of
 from pipeline.learning.feed import RolloutFeed
 from pipeline.learning.learner import Learner
 from pipeline.learning.publisher import Publisher
-from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.actor_critic import build_model
 from pipeline.models.devices import place
 from pipeline.models.spec import ModelSpec
 from pipeline.runs.restore import restore_weights
@@ -54,9 +54,7 @@ def ring_shape(config: Config, facts: EnvFacts, rollouts: int) -> RingShape:
 
 def build_learner(plan: Plan, facts: EnvFacts, device: torch.device) -> Learner:
     config = plan.config
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)
-        model = ActorCritic(ModelSpec(facts.observation_space, facts.action_space, config.model, plan.encoder))
+    model = build_model(ModelSpec(facts.observation_space, facts.action_space, config.model, plan.encoder), config.seed)
     if plan.initial:
         restore_weights(model, plan.initial)
     return Learner(place(model, device, config.bf16), config.algo, facts.spare_rows, config.seed)

@@ -7,6 +7,7 @@ from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.singles import SingleEnvs
 from pipeline.envs.vector import VectorEnvs
+from pipeline.errors import EnvError
 from pipeline.transport.arena import Block
 from pipeline.transport.ring import Ring, RingAddress
 from pipeline.workers.rollout_writer import RolloutWriter
@@ -30,9 +31,16 @@ class Actor:
     def __init__(self, job: ActorJob, owner: ExitStack) -> None:
         """Builds the environments, and leaves their closing to `owner`."""
         kind = VectorEnvs if job.facts.vector else SingleEnvs
+        groups = [kind(job.recipe, job.facts, ring.agents, job.seed, owner) for ring in job.rings]
+        envs = [env.unwrapped for group in groups for env in group.envs]
+        if len(set(map(id, envs))) < len(envs):
+            raise EnvError(
+                f"The factory {job.recipe.name} returns the same environment every time. "
+                "Build a new one inside it, as in `lambda: MyEnv()`."
+            )
         self._writers = [
-            RolloutWriter(kind(job.recipe, job.facts, ring.agents, job.seed, owner), Ring(ring), job.seed, job.log_keys)
-            for ring in job.rings
+            RolloutWriter(group, Ring(ring), job.seed, job.log_keys)
+            for group, ring in zip(groups, job.rings, strict=True)
         ]
 
     def step(self) -> bool:

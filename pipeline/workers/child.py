@@ -113,7 +113,10 @@ def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
 
 
 def _adopt(line: _Line) -> None:
-    """Take over the main process's logging and search path."""
+    """Take over the main process's logging and search path, and give way to its learner."""
+    with suppress(OSError):
+        # A woken worker then does not preempt the one that woke it. On few cores, that makes batches larger.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     handler = logging.handlers.QueueHandler(line)  # type: ignore[arg-type]  # it only ever puts
     logging.basicConfig(level=line.welcome.log_level, format="%(message)s", handlers=[handler])
     del os.environ["PYTHONPATH"]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import torch
 
-from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.actor_critic import ActorCritic, build_model
 from pipeline.models.devices import place, tuned_torch
 from pipeline.models.flat import FlatWeights
 from pipeline.models.spec import ModelSpec
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import BATCHES, ROWS, open_gauge
-from pipeline.transport.ring import Ring, RingAddress
+from pipeline.transport.ring import Ring, RingAddress, RingShape
 from pipeline.transport.weights import WeightsAddress, WeightsMailbox
 from pipeline.workers.cuda_pass import CudaPass
 from pipeline.workers.forward_pass import ForwardPass
@@ -33,10 +33,16 @@ class PredictorJob:
         return Predictor(self, owner)
 
 
+def build_pass(model: ActorCritic, shape: RingShape, capacity: int, smallest: int, device: torch.device) -> ForwardPass:
+    if device.type == "cuda":
+        return CudaPass(model, shape, capacity, smallest, device)
+    return ForwardPass(model, shape, capacity)
+
+
 class Predictor:
     def __init__(self, job: PredictorJob, owner: ExitStack) -> None:
         owner.enter_context(tuned_torch(torch.get_num_threads()))
-        model = place(ActorCritic(job.model), job.device, job.bf16).eval()
+        model = place(build_model(job.model), job.device, job.bf16).eval()
         self._weights, self._mailbox = FlatWeights(model), WeightsMailbox(job.weights)
         self._version = -1
         self._refresh()  # the first weights were offered before this job was sent
@@ -45,11 +51,7 @@ class Predictor:
         self._gauge = open_gauge(job.gauge)
         shape, sizes = job.rings[0].shape, [len(ring.agents) for ring in self._rings]
         self._capacity = min(job.max_batch, sum(sizes))
-        self._pass: ForwardPass
-        if job.device.type == "cuda":
-            self._pass = CudaPass(model, shape, self._capacity, min(sizes), job.device)
-        else:
-            self._pass = ForwardPass(model, shape, self._capacity)
+        self._pass = build_pass(model, shape, self._capacity, min(sizes), job.device)
         self._request_fields = [name for name in shape.request_fields() if self._pass.inputs[name].size]
 
     def step(self) -> bool:

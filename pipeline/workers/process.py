@@ -11,9 +11,12 @@ from multiprocessing import Pipe
 import cloudpickle
 
 from pipeline.errors import ConfigError
-from pipeline.workers.protocol import STOP_SIGNALS, Welcome
+from pipeline.workers.protocol import GRACE_SECONDS, STOP_SIGNALS, Welcome
 
 _ONE_MATHS_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+# Ends a worker's process group once the main process is gone. The worker cannot be trusted to: a simulator that is
+# stuck with the interpreter's lock stops all of its threads.
+_GUARD = f"trap '' INT TERM USR1 USR2 HUP; read line; sleep {GRACE_SECONDS:.0f}; kill -9 0"
 
 
 class WorkerProcess:
@@ -33,6 +36,9 @@ class WorkerProcess:
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, **_ONE_MATHS_THREAD, "PYTHONPATH": search_path},
                 process_group=0,  # its simulators can be ended with it, and a terminal's Ctrl-C misses them
+            )
+            self._guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, process_group=self._process.pid
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
@@ -71,4 +77,5 @@ class WorkerProcess:
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
+        self._guard.communicate()
         self.connection.close()

@@ -12,6 +12,7 @@ from pipeline.errors import ConfigError
 MOST_AGENTS = 65_536
 MOST_PROCESSES = 512
 _SMALL_MACHINE = 3  # CPUs; up to here, every stage shares every core and the kernel balances them
+_DEFAULT_LAG = 8  # gradient steps in the time that every environment takes for one rollout
 _BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
 
 
@@ -39,6 +40,11 @@ def check_limits(config: Config) -> None:
         raise ConfigError(
             f"{agents:,} environments are asked for, and the limit is {MOST_AGENTS:,}. "
             "Lower topology.actors, topology.envs_per_actor or env.num_envs."
+        )
+    if not asked.envs_per_actor and (asked.actors or 1) > (config.env.num_envs or math.inf):
+        raise ConfigError(
+            f"topology.actors={asked.actors} is more than env.num_envs={config.env.num_envs}. "
+            "Use fewer actors, or set topology.envs_per_actor."
         )
     for key, count in (("actors", asked.actors), ("predictors", asked.predictors)):
         if (count or 1) > MOST_PROCESSES:
@@ -89,15 +95,13 @@ def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool
     smallest_share = 2 if pictures or facts.build_seconds > 0.1 else 8
     total = config.env.num_envs
     if total is None:
-        total = max(32, 4 * actors) if pictures else max(256, smallest_share * actors)
+        # More environments make larger predictions, which are cheaper, but each rollout of theirs adds lag.
+        within_lag = _DEFAULT_LAG * config.algo.sequences_per_batch // config.algo.epochs
+        total = max(32, 4 * actors) if pictures else max(32, min(256, within_lag), smallest_share * actors)
         affordable = max(1.0, _BUILD_BUDGET_SECONDS / max(facts.build_seconds, 1e-6))
         if not facts.vector:  # in powers of two, so that noise in the timing seldom changes the answer
             total = min(total, actors * 2 ** int(math.log2(affordable)))
-    elif total < (config.topology.actors or 1):
-        raise ConfigError(
-            f"topology.actors={actors} is more than env.num_envs={total}. "
-            "Use fewer actors, or set topology.envs_per_actor."
-        )
+    total = max(total, config.topology.actors or 1)
     return _split(total, config.topology.actors or max(1, min(actors, total // smallest_share)))
 
 
