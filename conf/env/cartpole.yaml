@@ -3,4 +3,4 @@ env:
   name: cartpole
   id: CartPole-v1
   num_envs: 64
-total_steps: 500_000
+total_steps: 400_000

@@ -6,7 +6,7 @@ defaults:
 env:
   name: cartpole_novel
   id: CartPole-v1
-  num_envs: 64
+  num_envs: 32
   preset_wrappers:
     - {_target_: pipeline.envs.wrappers.KeepElements, indices: [0, 2]}
-total_steps: 1_000_000
+total_steps: 500_000
