@@ -16,6 +16,8 @@ _LAZY = {"train": "pipeline.training.api", "load_policy": "pipeline.policy"}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "callbacks":
+        return import_module(f"pipeline.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)

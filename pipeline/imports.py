@@ -52,6 +52,10 @@ def bind_target(entry: Mapping[str, Any], setting: str) -> functools.partial:
     arguments = dict(entry)
     target = import_callable(arguments.pop("_target_"), f"{setting}._target_")
     check_arguments(target, arguments, setting, positional=1)
+    # YAML has no tuples, and some of Gymnasium's wrappers insist on them.
+    for name, parameter in inspect.signature(target).parameters.items():
+        if isinstance(arguments.get(name), list) and "tuple" in str(parameter.annotation).lower():
+            arguments[name] = tuple(arguments[name])
     return functools.partial(target, **arguments)
 
 
@@ -59,12 +63,14 @@ def check_arguments(
     target: Callable[..., Any], arguments: Mapping[str, Any], setting: str, positional: int = 0
 ) -> None:
     """Refuse a call, with `positional` arguments before these, that `target` would not accept."""
-    signature = inspect.signature(target)
+    signature, name = inspect.signature(target), getattr(target, "__name__", target)
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
+        known = list(signature.parameters)[positional:]
+        for key in arguments:
+            if key not in known:
+                hint = did_you_mean(key, known) or f" It takes: {', '.join(known) or 'nothing'}."
+                raise ConfigError(f"{setting}: {name} has no argument {key}.{hint}")
     try:
         signature.bind(*[None] * positional, **arguments)
     except TypeError as error:
-        known = [name for name, each in signature.parameters.items() if each.kind is not each.VAR_KEYWORD][positional:]
-        unknown = [name for name in arguments if name not in known]
-        hint = "".join(did_you_mean(name, known) for name in unknown) or f" It takes: {', '.join(known) or 'nothing'}."
-        problem = f"{error}" + (f" (not its own: {', '.join(unknown)})" if unknown and "missing" in str(error) else "")
-        raise ConfigError(f"{setting}: {getattr(target, '__name__', target)}: {problem}.{hint}") from None
+        raise ConfigError(f"{setting}: {name} cannot be called ({error}). It takes {signature}.") from None

@@ -1,6 +1,7 @@
 """`pipeline.load_policy`: a trained network that acts on one raw observation at a time."""
 
 import secrets
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ class Policy:
             ObservationReader(self.observation_space),
             ActionCodec(self.action_space),
         )
-        self._masks = MaskReader(self._actions)
+        self._masks, self._mask_source = MaskReader(self._actions), checkpoint.mask_source
         self.seed(secrets.randbits(63))
 
     def seed(self, seed: int) -> None:
@@ -70,6 +71,12 @@ class Policy:
         leaves = self._observations.stack([observation])
         if action_mask is None and observation_has_mask(self.observation_space):
             action_mask = observation[MASK_KEY]
+        if action_mask is None and self._mask_source:
+            warnings.warn(
+                f"This policy was trained with the masks of {self._mask_source}, and without one it may pick "
+                "illegal actions. Pass action_mask=.",
+                stacklevel=3,
+            )
         mask = noise = None
         if action_mask is not None and self._masks.size:
             mask = self._tensor(self._masks.stack([action_mask], live=np.ones(1, bool)))

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import suppress
 from datetime import timedelta
 
 from rich.console import Group
@@ -39,11 +40,13 @@ class ProgressBarCallback(BaseCallback):
             self._next_line = seconds + min(_LONGEST_SILENCE, max(2.0, seconds / 10))
             self.logger.info(_headline(metrics), extra={"file_only": self._live is not None})
         if self._live:
-            self._live.update(_display(metrics, self.agent.config), refresh=True)
+            with suppress(OSError):  # the terminal has closed, and the SIGHUP is what matters
+                self._live.update(_display(metrics, self.agent.config), refresh=True)
 
     def _on_training_end(self) -> None:
         if self._live:
-            self._live.stop()
+            with suppress(OSError):
+                self._live.stop()
             self._live = None
 
 
@@ -59,7 +62,8 @@ def _headline(metrics: dict[str, float]) -> str:
 
 
 def _display(metrics: dict[str, float], config: Config) -> Group:
-    done = config.budget_used(int(metrics["steps"]), metrics["seconds"])
+    budgets = {"steps": config.total_steps, "seconds": config.max_seconds}
+    done = min(1.0, max(metrics[name] / (budget or math.inf) for name, budget in budgets.items()))
     left = timedelta(seconds=math.ceil(metrics["seconds"] * (1 - done) / done)) if done else "?"
     bar = Table.grid(padding=(0, 1))
     bar.add_row(ProgressBar(total=1.0, completed=done, width=40), f"{done:.0%}", f"{left} left")

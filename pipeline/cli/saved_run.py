@@ -26,7 +26,8 @@ def open_run(run: str, which: str, overrides: list[str]) -> tuple[Policy, Recipe
     # A new id or factory replaces whichever of the two the run had.
     replaced = ["env.id=null", "env.factory=null"] if {"env.id", "env.factory"} & set(keys) else []
     config = override(checkpoint.config, ["device=cpu", *replaced, *overrides])
-    source = None if replaced else _saved_source(config.env, RunFolder(path.parent.parent).environment)
+    folder = RunFolder(path.parent.parent if path.parent.name == "checkpoints" else path.parent)
+    source = None if replaced else _saved_source(config.env, folder.environment)
     torch.set_num_threads(1)  # more only slow a batch of one
     return Policy(checkpoint, config.device), Recipe.from_config(config.env, source)
 

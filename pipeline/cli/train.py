@@ -10,7 +10,7 @@ from hydra.errors import CompactHydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from pipeline.config.compose import conf_dir
+from pipeline.config.compose import conf_dir, imply_gym
 from pipeline.config.parse import parse_config
 from pipeline.errors import PipelineError
 from pipeline.imports import add_to_path
@@ -19,7 +19,7 @@ from pipeline.training.run import run
 
 
 def main(arguments: list[str]) -> None:
-    sys.argv = ["pipeline train", *arguments]
+    sys.argv = ["pipeline train", *imply_gym(arguments)]
     hydra.main(config_path=str(conf_dir()), config_name="config", version_base="1.3")(train_job)()
 
 

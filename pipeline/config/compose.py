@@ -29,6 +29,16 @@ def conf_dir() -> Path:
     return shipped if shipped.is_dir() else package.parent / "conf"
 
 
+def imply_gym(arguments: Sequence[str]) -> list[str]:
+    """An environment that is named without a preset gets the general settings, and not CartPole's."""
+    keys = [argument.lstrip("+").partition("=")[0] for argument in arguments]
+    naming = [place for place, key in enumerate(keys) if key in ("env.id", "env.factory")]
+    # The user's own configuration files may choose a preset.
+    if not naming or {"env", "--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp"} & set(keys):
+        return list(arguments)
+    return [*arguments[: naming[0]], "env=gym", *arguments[naming[0] :]]
+
+
 def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
     """The configuration and the run folder that `pipeline train` would take from these overrides."""
     parse_overrides(overrides)
@@ -37,7 +47,7 @@ def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
     global_hydra.clear()
     try:
         with hydra.initialize_config_dir(str(conf_dir()), version_base="1.3", job_name="train"):
-            settings = hydra.compose("config", list(overrides), return_hydra_config=True)
+            settings = hydra.compose("config", imply_gym(overrides), return_hydra_config=True)
     except HydraException as error:
         raise ConfigError(str(error).split("\n\nConfig search path")[0]) from None
     finally:

@@ -1,6 +1,5 @@
 """Every setting, with its type and default. The files in conf/ hold only what differs from these."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -109,7 +108,3 @@ class Config:
     device: str = "auto"  # auto, cpu, cuda or cuda:N
     bf16: bool = True  # for the encoder of image observations, on a GPU that has it
     init_from: str | None = None  # a run folder or a checkpoint
-
-    def budget_used(self, steps: int, seconds: float) -> float:
-        """The share, from 0 to 1, of whichever budget is nearer its end. 0 in a run that has none."""
-        return min(1.0, max(steps / (self.total_steps or math.inf), seconds / (self.max_seconds or math.inf)))

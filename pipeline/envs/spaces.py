@@ -29,7 +29,9 @@ class Leaf:
         own = np.dtype(self.space.dtype)
         if own.kind == "f":
             return np.dtype(np.float32)
-        return own if isinstance(self.space, Box | MultiBinary) and own.itemsize == 1 else np.dtype(np.int64)
+        if not isinstance(self.space, Box | MultiBinary) or own.itemsize == 8:
+            return np.dtype(np.int64)
+        return own if own.itemsize == 1 else np.promote_types(own, np.int8)  # torch lacks wide unsigned types
 
     def choices(self) -> tuple[np.ndarray, np.ndarray]:
         """The lowest value and the number of values of each element of a leaf that is not a Box."""

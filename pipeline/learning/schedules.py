@@ -13,7 +13,9 @@ class Rates(NamedTuple):
 
 def scheduled_rates(config: Config, steps: int, seconds: float) -> Rates:
     algo = config.algo
-    done = min(1.0, steps / algo.schedule_steps) if algo.schedule_steps else config.budget_used(steps, seconds)
+    # By the clock only if there is nothing else to go by, so that a time limit does not change what is learnt.
+    length = algo.schedule_steps or config.total_steps
+    done = min(1.0, steps / length if length else seconds / (config.max_seconds or math.inf))
     if algo.schedule == "cosine":
         done = (1 - math.cos(math.pi * done)) / 2
     return Rates(

@@ -15,6 +15,7 @@ from pipeline.models.normalizers import RunningMoments, Standardize, leaf_normal
 from pipeline.models.recurrent import LSTMStack
 from pipeline.models.spec import ModelSpec
 
+_MOMENTS_CHUNK = 2**20  # elements; they are copied as float64
 _CPU_IMAGE_CHUNK = 128  # rows; a whole batch of images as floats overflows the cache and the allocator
 
 
@@ -110,7 +111,9 @@ class ActorCritic(nn.Module):
     ) -> None:
         for normalizer, leaf in zip(self.normalizers, observations, strict=True):
             if isinstance(normalizer, Standardize):
-                normalizer.moments.update(leaf.flatten(0, 1), valid.flatten())
+                rows = max(1, _MOMENTS_CHUNK // max(1, leaf[0, 0].numel()))
+                for part, used in zip(leaf.flatten(0, 1).split(rows), valid.flatten().split(rows), strict=True):
+                    normalizer.moments.update(part, used)
 
     def _normalize(self, observations: list[Tensor]) -> list[Tensor]:
         return [normalizer(leaf) for normalizer, leaf in zip(self.normalizers, observations, strict=True)]

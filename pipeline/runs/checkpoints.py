@@ -31,6 +31,7 @@ class Checkpoint:
     model: Mapping[str, Tensor]  # weights and normalisers
     optimizer: Mapping[str, Tensor]
     progress: dict[str, Any]  # steps, updates, episodes, seconds, recent_returns
+    mask_source: str | None = None  # where the environment gave its action masks
 
 
 def weights_sha256(tensors: Mapping[str, Tensor]) -> str:
@@ -60,6 +61,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "observation_space": space_to_json(checkpoint.observation_space),
         "action_space": space_to_json(checkpoint.action_space),
         "progress": checkpoint.progress,
+        "mask_source": checkpoint.mask_source,
     }
     header = json.dumps(fields, default=str)
     write_atomically(path, safetensors.torch.save(tensors, {"pipeline": header, "sha256": _checksum(header, tensors)}))
@@ -87,4 +89,6 @@ def load_checkpoint(path: Path) -> Checkpoint:
         for prefix in ("model/", "optimizer/")
     )
     spaces = space_from_json(fields["observation_space"]), space_from_json(fields["action_space"])
-    return Checkpoint(parse_config(fields["config"]), *spaces, model, optimizer, fields["progress"])
+    return Checkpoint(
+        parse_config(fields["config"]), *spaces, model, optimizer, fields["progress"], fields["mask_source"]
+    )

@@ -92,6 +92,8 @@ def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
     """`run` is a run folder or one checkpoint; `which` is last, best or a number of steps."""
     folder = RunFolder(Path(run))
     if folder.path.is_file():
+        if which != "last":
+            raise ConfigError(f"{run} is one checkpoint, so there is no {which} to pick. Give its run folder.")
         return folder.path
     if not folder.path.is_dir():
         raise ConfigError(f"{run} does not exist. Give a run folder or a checkpoint file.")

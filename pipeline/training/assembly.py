@@ -32,6 +32,7 @@ from pipeline.workers.topology import Topology
 class Assembly:
     """The main process's ends of the pipeline."""
 
+    facts: EnvFacts
     learner: Learner
     feed: RolloutFeed
     publisher: Publisher
@@ -105,4 +106,6 @@ def assemble(
         config.env.log_keys,
         device.type == "cuda",
     )
-    return Assembly(learner, feed, publisher, [*map(open_gauge, actor_gauges)], [*map(open_gauge, predictor_gauges)])
+    return Assembly(
+        facts, learner, feed, publisher, [*map(open_gauge, actor_gauges)], [*map(open_gauge, predictor_gauges)]
+    )

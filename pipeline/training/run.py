@@ -23,7 +23,7 @@ from pipeline.workers.cpus import usable_cpus
 from pipeline.workers.crew import Crew, InlineCrew
 from pipeline.workers.protocol import ProbeRequest
 from pipeline.workers.supervisor import Supervisor
-from pipeline.workers.topology import plan_topology
+from pipeline.workers.topology import lag_warning, plan_topology
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,7 @@ def run(plan: Plan, run_dir: Path, keep_source: bool = False) -> tuple[Result, s
 
 def _train(plan: Plan, folder: RunFolder, signals: StopSignals, result: Result, stack: ExitStack) -> tuple[str, str]:
     started, config = time.monotonic(), plan.config
+    log.info("Starting %s in %s", plan.recipe.name, folder.path)
     arena = stack.enter_context(Arena())
     doorbell = arena.semaphore()
     # Entered after the arena, so the workers stop before their memory is unlinked.
@@ -74,6 +75,8 @@ def _train(plan: Plan, folder: RunFolder, signals: StopSignals, result: Result, 
     device, cpus = resolve_device(config.device), usable_cpus()
     facts = watch.until(lambda: crew.facts)
     topology = plan_topology(config, facts, cpus, on_gpu=device.type == "cuda")
+    if warning := lag_warning(config, topology):
+        log.warning(warning)
     stack.enter_context(tuned_torch(topology.learner_threads))
     parts = assemble(plan, facts, topology, device, arena, doorbell, crew)
     watch.until(lambda: crew.ready)
@@ -82,7 +85,6 @@ def _train(plan: Plan, folder: RunFolder, signals: StopSignals, result: Result, 
         f"Training {plan.recipe.name} on {device}, sized for {cpus} CPU(s): {topology.agents} environment(s), "
         f"{topology.actors} actor(s), {topology.predictors} predictor(s), {topology.learner_threads} learner thread(s)"
     )
-    log.info("Run folder: %s", folder.path)
 
     metrics = stack.enter_context(folder.metrics.open("w", encoding="utf-8"))
     episodes = stack.enter_context(folder.episodes.open("w", encoding="utf-8", newline=""))
@@ -90,8 +92,9 @@ def _train(plan: Plan, folder: RunFolder, signals: StopSignals, result: Result, 
     try:
         return trainer.train()
     finally:
-        trainer.describe(result)
-        trainer.save(folder.checkpoint_at(result.steps))
+        with signals.uninterrupted():
+            trainer.describe(result)
+            trainer.save(folder.checkpoint_at(result.steps))
 
 
 def _keep_source(plan: Plan, folder: RunFolder) -> None:

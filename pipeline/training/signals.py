@@ -3,9 +3,11 @@
 import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
-from pipeline.workers.protocol import STOP_SIGNALS
+from pipeline.workers.stop_signals import STOP_SIGNALS, handle_here
 
 _INSIST_AFTER_SECONDS = 3.0  # launchers deliver one Ctrl-C twice, and that must not cut the save short
 
@@ -22,13 +24,14 @@ class StopSignals:
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
         self._received_at = 0.0
+        self._saving = False
         self._previous: dict[signal.Signals, Any] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:
                 if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                    self._previous[number] = signal.signal(number, self._note)
+                    self._previous[number] = handle_here(number, self._note)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -39,9 +42,22 @@ class StopSignals:
         if self.received:
             raise Interrupted(self.received)
 
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """For the last save, which no Ctrl-C may cut short."""
+        self._saving = True
+        try:
+            yield
+        finally:
+            self._saving = False
+
     def _note(self, number: int, _frame: object) -> None:
         if self.received is None:
             self.received, self._received_at = signal.Signals(number), time.monotonic()
-        elif number == signal.SIGINT and time.monotonic() - self._received_at > _INSIST_AFTER_SECONDS:
+        elif (
+            number == signal.SIGINT
+            and not self._saving
+            and time.monotonic() - self._received_at > _INSIST_AFTER_SECONDS
+        ):
             self._received_at = time.monotonic()
             raise Interrupted(self.received)  # this thread is stuck, perhaps in a callback

@@ -30,7 +30,7 @@ class Trainer:
         self, plan: Plan, parts: Assembly, watch: Watch, run_dir: Path, metrics: TextIO, episodes: EpisodeLog
     ) -> None:
         self.config, self.run_dir, self.model = plan.config, run_dir, parts.learner.model
-        self._callbacks, self._watch = plan.callbacks, watch
+        self._callbacks, self._watch, self._facts = plan.callbacks, watch, parts.facts
         self._learner, self._feed, self._publisher = parts.learner, parts.feed, parts.publisher
         self._metrics, self._episodes = metrics, episodes
         self._meter = Meter(parts.actor_gauges, parts.predictor_gauges)
@@ -79,6 +79,7 @@ class Trainer:
             self.model.state_dict(),
             learner.optimizer_state(),
             progress,
+            self._facts.mask_source,
         )
         save_checkpoint(Path(path), checkpoint)
         return Path(path)

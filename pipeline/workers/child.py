@@ -23,15 +23,8 @@ from pipeline.errors import PipelineError
 from pipeline.transport.arena import unlink_all
 from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
-from pipeline.workers.protocol import (
-    GRACE_SECONDS,
-    STOP_SIGNALS,
-    Job,
-    ProbeRequest,
-    Report,
-    Welcome,
-    timed_step,
-)
+from pipeline.workers.protocol import Job, ProbeRequest, Report, Welcome, timed_step
+from pipeline.workers.stop_signals import STOP_SIGNALS, handle_here
 
 _POLL_SECONDS = 0.1  # the longest that an idle worker takes to notice a stop
 _PATIENCE_SECONDS = 0.5  # for the step under way, before it is interrupted
@@ -72,8 +65,6 @@ class _Line:
         self.stopping.set()
         time.sleep(_PATIENCE_SECONDS)
         signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPT)
-        time.sleep(GRACE_SECONDS)
-        os.killpg(0, signal.SIGKILL)
 
     def _wait_for_stop(self) -> bool:
         """False if the main process died instead. A process that it forked may be holding the line open."""
@@ -86,17 +77,29 @@ class _Line:
         return False
 
 
+class _Owner(ExitStack):
+    """Reports each thing that it closes, so that many slow closes are not taken for one that is stuck."""
+
+    def __init__(self, line: _Line) -> None:
+        super().__init__()
+        self._line = line
+
+    def callback(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        super().callback(self._line.send, Report.CLOSED_ONE)
+        return super().callback(function, *args, **kwargs)
+
+
 def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
     for number in STOP_SIGNALS:
         # The main process decides when to stop. SIG_IGN would be inherited by simulators.
-        signal.signal(number, lambda *_: None)
+        handle_here(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     faulthandler.enable()
     signal.signal(_INTERRUPT, _raise_stopped)
     line = _Line(descriptor)
     _adopt(line)
     try:
-        with ExitStack() as owner:
+        with _Owner(line) as owner:
             try:
                 preload()
                 _serve(line, owner)

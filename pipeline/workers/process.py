@@ -11,7 +11,8 @@ from multiprocessing import Pipe
 import cloudpickle
 
 from pipeline.errors import ConfigError
-from pipeline.workers.protocol import GRACE_SECONDS, STOP_SIGNALS, Welcome
+from pipeline.workers.protocol import GRACE_SECONDS, Welcome
+from pipeline.workers.stop_signals import STOP_SIGNALS
 
 _ONE_MATHS_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Ends a worker's process group once the main process is gone. The worker cannot be trusted to: a simulator that is

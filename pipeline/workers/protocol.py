@@ -1,6 +1,5 @@
 """What the main process and a worker say to each other. It is all start-up, logs and errors: never steps."""
 
-import signal
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,8 +12,7 @@ from pipeline.envs.recipe import Recipe
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import BUSY_SECONDS
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP)
-GRACE_SECONDS = 3.0  # that a worker gets to close its environments before it is killed
+GRACE_SECONDS = 3.0  # that a worker gets to close each environment before it is killed
 
 
 class Worker(Protocol):
@@ -63,5 +61,6 @@ class Report(Enum):
 
     FACTS = auto()  # the answer to a ProbeRequest
     READY = auto()
+    CLOSED_ONE = auto()  # while stopping; earns the worker more time
     LOG = auto()  # a LogRecord
     ERROR = auto()  # a PipelineError, or the traceback of any other exception

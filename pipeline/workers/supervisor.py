@@ -13,6 +13,8 @@ from pipeline.transport.semaphores import Doorbell
 from pipeline.workers.process import WorkerProcess
 from pipeline.workers.protocol import GRACE_SECONDS, Job, ProbeRequest, Report
 
+log = logging.getLogger(__name__)
+
 _POLL_SECONDS = 0.2
 
 
@@ -23,6 +25,7 @@ class Supervisor:
         self._processes: dict[tuple[str, int], WorkerProcess] = {}
         self._failure: BaseException | None = None
         self._deadline: float | None = None  # by which the workers must have stopped
+        self._out_of_patience = False
         self._thread = threading.Thread(target=self._watch, name="supervisor", daemon=True)
         self.facts: EnvFacts | None = None
 
@@ -37,9 +40,11 @@ class Supervisor:
                 process.ask_to_stop()
             self._thread.join()
         finally:
-            self._deadline = 0.0  # a second Ctrl-C ends up here
+            self._deadline, self._out_of_patience = 0.0, True  # a second Ctrl-C ends up here
             self._thread.join()
             for process in self._processes.values():
+                if process.ready and not process.ending():
+                    log.warning("The %s process did not stop in time, and is killed.", process.name)
                 process.kill()
 
     def start(self, role: str, number: int) -> WorkerProcess:
@@ -73,7 +78,9 @@ class Supervisor:
         try:
             while True:
                 live = [process for process in self._processes.values() if process not in ended]
-                if self._deadline is not None and (not live or time.monotonic() > self._deadline):
+                if self._deadline is not None and (
+                    not live or self._out_of_patience or time.monotonic() > self._deadline
+                ):
                     return
                 # A line is closed a moment before its process has ended, so look again soon.
                 soon = any(process in hung_up or not process.ready for process in live) or not live
@@ -106,9 +113,11 @@ class Supervisor:
             elif report is Report.FACTS:
                 self.facts = content
                 self._doorbell.post()
-            else:
+            elif report is Report.READY:
                 process.ready = True
                 self._doorbell.post()
+            elif report is Report.CLOSED_ONE and self._deadline is not None:
+                self._deadline = time.monotonic() + GRACE_SECONDS
 
     def _fail(self, failure: BaseException) -> None:
         if self._failure is None and self._deadline is None:

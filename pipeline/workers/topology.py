@@ -13,6 +13,7 @@ MOST_AGENTS = 65_536
 MOST_PROCESSES = 512
 _SMALL_MACHINE = 3  # CPUs; up to here, every stage shares every core and the kernel balances them
 _DEFAULT_LAG = 8  # gradient steps in the time that every environment takes for one rollout
+_HARMFUL_LAG = 32
 _BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
 
 
@@ -53,6 +54,7 @@ def check_limits(config: Config) -> None:
 
 def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool) -> Topology:
     """What the user set is kept. The rest is sized for `cpus`."""
+    check_limits(config)
     asked, pictures = config.topology, has_pictures(facts.observation_space)
     predictors, threads = _compute_shares(cpus, heavy=pictures and not on_gpu, on_gpu=on_gpu)
     predictors, threads = asked.predictors or predictors, asked.learner_threads or threads
@@ -83,6 +85,17 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool) -> T
     )
 
 
+def lag_warning(config: Config, topology: Topology) -> str | None:
+    algo = config.algo
+    lag = topology.agents * algo.epochs // algo.sequences_per_batch
+    if lag <= _HARMFUL_LAG or topology.agents <= 2 * algo.sequences_per_round:
+        return None
+    return (
+        f"With {topology.agents} environments, actions will be about {lag} gradient steps old when they are trained "
+        f"on, which can spoil learning. Use fewer, or algo.batch_size={algo.batch_size * (lag // _DEFAULT_LAG)}."
+    )
+
+
 def _compute_shares(cpus: int, heavy: bool, on_gpu: bool) -> tuple[int, int]:
     """Predictors and learner threads. Convolutions on a CPU take most of it; otherwise the actors should."""
     if cpus <= _SMALL_MACHINE or on_gpu:
@@ -97,7 +110,8 @@ def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool
     if total is None:
         # More environments make larger predictions, which are cheaper, but each rollout of theirs adds lag.
         within_lag = _DEFAULT_LAG * config.algo.sequences_per_batch // config.algo.epochs
-        total = max(32, 4 * actors) if pictures else max(32, min(256, within_lag), smallest_share * actors)
+        usual, for_the_actors = (32, 4 * actors) if pictures else (min(256, within_lag), smallest_share * actors)
+        total = max(32, usual, min(for_the_actors, within_lag * _HARMFUL_LAG // _DEFAULT_LAG))
         affordable = max(1.0, _BUILD_BUDGET_SECONDS / max(facts.build_seconds, 1e-6))
         if not facts.vector:  # in powers of two, so that noise in the timing seldom changes the answer
             total = min(total, actors * 2 ** int(math.log2(affordable)))

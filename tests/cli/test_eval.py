@@ -13,7 +13,7 @@ from tests.support.toys import LENGTH, OneLegal, Paid, vectorised
 @pytest.fixture(scope="module")
 def run_dir(tmp_path_factory):
     """Of `Telltale`, whose returns show the level, the seed and the actions."""
-    overrides = ["env=gym", "env.factory=tests.support.toys:Telltale", "algo.lr=0.01"]
+    overrides = ["env=gym", "env.factory=tests.support.toys:Telltale", "algo.lr=0.01", "algo.lr_final_scale=1"]
     early = OnStep(lambda c: c.n_calls == 1 and c.agent.save(c.agent.run_dir / "early.safetensors"))
     return train_inline(None, *overrides, callbacks=[early], run_dir=tmp_path_factory.mktemp("run")).run_dir
 

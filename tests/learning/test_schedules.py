@@ -24,8 +24,12 @@ def test_schedule_steps_beats_the_budget():
     assert [rates(steps, schedule_steps=10).lr for steps in (5, 50)] == [0.5, 0]
 
 
-def test_the_budget_nearer_its_end_sets_the_rate():
-    assert [rates(50, seconds, max_seconds=8).lr for seconds in (2, 6)] == [0.5, 0.25]
+def test_a_time_limit_does_not_change_a_schedule_in_steps():
+    assert [rates(50, seconds, max_seconds=8).lr for seconds in (2, 6)] == [0.5, 0.5]
+
+
+def test_a_time_limit_by_itself_sets_the_rate():
+    assert [rates(50, seconds, total_steps=None, max_seconds=8).lr for seconds in (2, 6)] == [0.75, 0.25]
 
 
 def test_rates_are_constant_without_a_budget():
