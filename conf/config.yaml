@@ -7,7 +7,8 @@ defaults:
   # A preset's tuning depends on the choices above, so that it never undoes one made on the command line.
   - optional tuned_model@model: ${env}_${model}
   - optional tuned_algo@algo: ${env}_${algo}
-  - callbacks: [progress]
+  - callbacks: [checkpoint, progress, tensorboard]
+  - snapshots: never
   - override hydra/job_logging: pipeline
   - override hydra/help: pipeline
   - _self_

@@ -16,7 +16,7 @@ _LAZY = {"train": "pipeline.training.api", "load_policy": "pipeline.policy"}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "callbacks":
+    if name in ("callbacks", "trajectories"):
         return import_module(f"pipeline.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")

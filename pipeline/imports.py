@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Mapping
@@ -74,3 +75,11 @@ def check_arguments(
         signature.bind(*[None] * positional, **arguments)
     except TypeError as error:
         raise ConfigError(f"{setting}: {name} cannot be called ({error}). It takes {signature}.") from None
+
+
+def require_extra(extra: str, module: str, user: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise ConfigError(
+            f"{user} needs the {extra} extra. "
+            f"In the project's folder, run: {sys.executable} -m pip install '.[{extra}]'"
+        )

@@ -16,7 +16,7 @@ from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
 from pipeline.models.actor_critic import build_model
 from pipeline.models.devices import resolve_device
-from pipeline.models.spec import ModelSpec, find_encoder
+from pipeline.models.spec import EncoderFactory, ModelSpec, find_encoder
 from pipeline.runs.checkpoints import Checkpoint, load_checkpoint
 from pipeline.runs.folder import find_checkpoint
 from pipeline.runs.restore import restore_weights
@@ -31,11 +31,13 @@ class Decision(NamedTuple):
 class Policy:
     """Its normalisers are frozen: acting changes nothing in `model`."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str = "cpu") -> None:
-        self.config = checkpoint.config
+    def __init__(self, checkpoint: Checkpoint, device: str = "cpu", encoder: EncoderFactory | None = None) -> None:
+        self.config, self.weights_version = checkpoint.config, checkpoint.progress.get("updates", 0)
         self.observation_space, self.action_space = checkpoint.observation_space, checkpoint.action_space
         self._device = resolve_device(device)
-        spec = ModelSpec(self.observation_space, self.action_space, self.config.model, find_encoder(self.config.model))
+        spec = ModelSpec(
+            self.observation_space, self.action_space, self.config.model, encoder or find_encoder(self.config.model)
+        )
         self.model = build_model(spec)
         restore_weights(self.model, checkpoint)
         self.model.to(self._device).eval()
@@ -48,7 +50,7 @@ class Policy:
 
     def seed(self, seed: int) -> None:
         """Make the sampled actions repeat."""
-        self._randomness, self._draws = AgentRandomness(seed, range(1)), 0
+        self.sampling = seed, 0, 0  # the seed, agent number and counter of the next draw
 
     @torch.inference_mode()
     def act(
@@ -81,8 +83,11 @@ class Policy:
         if action_mask is not None and self._masks.size:
             mask = self._tensor(self._masks.stack([action_mask], live=np.ones(1, bool)))
         if sample:
-            noise = self._tensor(self._randomness.noise(self._draws, 1, self._actions.size)[0])
-            self._draws += 1
+            seed, agent, counter = self.sampling
+            noise = self._tensor(
+                AgentRandomness(seed, range(agent, agent + 1)).noise(counter, 1, self._actions.size)[0]
+            )
+            self.sampling = seed, agent, counter + 1
         out = self.model([self._tensor(leaf) for leaf in leaves], self._tensor(state[None]), mask, noise)
         return Decision(self._actions.each(out.action.cpu().numpy())[0], out.value.item(), out.state[0].cpu().numpy())
 

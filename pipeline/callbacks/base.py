@@ -1,34 +1,15 @@
 """The hooks of a training callback, and lists of callbacks."""
 
-import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from pipeline.callbacks.agent import Agent, CallbackLogger, TrainingEnv
 from pipeline.config.schema import Config
+from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
-
-
-class Agent(Protocol):
-    """What a callback sees of the run."""
-
-    @property
-    def config(self) -> Config: ...
-
-    @property
-    def run_dir(self) -> Path: ...
-
-    @property
-    def model(self) -> Any:
-        """The learner's `nn.Module`."""
-
-    @property
-    def num_time_steps(self) -> int: ...
-
-    def save(self, path: str | Path) -> Path:
-        """Write a checkpoint."""
+from pipeline.trajectories.hooks import EpisodeCallbacks
 
 
 class BaseCallback(ABC):
@@ -36,10 +17,11 @@ class BaseCallback(ABC):
 
     # Defaults on the class, so that a subclass need not call `__init__`.
     agent: Agent
+    training_env: TrainingEnv
+    logger: CallbackLogger
     locals: dict[str, Any]
     globals: dict[str, Any]
     parent: "BaseCallback | None" = None
-    logger = logging.getLogger("pipeline.callbacks")
     verbose = 0
     n_calls = 0
     num_time_steps = 0
@@ -47,20 +29,43 @@ class BaseCallback(ABC):
     def __init__(self, verbose: int = 0) -> None:
         self.verbose = verbose
 
+    @property
+    def children(self) -> "list[BaseCallback]":
+        """They get the start, the locals, the metrics and the end through this callback."""
+        return []
+
+    def set_parent(self, parent: "BaseCallback") -> None:
+        self.parent = parent
+
+    def family(self) -> "Iterator[BaseCallback]":
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+    def validate(self, config: Config, recipe: Recipe) -> None:
+        """Before any process starts: raise `ConfigError` if this callback cannot work in this run."""
+
     def init_callback(self, agent: Agent) -> None:
-        self.agent = agent
+        self.agent, self.training_env, self.logger = agent, agent.training_env, CallbackLogger(agent)
+        self.n_calls = 0
         self._init_callback()
+        for child in self.children:
+            child.init_callback(agent)
 
     def on_training_start(self, locals_: dict[str, Any], globals_: dict[str, Any]) -> None:
         self.locals, self.globals = dict(locals_), globals_
         self.num_time_steps = self.agent.num_time_steps
         self._on_training_start()
+        for child in self.children:
+            child.on_training_start(locals_, globals_)
 
     def on_rollout_start(self) -> None:
         self._on_rollout_start()
 
     def update_locals(self, locals_: dict[str, Any]) -> None:
         self.locals.update(locals_)
+        for child in self.children:
+            child.update_locals(locals_)
 
     def on_step(self) -> bool:
         """After each gradient step. False asks training to stop; a hook that returns nothing does not."""
@@ -69,15 +74,24 @@ class BaseCallback(ABC):
         vote: bool | None = self._on_step()
         return vote is None or bool(vote)
 
+    def collect(self, wait: bool = False) -> bool:
+        """Take in work done in the background, with `wait` all of it. False asks training to stop."""
+        return self._collect(wait)
+
     def on_rollout_end(self) -> None:
         self._on_rollout_end()
 
     def on_metrics(self, metrics: dict[str, float]) -> None:
         """With each row of metrics.jsonl, even while the learner waits for slow environments."""
         self._on_metrics(metrics)
+        for child in self.children:
+            child.on_metrics(metrics)
 
     def on_training_end(self) -> None:
-        self._on_training_end()
+        with ExitStack() as stack:  # each gets to clean up, even if one before it raises
+            for child in reversed(self.children):
+                stack.callback(child.on_training_end)
+            self._on_training_end()
 
     def _init_callback(self) -> None: ...
 
@@ -88,6 +102,9 @@ class BaseCallback(ABC):
     @abstractmethod
     def _on_step(self) -> bool: ...
 
+    def _collect(self, wait: bool) -> bool:
+        return True
+
     def _on_rollout_end(self) -> None: ...
 
     def _on_metrics(self, metrics: dict[str, float]) -> None: ...
@@ -95,52 +112,71 @@ class BaseCallback(ABC):
     def _on_training_end(self) -> None: ...
 
 
+class FunctionCallback(BaseCallback):
+    """A function of `(locals, globals)`, called as `_on_step`."""
+
+    def __init__(self, function: Callable[[dict[str, Any], dict[str, Any]], bool]) -> None:
+        super().__init__()
+        self._function = function
+
+    def _on_step(self) -> bool:
+        return self._function(self.locals, self.globals)
+
+
 class CallbackList(BaseCallback):
     """Calls every member, in order. OR stops on any vote; AND stops once each member has voted, at any time."""
 
-    def __init__(self, callbacks: Iterable[BaseCallback], stop_logic: str = "OR") -> None:
+    def __init__(self, callbacks: Iterable[BaseCallback | EpisodeCallbacks], stop_logic: str = "OR") -> None:
         super().__init__()
         if stop_logic not in ("OR", "AND"):
             raise ConfigError(f"stop_logic={stop_logic} is not allowed. Use OR or AND.")
-        self.callbacks, self.stop_logic = list(callbacks), stop_logic
+        self.stop_logic = stop_logic
+        self.callbacks: list[BaseCallback] = []
+        self.episode_callbacks: list[EpisodeCallbacks] = []  # only carried: they run in the actors, and have no vote
+        for callback in callbacks:
+            if isinstance(callback, EpisodeCallbacks):
+                self.episode_callbacks.append(callback)
+            else:
+                self.callbacks.append(callback)
+                self.episode_callbacks += getattr(callback, "episode_callbacks", [])
         self.voters: list[BaseCallback] = []  # those that have asked to stop
+
+    @property
+    def children(self) -> list[BaseCallback]:
+        return self.callbacks
+
+    def set_parent(self, parent: BaseCallback) -> None:
+        """A list is no event: its members' parent is its own."""
+        self.parent = parent
+        for callback in self.callbacks:
+            callback.set_parent(parent)
 
     def _init_callback(self) -> None:
         self.voters = []
-        for callback in self.callbacks:
-            callback.parent = self.parent
-            callback.init_callback(self.agent)
-
-    def _on_training_start(self) -> None:
-        for callback in self.callbacks:
-            callback.on_training_start(self.locals, self.globals)
 
     def _on_rollout_start(self) -> None:
         for callback in self.callbacks:
             callback.on_rollout_start()
 
-    def update_locals(self, locals_: dict[str, Any]) -> None:
-        super().update_locals(locals_)
-        for callback in self.callbacks:
-            callback.update_locals(locals_)
-
     def _on_step(self) -> bool:
-        votes = [callback for callback in self.callbacks if not callback.on_step()]
-        if self.stop_logic == "OR":
-            self.voters = votes
-            return not votes
-        self.voters = [callback for callback in self.callbacks if callback in votes or callback in self.voters]
-        return not self.callbacks or len(self.voters) < len(self.callbacks)
+        return self._count([callback for callback in self.callbacks if not callback.on_step()])
+
+    def _collect(self, wait: bool) -> bool:
+        return self._count([callback for callback in self.callbacks if not callback.collect(wait)])
 
     def _on_rollout_end(self) -> None:
         for callback in self.callbacks:
             callback.on_rollout_end()
 
-    def _on_metrics(self, metrics: dict[str, float]) -> None:
-        for callback in self.callbacks:
-            callback.on_metrics(metrics)
+    def first_voter(self) -> BaseCallback:
+        """The callback, however deeply nested, that a stop began with."""
+        voter = self.voters[0]
+        inner = [each for each in voter.family() if isinstance(each, CallbackList) and each.voters]
+        return inner[0].first_voter() if inner else voter
 
-    def _on_training_end(self) -> None:
-        with ExitStack() as stack:  # each gets to clean up, even if one before it raises
-            for callback in reversed(self.callbacks):
-                stack.callback(callback.on_training_end)
+    def _count(self, votes: list[BaseCallback]) -> bool:
+        if self.stop_logic == "OR":
+            self.voters = votes
+            return not votes
+        self.voters = [callback for callback in self.callbacks if callback in votes or callback in self.voters]
+        return not self.callbacks or len(self.voters) < len(self.callbacks)

@@ -3,20 +3,21 @@
 import argparse
 import json
 import sys
-from contextlib import redirect_stdout
+from contextlib import closing, redirect_stdout
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("pipeline eval", description="Score a trained agent on whole episodes.")
     parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")
     parser.add_argument(
-        "overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3 device=cuda"
+        "overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3 snapshots=every_step"
     )
     parser.add_argument("--checkpoint", default="last", metavar="last|best|STEPS", help="default: last")
     parser.add_argument("--episodes", type=int, default=10, metavar="N", help="default: 10")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i; default: 0")
     parser.add_argument("--sample", action="store_true", help="sample actions instead of taking the likeliest")
     parser.add_argument("--max-steps", type=int, default=100_000, metavar="N", help="of one episode; default: 100000")
+    parser.add_argument("--config-dir", metavar="DIR", help="a folder with your own callbacks/ or snapshots/")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
@@ -29,11 +30,14 @@ def main(arguments: list[str]) -> None:
 
     # Imported late, so that --help is quick.
     from pipeline.cli.saved_run import open_run
-    from pipeline.evaluation import evaluate
+    from pipeline.evaluation import Evaluation
 
     with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
-        policy, recipe = open_run(options.run, options.checkpoint, options.overrides)
-        summary = evaluate(policy, recipe, options.episodes, options.seed, options.sample, options.max_steps).summary()
+        saved = open_run(options.run, options.checkpoint, options.overrides, options.config_dir)
+        evaluation = Evaluation(saved.policy, options.sample, options.max_steps)
+        with closing(saved.hooks.attach(saved.recipe.build_single(0), saved.recipe, 0, evaluation.agent_state)) as env:
+            seeds = range(options.seed, options.seed + options.episodes)
+            summary = evaluation.run(env, saved.recipe.name, seeds).summary()
     if options.json:
         print(json.dumps(summary))
     else:

@@ -1,35 +1,67 @@
 """The RUN argument of the commands that use a trained agent."""
 
+import dataclasses
+import json
 import pickle
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
-from pipeline.config.compose import override
-from pipeline.config.schema import EnvConfig
+from pipeline.callbacks.selection import select_episode_callbacks
+from pipeline.config.compose import compose, override
+from pipeline.config.schema import Config, EnvConfig
 from pipeline.envs.recipe import Recipe, Source, find_source
 from pipeline.errors import ConfigError
 from pipeline.policy import Policy
 from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.runs.folder import RunFolder, find_checkpoint
+from pipeline.trajectories.hooks import Hooks
+
+_GROUPS = ("callbacks", "snapshots")
 
 
-def open_run(run: str, which: str, overrides: list[str]) -> tuple[Policy, Recipe]:
+class SavedRun(NamedTuple):
+    policy: Policy
+    recipe: Recipe
+    hooks: Hooks
+
+
+def open_run(run: str, which: str, overrides: list[str], config_dir: str | None = None) -> SavedRun:
     keys = [entry.lstrip("+~").partition("=")[0] for entry in overrides]
     for key in keys:
-        if key != "device" and not key.startswith("env."):
+        if key != "device" and not key.startswith("env.") and key.partition(".")[0] not in _GROUPS:
             raise ConfigError(
-                f"{key} cannot change after training. Override device, or keys under env., such as env.id."
+                f"{key} cannot change after training. Override device, callbacks, snapshots, or keys under env."
             )
     path = find_checkpoint(run, which)
     checkpoint = load_checkpoint(path)
+    config = _with_groups(checkpoint.config, overrides, keys, config_dir)
     # A new id or factory replaces whichever of the two the run had.
     replaced = ["env.id=null", "env.factory=null"] if {"env.id", "env.factory"} & set(keys) else []
-    config = override(checkpoint.config, ["device=cpu", *replaced, *overrides])
+    values = [entry for entry, key in zip(overrides, keys, strict=True) if key not in _GROUPS]
+    config = override(config, ["device=cpu", *replaced, *values])
     folder = RunFolder(path.parent.parent if path.parent.name == "checkpoints" else path.parent)
     source = None if replaced else _saved_source(config.env, folder.environment)
     torch.set_num_threads(1)  # more only slow a batch of one
-    return Policy(checkpoint, config.device), Recipe.from_config(config.env, source)
+    hooks = Hooks(tuple(select_episode_callbacks(config)), folder.trajectories / "eval")
+    return SavedRun(Policy(checkpoint, config.device), Recipe.from_config(config.env, source), hooks)
+
+
+def _with_groups(config: Config, overrides: list[str], keys: list[str], config_dir: str | None) -> Config:
+    """A choice from a group replaces the saved one, and `+callbacks=` adds to it."""
+    choices = [entry for entry, key in zip(overrides, keys, strict=True) if key in _GROUPS]
+    if not choices:
+        return config
+    search = (
+        [f"hydra.searchpath=[{json.dumps(f'file://{Path(config_dir).absolute()}', ensure_ascii=False)}]"]
+        if config_dir
+        else []
+    )
+    chosen, _ = compose([*search, *choices])
+    if any(entry.startswith("+callbacks") for entry in choices) and isinstance(config.callbacks, dict):
+        chosen.callbacks = config.callbacks | chosen.callbacks
+    return dataclasses.replace(config, **{group: getattr(chosen, group) for group in _GROUPS if group in keys})
 
 
 def _saved_source(config: EnvConfig, pickled: Path) -> Source:

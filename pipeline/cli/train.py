@@ -10,7 +10,7 @@ from hydra.errors import CompactHydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from pipeline.config.compose import conf_dir, imply_gym
+from pipeline.config.compose import conf_dir, imply_gym, refuse_dropped_callbacks
 from pipeline.config.parse import parse_config
 from pipeline.errors import PipelineError
 from pipeline.imports import add_to_path
@@ -29,6 +29,7 @@ def train_job(settings: DictConfig) -> float | None:
     launched_in = Path(job.runtime.cwd)
     add_to_path(launched_in)
     try:
+        refuse_dropped_callbacks(job.overrides.task)
         result, received = run(make_plan(parse_config(settings), launched_in), Path(job.runtime.output_dir))
     except PipelineError as error:
         if job.mode is not RunMode.MULTIRUN:

@@ -80,6 +80,9 @@ _RULES: dict[str, Rule] = {
     "topology.max_batch": _POSITIVE,
     "topology.learner_threads": _POSITIVE,
     "topology.autotune": _only(False, "false"),
+    "snapshots.interval": _NOT_NEGATIVE,
+    "snapshots.envs": _POSITIVE,
+    "snapshots.max_megabytes": _POSITIVE,
     "recovery.max_restarts": _only(0, "0"),
     "recovery.timeout_seconds": _only(None, "null"),
 }

@@ -39,9 +39,19 @@ def imply_gym(arguments: Sequence[str]) -> list[str]:
     return [*arguments[: naming[0]], "env=gym", *arguments[naming[0] :]]
 
 
+def refuse_dropped_callbacks(overrides: Sequence[str]) -> None:
+    keys = [override.partition("=")[0] for override in overrides]
+    if "callbacks" in keys and "+callbacks" in keys:
+        raise ConfigError(
+            "callbacks=... and +callbacks=... are both given, and Hydra would drop the second. "
+            "Name them all in one list: callbacks=[checkpoint,eval]."
+        )
+
+
 def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
     """The configuration and the run folder that `pipeline train` would take from these overrides."""
     parse_overrides(overrides)
+    refuse_dropped_callbacks(overrides)
     global_hydra = GlobalHydra.instance()
     callers_hydra = global_hydra.hydra  # the caller may be a Hydra application itself
     global_hydra.clear()
@@ -92,6 +102,8 @@ def _job_folder(*, _root_: DictConfig) -> str:
     return name if name == overrides else f"{name}-{hashlib.sha256(overrides.encode()).hexdigest()[:8]}"
 
 
-ConfigStore.instance().store("pipeline_defaults", dataclasses.asdict(Config()))
+# Without `callbacks`: an empty mapping there could not be merged with a user's list.
+_DEFAULTS = {key: value for key, value in dataclasses.asdict(Config()).items() if key != "callbacks"}
+ConfigStore.instance().store("pipeline_defaults", _DEFAULTS)
 OmegaConf.register_new_resolver("pipeline.job_folder", _job_folder, replace=True)
 OmegaConf.register_new_resolver("pipeline.unique", lambda: secrets.token_hex(3), use_cache=True, replace=True)

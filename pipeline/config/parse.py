@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pipeline.config.checks import problems
 from pipeline.config.schema import Config
@@ -32,6 +32,8 @@ def parse_config(settings: DictConfig | Mapping[str, Any]) -> Config:
         try:
             plain = OmegaConf.to_container(settings, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
+            if isinstance(error, MissingMandatoryValue):
+                raise ConfigError(f"{error.full_key} has no default. Add {error.full_key}=VALUE.") from None
             raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
     found: list[str] = []
     config = _convert(plain, Config, "", found)

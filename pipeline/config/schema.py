@@ -93,13 +93,21 @@ class RecoveryConfig:
 
 
 @dataclass
+class SnapshotsConfig:
+    interval: int | None = None  # in an episode's own steps; null and 0 record nothing
+    envs: int = 1  # how many environments are recorded
+    max_megabytes: float = 100.0  # beyond this, the oldest episodes are dropped
+
+
+@dataclass
 class Config:
     env: EnvConfig = field(default_factory=EnvConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
     algo: AlgoConfig = field(default_factory=AlgoConfig)
     topology: TopologyConfig = field(default_factory=TopologyConfig)
     recovery: RecoveryConfig = field(default_factory=RecoveryConfig)
-    callbacks: dict[str, Any] = field(default_factory=dict)
+    snapshots: SnapshotsConfig = field(default_factory=SnapshotsConfig)
+    callbacks: Any = field(default_factory=dict)  # specifications by name, or in any form that the factory takes
     total_steps: int | None = 1_000_000
     max_seconds: float | None = None
     target_return: float | None = None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.envs.actions import ActionCodec
+from pipeline.envs.calls import EnvCall
 from pipeline.envs.faults import Fault, require_finite
 from pipeline.envs.masks import MaskReader
 from pipeline.envs.observations import ObservationReader
@@ -16,6 +17,7 @@ from pipeline.envs.recipe import Recipe
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.errors import EnvError
 
+Wrap = Callable[[Any, int], Any]  # from an ordinary environment and its number to the one that is stepped
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -41,10 +43,14 @@ class Outcome(NamedTuple):
 class EnvGroup(ABC):
     """`reset` and `step` raise `Fault` for what an environment should not have returned."""
 
-    def __init__(self, recipe: Recipe, facts: EnvFacts, agents: range, seed: int, owner: ExitStack) -> None:
+    spare_rows: bool
+
+    def __init__(
+        self, recipe: Recipe, facts: EnvFacts, agents: range, seed: int, owner: ExitStack, wrap: Wrap | None = None
+    ) -> None:
         """Builds the environments, and leaves their closing to `owner`."""
-        self.agents, self.name, self.spare_rows = agents, recipe.name, facts.spare_rows
-        self._recipe, self._facts, self._owner = recipe, facts, owner
+        self.agents, self.name = agents, recipe.name
+        self._recipe, self._facts, self._owner, self._wrap = recipe, facts, owner, wrap
         self._randomness = AgentRandomness(seed, agents)
         self._observations = ObservationReader(facts.observation_space)
         self._actions = ActionCodec(facts.action_space)
@@ -62,8 +68,11 @@ class EnvGroup(ABC):
     def step(self, actions: np.ndarray) -> Outcome:
         """`actions` is [agents, action size], flat."""
 
-    def _build_one(self, index: int, size: int = 1) -> Any:
-        env = self._recipe.build(index, size)
+    @abstractmethod
+    def call(self, call: EnvCall, chosen: set[int]) -> dict[int, Any]:
+        """Results by agent, for those of `chosen` that are in this group."""
+
+    def _adopt(self, env: Any, index: int) -> Any:
         self._owner.callback(env.close)
         self.envs.append(env)
         if spaces_of(env) != (self._facts.observation_space, self._facts.action_space):

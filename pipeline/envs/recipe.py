@@ -67,6 +67,11 @@ class Recipe:
             env = wrapper(env)
         return env
 
+    def build_single(self, index: int) -> gym.Env:
+        """As an ordinary environment, which can be seeded and followed by itself."""
+        env = self.build(index)
+        return Unbatched(env) if isinstance(env, VectorEnv) else env
+
     def _build_bare(self, index: int, size: int) -> gym.Env | VectorEnv:
         if isinstance(self.source, EnvSpec):
             try:

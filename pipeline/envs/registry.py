@@ -2,14 +2,13 @@
 
 import importlib
 import importlib.util
-import sys
 from typing import NamedTuple
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from pipeline.errors import ConfigError, did_you_mean
-from pipeline.imports import import_module
+from pipeline.imports import import_module, require_extra
 
 
 class _Extra(NamedTuple):
@@ -30,7 +29,7 @@ def find_spec(env_id: str) -> EnvSpec:
     if module:
         import_module(module, f"env.id={env_id}")
     if name.startswith("ALE/") or "NoFrameskip" in name:
-        _require(_ATARI, env_id)
+        require_extra(*_ATARI, f"env.id={env_id}")
     if name not in gym.registry and importlib.util.find_spec(_ATARI.module):
         importlib.import_module(_ATARI.module)  # registers its games
     spec = gym.registry.get(name) or gym.registry.get(_latest_version(name))
@@ -39,7 +38,7 @@ def find_spec(env_id: str) -> EnvSpec:
         raise ConfigError(f"env.id={env_id} is not a registered Gymnasium id.{hint}")
     for prefix, extra in _BY_ENTRY_POINT.items():
         if str(spec.entry_point).startswith(prefix):
-            _require(extra, env_id)
+            require_extra(*extra, f"env.id={env_id}")
     return spec
 
 
@@ -49,11 +48,3 @@ def _latest_version(env_id: str) -> str:
     except gym.error.Error:
         return env_id
     return get_env_id(namespace, name, find_highest_version(namespace, name)) if version is None else env_id
-
-
-def _require(extra: _Extra, env_id: str) -> None:
-    if importlib.util.find_spec(extra.module) is None:
-        raise ConfigError(
-            f"env.id={env_id} needs the {extra.name} extra. "
-            f"In the project's folder, run: {sys.executable} -m pip install '.[{extra.name}]'"
-        )

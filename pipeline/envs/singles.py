@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.envs.calls import EnvCall, Several
 from pipeline.envs.faults import refuse_old_step, require_new_api
 from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
 from pipeline.envs.masks import mask_fetcher
@@ -15,9 +16,12 @@ from pipeline.envs.masks import mask_fetcher
 class SingleEnvs(EnvGroup):
     """An environment that ended spends its next step on a reset, with a seed for that episode alone."""
 
+    spare_rows = True
+
     def _build(self) -> None:
         for index in self.agents:
-            self._build_one(index)
+            env = self._recipe.build_single(index)
+            self._adopt(self._wrap(env, index) if self._wrap else env, index)
         self._fetchers = [mask_fetcher(self._facts.mask_source, env) for env in self.envs]
         self._episodes = np.zeros(len(self.envs), np.int64)
         # What each environment does with its next action, so that the hot loop has no branch.
@@ -53,6 +57,16 @@ class SingleEnvs(EnvGroup):
             for index in indices:
                 self._moves[index] = partial(self._restart, index, seeds[index])
         return Outcome(self._sight(observations, infos, ended), reward, terminated, ended, infos.__getitem__)
+
+    def call(self, call: EnvCall, chosen: set[int]) -> dict[int, Any]:
+        results = {}
+        for agent, env in zip(self.agents, self.envs, strict=True):
+            if agent in chosen:
+                result = call.apply(env)
+                results[agent] = result[0] if isinstance(result, Several) else result
+                if call.kind != "get" and hasattr(env, "note_call"):  # a replay must make it too
+                    env.note_call(call)
+        return results
 
     def _restart(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
         env = self.envs[index]

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
+from pipeline.envs.calls import EnvCall, Several
 from pipeline.envs.faults import Fault, require_new_api
 from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
 from pipeline.envs.masks import MASK_KEY, MaskSource, mask_fetcher
@@ -16,7 +17,8 @@ from pipeline.errors import EnvError
 class VectorEnvs(EnvGroup):
     def _build(self) -> None:
         size = len(self.agents)
-        self._env: VectorEnv = self._build_one(self.agents.start, size)
+        self._env: VectorEnv = self._adopt(self._recipe.build(self.agents.start, size), self.agents.start)
+        self.spare_rows = self._facts.spare_rows
         if self._env.num_envs != size:
             raise EnvError(f"{self._recipe.name} built {self._env.num_envs} environments. It must build {size}.")
         self._fetch_masks = mask_fetcher(self._facts.mask_source, self._env)
@@ -55,6 +57,16 @@ class VectorEnvs(EnvGroup):
             batch, infos = self._reset_some(ended, infos)
         sight = self._sight(batch, infos)
         return Outcome(sight, reward, terminated, ended, lambda i: info_of(final_infos, i), final_observations)
+
+    def call(self, call: EnvCall, chosen: set[int]) -> dict[int, Any]:
+        if chosen.isdisjoint(self.agents):
+            return {}
+        if call.kind != "get" and not chosen.issuperset(self.agents):
+            raise EnvError(f"{call.name} cannot reach only some of a vector environment. Leave out indices.")
+        result = call.apply(self._env)
+        return dict(
+            zip(self.agents, result if isinstance(result, Several) else [result] * len(self.agents), strict=True)
+        )
 
     def _final_observations(self, infos: dict[str, Any], truncated: np.ndarray) -> list[np.ndarray]:
         """Agents that were not truncated get a stand-in, whose value is never used."""

@@ -17,8 +17,8 @@ from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.envs.space_json import space_from_json, space_to_json
 from pipeline.errors import ConfigError, TrainingError
+from pipeline.files import write_atomically
 from pipeline.models.flat import are_sound
-from pipeline.runs.files import write_atomically
 
 CHECKPOINT_FORMAT = 1
 

@@ -16,13 +16,17 @@ from omegaconf import OmegaConf
 
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-from pipeline.runs.files import write_atomically
+from pipeline.files import write_atomically
 
 log = logging.getLogger(__name__)
 
 FOLDER_FORMAT = 1  # covers every file but the checkpoints, which have their own
 _PACKAGES = {"rl-pipeline", "torch", "numpy", "gymnasium", "hydra-core", "ale-py", "box2d", "mujoco"}
 _CHECKPOINT_NAME = re.compile(r".*_(\d+)_steps\.safetensors")
+
+
+def checkpoint_name(steps: int, prefix: str = "rl_model") -> str:
+    return f"{prefix}_{steps}_steps.safetensors"
 
 
 class RunFolder:
@@ -34,14 +38,17 @@ class RunFolder:
         self.episodes = self.path / "episodes.csv"
         self.log = self.path / "train.log"
         self.environment = self.path / "environment.pkl"
+        self.trajectories = self.path / "trajectories"
         self.checkpoints = self.path / "checkpoints"
         self.best_checkpoint = self.checkpoints / "best_model.safetensors"
 
     def checkpoint_at(self, steps: int) -> Path:
-        return self.checkpoints / f"rl_model_{steps}_steps.safetensors"
+        return self.checkpoints / checkpoint_name(steps)
 
     def checkpoints_by_steps(self) -> dict[int, Path]:
-        matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in sorted(self.checkpoints.glob("*")))
+        # The final one wins a tie: a callback's, under another prefix, may be from an earlier epoch of that round.
+        paths = sorted(self.checkpoints.glob("*"), key=lambda path: path.name.startswith("rl_model_"))
+        matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in paths)
         return {int(match[1]): path for match, path in matches if match}
 
     @contextmanager
@@ -106,4 +113,7 @@ def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
         return saved[max(saved)]
     if str(which).isdecimal() and int(which) in saved:
         return saved[int(which)]
-    raise ConfigError(f"{run} has no checkpoint {which}. Use last, or one of: {', '.join(map(str, sorted(saved)))}.")
+    raise ConfigError(
+        f"{run} has no checkpoint {which}{' (the eval callback writes that)' * (which == 'best')}. "
+        f"Use last, or one of: {', '.join(map(str, sorted(saved)))}."
+    )

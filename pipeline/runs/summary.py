@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.runs.files import write_atomically
+from pipeline.files import write_atomically
 from pipeline.runs.folder import FOLDER_FORMAT, RunFolder
 
 

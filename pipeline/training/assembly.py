@@ -18,12 +18,14 @@ from pipeline.models.devices import place
 from pipeline.models.spec import ModelSpec
 from pipeline.runs.restore import restore_weights
 from pipeline.training.plan import Plan
+from pipeline.training.remote import Evaluators, RemoteEnvs
+from pipeline.training.watch import Watch
+from pipeline.trajectories.hooks import Hooks
 from pipeline.transport.arena import Arena
 from pipeline.transport.gauges import create_gauges, open_gauge
 from pipeline.transport.ring import Doorbells, Ring, RingShape, create_rings
 from pipeline.transport.weights import create_mailboxes
 from pipeline.workers.actor import ActorJob
-from pipeline.workers.crew import Crew
 from pipeline.workers.predictor import PredictorJob
 from pipeline.workers.topology import Topology
 
@@ -38,6 +40,8 @@ class Assembly:
     publisher: Publisher
     actor_gauges: list[np.ndarray]
     predictor_gauges: list[np.ndarray]
+    envs: RemoteEnvs
+    evaluators: Evaluators
 
 
 def ring_shape(config: Config, facts: EnvFacts, rollouts: int) -> RingShape:
@@ -67,11 +71,11 @@ def assemble(
     topology: Topology,
     device: torch.device,
     arena: Arena,
-    doorbell: str,
-    crew: Crew,
+    watch: Watch,
+    hooks: Hooks,
 ) -> Assembly:
-    """`doorbell` is the learner's. Groups are dealt to the predictors in turn."""
-    config = plan.config
+    """Groups are dealt to the predictors in turn."""
+    config, crew, doorbell = plan.config, watch.crew, watch.doorbell.name
     actor_bells = [arena.semaphore() for _ in range(topology.actors)]
     predictor_bells = [arena.semaphore() for _ in range(topology.predictors)]
     groups = [(agents, bell) for bell, own in zip(actor_bells, topology.groups, strict=True) for agents in own]
@@ -89,7 +93,9 @@ def assemble(
     )
     for number, (bell, gauge) in enumerate(zip(actor_bells, actor_gauges, strict=True)):
         own = [ring for ring in rings if ring.doorbells.actor == bell]
-        crew.assign("actor", number, ActorJob(plan.recipe, facts, own, config.seed, config.env.log_keys, bell, gauge))
+        crew.assign(
+            "actor", number, ActorJob(plan.recipe, facts, own, config.seed, config.env.log_keys, bell, gauge, hooks)
+        )
 
     learner = build_learner(plan, facts, device)
     mailboxes = create_mailboxes(arena, learner.weights.to_arrays(), topology.predictors)
@@ -107,5 +113,12 @@ def assemble(
         device.type == "cuda",
     )
     return Assembly(
-        facts, learner, feed, publisher, [*map(open_gauge, actor_gauges)], [*map(open_gauge, predictor_gauges)]
+        facts,
+        learner,
+        feed,
+        publisher,
+        [*map(open_gauge, actor_gauges)],
+        [*map(open_gauge, predictor_gauges)],
+        RemoteEnvs(topology, watch),
+        Evaluators(topology, watch, arena, plan.encoder),
     )

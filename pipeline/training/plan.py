@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.callbacks import CallbackFactory, CallbackList
+from pipeline.callbacks import CallbackList
+from pipeline.callbacks.selection import select_callbacks
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe, Source
 from pipeline.errors import ConfigError
@@ -29,14 +30,13 @@ def make_plan(config: Config, base: Path, source: Source | None = None, callback
     """`base` is where relative paths start. torch is imported only if a setting needs it."""
     check_limits(config)
     recipe = Recipe.from_config(config.env, source)
-    members = CallbackFactory.get_callbacks(callbacks).callbacks
-    members += CallbackFactory.get_callbacks(list(config.callbacks.values())).callbacks
+    selected = select_callbacks(config, recipe, callbacks)
     if config.device.startswith("cuda"):
         from pipeline.models.devices import resolve_device
 
         resolve_device(config.device)
     initial = _load_initial(config, base / Path(config.init_from).expanduser()) if config.init_from else None
-    return Plan(config, recipe, find_encoder(config.model), CallbackList(members), initial)
+    return Plan(config, recipe, find_encoder(config.model), selected, initial)
 
 
 def _load_initial(config: Config, run: Path) -> "Checkpoint":

@@ -9,14 +9,15 @@ from pathlib import Path
 import cloudpickle
 
 from pipeline.errors import PipelineError
+from pipeline.files import write_atomically
 from pipeline.runs.episodes import EpisodeLog
-from pipeline.runs.files import write_atomically
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.logs import logging_to
 from pipeline.runs.summary import Result
 from pipeline.training.plan import Plan
 from pipeline.training.signals import Interrupted, StopSignals
 from pipeline.training.watch import Watch
+from pipeline.trajectories.hooks import Hooks
 from pipeline.transport.arena import Arena
 from pipeline.transport.semaphores import Doorbell
 from pipeline.workers.cpus import usable_cpus
@@ -74,11 +75,12 @@ def _train(plan: Plan, folder: RunFolder, signals: StopSignals, result: Result, 
 
     device, cpus = resolve_device(config.device), usable_cpus()
     facts = watch.until(lambda: crew.facts)
-    topology = plan_topology(config, facts, cpus, on_gpu=device.type == "cuda")
+    hooks = Hooks(tuple(plan.callbacks.episode_callbacks), folder.trajectories)
+    topology = plan_topology(config, facts, cpus, on_gpu=device.type == "cuda", hooked=hooks.reach)
     if warning := lag_warning(config, topology):
         log.warning(warning)
     stack.enter_context(tuned_torch(topology.learner_threads))
-    parts = assemble(plan, facts, topology, device, arena, doorbell, crew)
+    parts = assemble(plan, facts, topology, device, arena, watch, hooks)
     watch.until(lambda: crew.ready)
     result.startup_seconds = time.monotonic() - started
     log.info(

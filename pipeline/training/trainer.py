@@ -1,9 +1,13 @@
 """The learner's loop: take a round of rollouts, train on it, publish, report, and see whether to stop."""
 
 import json
+import math
 import time
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from pipeline.learning.batch import Batch
 from pipeline.learning.schedules import scheduled_rates
@@ -34,6 +38,9 @@ class Trainer:
         self._learner, self._feed, self._publisher = parts.learner, parts.feed, parts.publisher
         self._metrics, self._episodes = metrics, episodes
         self._meter = Meter(parts.actor_gauges, parts.predictor_gauges)
+        self.training_env, self.start_evaluator = parts.envs, parts.evaluators.start
+        self._recorded: dict[str, float] = {}
+        self._stopped_at: float | None = None
         self._started = time.monotonic()
         self._update_seconds = 0.0  # the clock at the latest update
 
@@ -43,25 +50,40 @@ class Trainer:
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._started
+        """Stands still once training has ended, though evaluations may go on."""
+        return (self._stopped_at or time.monotonic()) - self._started
+
+    @property
+    def num_episodes(self) -> int:
+        return self._episodes.count
 
     def train(self) -> tuple[str, str]:
         """Gives the status and the reason. Any other ending is an exception."""
-        self._callbacks.init_callback(self)
-        self._callbacks.on_training_start({"total_time_steps": self.config.total_steps}, {})
-        try:
-            while True:
-                self._callbacks.on_rollout_start()
-                self._train_on(*self._watch.until(self._feed.take, meanwhile=self._keep_up))
-                self._feed.release()
-                self._callbacks.on_rollout_end()
-        except _Done as done:
-            return done.status, done.reason
-        finally:
+        callbacks = self._callbacks
+        callbacks.init_callback(self)
+        with ExitStack() as at_the_end:
+            at_the_end.callback(callbacks.on_training_end)
+            callbacks.on_training_start({"total_time_steps": self.config.total_steps}, {})
+            at_the_end.callback(self._report)
             try:
-                self._report()
-            finally:
-                self._callbacks.on_training_end()
+                while True:
+                    callbacks.on_rollout_start()
+                    self._train_on(*self._watch.until(self._feed.take, meanwhile=self._keep_up))
+                    self._feed.release()
+                    callbacks.on_rollout_end()
+            except _Done as done:
+                self._stopped_at = time.monotonic()
+                callbacks.collect(wait=True)
+                return done.status, done.reason
+
+    def record(self, values: Mapping[str, float], now: bool = False) -> None:
+        self._recorded |= {name: float(value) for name, value in values.items() if math.isfinite(value)}
+        if now:
+            self._report()
+
+    def wait_for(self, future: Future) -> Any:
+        self._watch.until(future.done)
+        return future.result()
 
     def save(self, path: str | Path) -> Path:
         spec, learner, episodes = self.model.spec, self._learner, self._episodes
@@ -111,7 +133,7 @@ class Trainer:
         if self._episodes.reached(config.target_return):
             raise _Done("stopped", f"target_return={config.target_return:g} was reached")
         if not go_on:
-            raise _Done("stopped", f"{type(self._callbacks.voters[0]).__name__} asked to stop")
+            raise _Done("stopped", f"{type(self._callbacks.first_voter()).__name__} asked to stop")
         if config.total_steps and self._learner.steps >= config.total_steps:
             raise _Done("finished", f"total_steps={config.total_steps} was reached")
 
@@ -134,6 +156,8 @@ class Trainer:
         }
         if (mean_return := self._episodes.mean_return) is not None:
             row["mean_return"] = mean_return
-        row |= self._meter.close_interval(steps, seconds)
+        while self._watch.crew.news:
+            self._meter.add_info(self._watch.crew.news.popleft())
+        row, self._recorded = row | self._meter.close_interval(steps, seconds) | self._recorded | row, {}
         print(json.dumps(row), file=self._metrics, flush=True)
         self._callbacks.on_metrics(row)

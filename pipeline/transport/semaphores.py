@@ -13,7 +13,7 @@ class Tokens:
     """
 
     def __init__(self, name: str) -> None:
-        self._semaphore = posix_ipc.Semaphore(name)
+        self.name, self._semaphore = name, posix_ipc.Semaphore(name)
         self.post = self._semaphore.release
         weakref.finalize(self, self._semaphore.close).atexit = False
 

@@ -2,14 +2,21 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
+from pipeline.envs.calls import EnvCall
+from pipeline.envs.group import EnvGroup
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.singles import SingleEnvs
 from pipeline.envs.vector import VectorEnvs
 from pipeline.errors import EnvError
+from pipeline.trajectories.hooks import Hooks
+from pipeline.trajectories.snapshot import AgentState
 from pipeline.transport.arena import Block
 from pipeline.transport.ring import Ring, RingAddress
+from pipeline.workers.info_numbers import InfoNumbers, InfoTotals
+from pipeline.workers.protocol import Worker
 from pipeline.workers.rollout_writer import RolloutWriter
 
 
@@ -22,16 +29,17 @@ class ActorJob:
     log_keys: list[str]
     doorbell: str
     gauge: Block
+    hooks: Hooks
 
     def build(self, owner: ExitStack) -> "Actor":
         return Actor(self, owner)
 
 
-class Actor:
+class Actor(Worker):
     def __init__(self, job: ActorJob, owner: ExitStack) -> None:
         """Builds the environments, and leaves their closing to `owner`."""
-        kind = VectorEnvs if job.facts.vector else SingleEnvs
-        groups = [kind(job.recipe, job.facts, ring.agents, job.seed, owner) for ring in job.rings]
+        self._job, self._info_numbers = job, InfoNumbers()
+        self._groups = groups = [self._build_group(ring.agents, owner) for ring in job.rings]
         envs = [env.unwrapped for group in groups for env in group.envs]
         if len(set(map(id, envs))) < len(envs):
             raise EnvError(
@@ -39,10 +47,30 @@ class Actor:
                 "Build a new one inside it, as in `lambda: MyEnv()`."
             )
         self._writers = [
-            RolloutWriter(group, Ring(ring), job.seed, job.log_keys)
+            RolloutWriter(group, Ring(ring), job.seed, job.log_keys, self._info_numbers)
             for group, ring in zip(groups, job.rings, strict=True)
         ]
 
     def step(self) -> bool:
         """Advance each group that has what it was waiting for. False if none had."""
         return sum(writer.step() for writer in self._writers) > 0
+
+    def answer(self, request: tuple[EnvCall, set[int]]) -> dict[int, Any]:
+        return {agent: result for group in self._groups for agent, result in group.call(*request).items()}
+
+    def news(self) -> InfoTotals | None:
+        return self._info_numbers.take()
+
+    def _build_group(self, agents: range, owner: ExitStack) -> EnvGroup:
+        job = self._job
+        # Episode callbacks follow one environment, so the topology keeps theirs out of vector environments.
+        if agents.start < job.hooks.reach:
+            return SingleEnvs(job.recipe, job.facts, agents, job.seed, owner, self._attach_hooks)
+        return (VectorEnvs if job.facts.vector else SingleEnvs)(job.recipe, job.facts, agents, job.seed, owner)
+
+    def _attach_hooks(self, env: Any, agent: int) -> Any:
+        def agent_state(at_start: bool) -> AgentState:
+            writer = next(writer for writer in self._writers if agent in writer.agents)
+            return writer.agent_state(agent, at_start)
+
+        return self._job.hooks.attach(env, self._job.recipe, agent, agent_state)

@@ -46,6 +46,7 @@ class _Line:
         self.welcome: Welcome = pickle.loads(self._connection.recv_bytes())
         self.inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self.stopping = threading.Event()
+        self.wake: Callable[[], None] = lambda: None
         self.orphaned = False
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -63,6 +64,7 @@ class _Line:
         if self.orphaned:
             unlink_all(self.welcome.arena)
         self.stopping.set()
+        self.wake()
         time.sleep(_PATIENCE_SECONDS)
         signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPT)
 
@@ -74,6 +76,7 @@ class _Line:
                     if not (message := self._connection.recv_bytes()):
                         return True
                     self.inbox.put(message)
+                    self.wake()
         return False
 
 
@@ -132,10 +135,16 @@ def _serve(line: _Line, owner: ExitStack) -> None:
         line.send(Report.FACTS, probe(message.recipe, message.seed))
     job: Job = message
     worker, doorbell, gauge = job.build(owner), Doorbell(job.doorbell), open_gauge(job.gauge)
+    line.wake = doorbell.post
     line.send(Report.READY)
     while not line.stopping.is_set():
         doorbell.clear()
-        if not timed_step(worker, gauge):
+        if not line.inbox.empty():
+            line.send(Report.ANSWER, worker.answer(_receive(line)))
+        elif timed_step(worker, gauge):
+            if news := worker.news():
+                line.send(Report.NEWS, news)
+        else:
             doorbell.wait(_POLL_SECONDS)
 
 

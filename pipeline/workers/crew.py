@@ -1,7 +1,9 @@
 """The workers of a run, as the learner sees them; and the crew that works in the learner's own thread."""
 
+from collections import deque
+from concurrent.futures import Future
 from contextlib import ExitStack
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from pipeline.workers.protocol import Job, ProbeRequest, Worker, timed_step
 class Crew(Protocol):
     """No method blocks for long, so the caller can always notice a signal."""
 
+    news: deque[Any]  # from all workers; the reader empties it
+
     def request_probe(self, request: ProbeRequest) -> None: ...
 
     @property
@@ -21,6 +25,9 @@ class Crew(Protocol):
         """The answer to the probe, once it has come."""
 
     def assign(self, role: str, number: int, job: Job) -> None: ...
+
+    def ask(self, role: str, number: int, request: Any) -> Future:
+        """A worker answers in the order asked. If it fails instead, `check` raises."""
 
     @property
     def ready(self) -> bool:
@@ -40,18 +47,25 @@ class InlineCrew:
 
     def __init__(self, owner: ExitStack) -> None:
         self._owner = owner
-        self._workers: list[tuple[Worker, np.ndarray]] = []
+        self._workers: dict[tuple[str, int], tuple[Worker, np.ndarray]] = {}
+        self.news: deque[Any] = deque()
         self.facts: EnvFacts | None = None
 
     def request_probe(self, request: ProbeRequest) -> None:
         self.facts = probe(request.recipe, request.seed)
 
     def assign(self, role: str, number: int, job: Job) -> None:
-        self._workers.append((job.build(self._owner), open_gauge(job.gauge)))
+        self._workers[role, number] = job.build(self._owner), open_gauge(job.gauge)
+
+    def ask(self, role: str, number: int, request: Any) -> Future:
+        answer: Future = Future()
+        answer.set_result(self._workers[role, number][0].answer(request))
+        return answer
 
     def check(self) -> None:
         pass
 
     def wait(self, doorbell: Doorbell) -> None:
-        for worker, gauge in self._workers:
-            timed_step(worker, gauge)
+        for worker, gauge in self._workers.values():
+            if timed_step(worker, gauge) and (news := worker.news()):
+                self.news.append(news)

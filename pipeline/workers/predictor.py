@@ -16,6 +16,7 @@ from pipeline.transport.ring import Ring, RingAddress, RingShape
 from pipeline.transport.weights import WeightsAddress, WeightsMailbox
 from pipeline.workers.cuda_pass import CudaPass
 from pipeline.workers.forward_pass import ForwardPass
+from pipeline.workers.protocol import Worker
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def build_pass(model: ActorCritic, shape: RingShape, capacity: int, smallest: in
     return ForwardPass(model, shape, capacity)
 
 
-class Predictor:
+class Predictor(Worker):
     def __init__(self, job: PredictorJob, owner: ExitStack) -> None:
         owner.enter_context(tuned_torch(torch.get_num_threads()))
         model = place(build_model(job.model), job.device, job.bf16).eval()

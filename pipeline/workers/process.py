@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+from collections import deque
+from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing import Pipe
 
@@ -26,6 +28,7 @@ class WorkerProcess:
     def __init__(self, role: str, number: int, arena: str) -> None:
         self.name = f"{role} {number}"
         self.ready = False
+        self.unanswered: deque[Future] = deque()
         self.connection, theirs = Pipe()
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
         # The worker inherits the blocked signals, and so survives one that comes before it has its handlers.
@@ -51,7 +54,7 @@ class WorkerProcess:
             pickled = cloudpickle.dumps(message)
         except Exception as error:
             raise ConfigError(
-                f"The environment or the encoder cannot be sent to {self.name}: {error}. Have the factory "
+                f"An environment, encoder or episode callback cannot be sent to {self.name}: {error}. Have the factory "
                 "create such objects itself instead of capturing them, or use topology.inline=true."
             ) from None
         with suppress(OSError):  # the supervisor reports a dead worker

@@ -1,10 +1,10 @@
-"""What the main process and a worker say to each other. It is all start-up, logs and errors: never steps."""
+"""What the main process and a worker say to each other. Never steps: those go through shared memory."""
 
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,9 +19,17 @@ class Worker(Protocol):
     def step(self) -> bool:
         """Do what can be done without waiting. False if that was nothing."""
 
+    def answer(self, request: Any) -> Any:
+        """Called between steps."""
+        raise TypeError(f"{type(self).__name__} takes no requests.")
+
+    def news(self) -> Any:
+        """Anything for the main process that it has not had yet, or None."""
+        return None
+
 
 class Job(Protocol):
-    """Describes a worker. The last message that its process gets."""
+    """Describes a worker. Any message after it is a request."""
 
     @property
     def doorbell(self) -> str: ...
@@ -61,6 +69,8 @@ class Report(Enum):
 
     FACTS = auto()  # the answer to a ProbeRequest
     READY = auto()
+    ANSWER = auto()
+    NEWS = auto()
     CLOSED_ONE = auto()  # while stopping; earns the worker more time
     LOG = auto()  # a LogRecord
     ERROR = auto()  # a PipelineError, or the traceback of any other exception

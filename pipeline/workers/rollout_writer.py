@@ -9,13 +9,16 @@ from pipeline.envs.faults import Fault
 from pipeline.envs.group import EnvGroup, Outcome, Sight
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.errors import EnvError
+from pipeline.trajectories.snapshot import AgentState
 from pipeline.transport.ring import LOG_CELL_BYTES, Ring
+from pipeline.workers.info_numbers import InfoNumbers
 
 
 class RolloutWriter:
     """A state machine: `_resume` is what it does when the thing that it waits for has come."""
 
-    def __init__(self, envs: EnvGroup, ring: Ring, seed: int, log_keys: list[str]) -> None:
+    def __init__(self, envs: EnvGroup, ring: Ring, seed: int, log_keys: list[str], info_numbers: InfoNumbers) -> None:
+        self.agents, self._seed, self._info_numbers = ring.agents, seed, info_numbers
         self._envs, self._ring, self._log_keys = envs, ring, log_keys
         self._randomness = AgentRandomness(seed, ring.agents)
         self._arrays, self._steps = ring.arrays, ring.shape.steps
@@ -41,6 +44,14 @@ class RolloutWriter:
                 f"Environment {self._ring.agents[index]} ({self._envs.name}), step {self._lengths[index]} "
                 f"of episode {self._episodes[index] + 1}: {fault}"
             ) from None
+
+    def agent_state(self, agent: int, at_start: bool) -> AgentState:
+        """For an episode callback, so from inside a step or a reset: as the agent will meet the next row."""
+        state = self._arrays["state"][agent - self.agents.start]
+        next_row = 0 if self._resume == self._start else self._finished_rollouts * self._steps + self._row + 1
+        return AgentState(
+            np.zeros_like(state) if at_start else state.copy(), (self._seed, agent, next_row), self._version
+        )
 
     def _start(self) -> bool:
         self._open_rollout()
@@ -134,9 +145,10 @@ class RolloutWriter:
         rows, row, ended = self._rows, self._row, outcome.ended
         rows["episode_return"][row] = self._returns
         rows["episode_length"][row] = self._lengths
-        if self._log_keys:
-            for index in ended.nonzero()[0].tolist():
-                info = outcome.final_info(index)
+        for index in ended.nonzero()[0].tolist():
+            if info := outcome.final_info(index):
+                self._info_numbers.add(info)
+            if self._log_keys:
                 rows["episode_log"][row, index] = [_log_cell(info, key, index) for key in self._log_keys]
         self._returns[ended] = self._lengths[ended] = 0
         self._episodes += ended

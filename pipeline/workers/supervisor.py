@@ -4,8 +4,10 @@ import logging
 import pickle
 import threading
 import time
+from collections import deque
+from concurrent.futures import Future
 from multiprocessing.connection import wait
-from typing import Self
+from typing import Any, Self
 
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import PipelineError, WorkerError
@@ -27,6 +29,7 @@ class Supervisor:
         self._deadline: float | None = None  # by which the workers must have stopped
         self._out_of_patience = False
         self._thread = threading.Thread(target=self._watch, name="supervisor", daemon=True)
+        self.news: deque[Any] = deque()
         self.facts: EnvFacts | None = None
 
     def __enter__(self) -> Self:
@@ -60,6 +63,16 @@ class Supervisor:
 
     def assign(self, role: str, number: int, job: Job) -> None:
         self.start(role, number).send(job)
+
+    def ask(self, role: str, number: int, request: Any) -> Future:
+        process, answer = self._processes[role, number], Future[Any]()
+        process.unanswered.append(answer)
+        try:
+            process.send(request)
+        except PipelineError:
+            process.unanswered.pop()
+            raise
+        return answer
 
     @property
     def ready(self) -> bool:
@@ -113,6 +126,11 @@ class Supervisor:
             elif report is Report.FACTS:
                 self.facts = content
                 self._doorbell.post()
+            elif report is Report.ANSWER:
+                process.unanswered.popleft().set_result(content)
+                self._doorbell.post()
+            elif report is Report.NEWS:
+                self.news.append(content)
             elif report is Report.READY:
                 process.ready = True
                 self._doorbell.post()

@@ -52,8 +52,8 @@ def check_limits(config: Config) -> None:
             raise ConfigError(f"topology.{key}={count} is over the limit. Use {MOST_PROCESSES} or fewer.")
 
 
-def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool) -> Topology:
-    """What the user set is kept. The rest is sized for `cpus`."""
+def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int = 0) -> Topology:
+    """What the user set is kept. The rest is sized for `cpus`. The first `hooked` environments have callbacks."""
     check_limits(config)
     asked, pictures = config.topology, has_pictures(facts.observation_space)
     predictors, threads = _compute_shares(cpus, heavy=pictures and not on_gpu, on_gpu=on_gpu)
@@ -67,6 +67,8 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool) -> T
     else:
         shares = _default_shares(config, facts, actors, pictures)
     sizes = [_group_sizes(share, facts, asked.max_batch, asked.envs_per_actor is not None) for share in shares]
+    if facts.vector:
+        _set_apart(hooked, sizes, whole_groups=facts.fixed_size is not None)
     flat = [size for own in sizes for size in own]
     if asked.predictors and asked.predictors > len(flat):
         raise ConfigError(
@@ -133,6 +135,17 @@ def _group_sizes(envs: int, facts: EnvFacts, max_batch: int | None, exact: bool)
             f"topology.max_batch={max_batch} is under the factory's {size} environments. Raise it, or {cure}."
         )
     return [size] * (envs // size if exact else min(2, math.ceil(envs / size)))
+
+
+def _set_apart(count: int, sizes: list[list[int]], whole_groups: bool) -> None:
+    """End a group after the first `count` environments, so that the rest of it can stay a vector environment."""
+    for own in sizes:
+        for place, size in enumerate(own):
+            if 0 < count < size:
+                # One of a fixed size cannot shrink, so the others join it whole.
+                own[place : place + 1] = [count, size if whole_groups else size - count]
+                return
+            count -= size
 
 
 def _split(total: int, parts: int) -> list[int]:

@@ -1,0 +1,4 @@
+max_episodes:
+  id: StopTrainingOnMaxEpisodes
+  args:
+    max_episodes: 10_000

@@ -1,0 +1,4 @@
+tensorboard:
+  id: TensorBoardCallback
+  args:
+    log_dir: null

@@ -1,0 +1,9 @@
+wandb:
+  id: WandbCallback
+  args:
+    project: pipeline
+    entity: null
+    name: null
+    group: null
+    tags: null
+    mode: null

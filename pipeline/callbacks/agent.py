@@ -1,0 +1,74 @@
+"""What a training callback sees of the run."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, Protocol
+
+from pipeline.config.schema import Config
+from pipeline.envs.recipe import Recipe
+
+
+class TrainingEnv(Protocol):
+    """The running environments. Each method waits for them, and gives one result per environment."""
+
+    @property
+    def parallel_env_num(self) -> int: ...
+
+    def env_method(self, name: str, *args: Any, indices: int | Sequence[int] | None = None, **kwargs: Any) -> list: ...
+
+    def get_attr(self, name: str, indices: int | Sequence[int] | None = None) -> list: ...
+
+    def set_attr(self, name: str, value: Any, indices: int | Sequence[int] | None = None) -> None: ...
+
+
+class Agent(Protocol):
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def run_dir(self) -> Path: ...
+
+    @property
+    def model(self) -> Any:
+        """The learner's `nn.Module`."""
+
+    @property
+    def num_time_steps(self) -> int: ...
+
+    @property
+    def num_episodes(self) -> int: ...
+
+    @property
+    def training_env(self) -> TrainingEnv: ...
+
+    def save(self, path: str | Path) -> Path:
+        """Write a checkpoint."""
+
+    def record(self, values: Mapping[str, float], now: bool = False) -> None:
+        """Add figures to the next row of metrics, or to one that is written at once."""
+
+    def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
+        """Gives a function that has a checkpoint scored, in the order asked."""
+
+    def wait_for(self, future: Future) -> Any:
+        """Its result. A signal or a dead worker ends the wait."""
+
+
+class CallbackLogger(logging.LoggerAdapter):
+    """A logger that also takes figures, in the words of Stable-Baselines3 and of OpenRL."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(logging.getLogger("pipeline.callbacks"), {})
+        self._agent = agent
+
+    def process(self, msg: Any, kwargs: Any) -> tuple[Any, Any]:
+        return msg, kwargs  # the adapter's own would drop `extra`
+
+    def record(self, key: str, value: float) -> None:
+        self._agent.record({key: value})
+
+    def log_info(self, infos: Mapping[str, float], step: int | None = None) -> None:
+        """They go into the next row of metrics, whatever `step` is."""
+        self._agent.record(infos)

@@ -1,0 +1,47 @@
+"""Checkpoints during a run."""
+
+from pathlib import Path
+
+from pipeline.callbacks.base import BaseCallback
+from pipeline.callbacks.events import Every
+from pipeline.config.arguments import optional_path, whole_number
+from pipeline.errors import ConfigError
+from pipeline.runs.folder import RunFolder, checkpoint_name
+
+
+class CheckpointCallback(BaseCallback):
+    """Writes `<name_prefix>_<steps>_steps.safetensors`. `keep_last` deletes only files that this callback wrote."""
+
+    def __init__(
+        self,
+        save_freq: int,
+        save_path: str | Path | None = None,
+        name_prefix: str = "rl_model",
+        save_replay_buffer: bool = False,
+        verbose: int = 0,
+        keep_last: int | None = None,
+    ) -> None:
+        super().__init__(verbose)
+        if save_replay_buffer:
+            raise ConfigError("save_replay_buffer=true, but these algorithms keep no replay buffer. Use false.")
+        if "/" in str(name_prefix):
+            raise ConfigError(f"name_prefix={name_prefix} is part of a file's name. Put folders in save_path.")
+        self.save_freq = whole_number("save_freq", save_freq, least=0)
+        self.save_path, self.name_prefix = optional_path("save_path", save_path), name_prefix
+        self.keep_last = None if keep_last is None else whole_number("keep_last", keep_last, least=1)
+
+    def _init_callback(self) -> None:
+        self._every = Every(self.save_freq)
+        self._folder = self.save_path or RunFolder(self.agent.run_dir).checkpoints
+        self._written: list[Path] = []
+
+    def _on_step(self) -> bool:
+        if self._every.is_due(self):
+            path = self.agent.save(self._folder / checkpoint_name(self.num_time_steps, self.name_prefix))
+            if self.verbose:
+                self.logger.info("Saved %s", path)
+            if path not in self._written:
+                self._written.append(path)
+            while self.keep_last and len(self._written) > self.keep_last:
+                self._written.pop(0).unlink(missing_ok=True)
+        return True

@@ -1,0 +1,149 @@
+"""Evaluation during a run, in a process of its own."""
+
+import io
+import math
+import secrets
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pipeline.callbacks.base import BaseCallback
+from pipeline.callbacks.eval_env import evaluation_recipe
+from pipeline.callbacks.events import EventCallback, Every
+from pipeline.config.arguments import flag, optional_path, whole_number
+from pipeline.config.schema import Config
+from pipeline.envs.recipe import Recipe
+from pipeline.files import write_atomically
+from pipeline.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    from pipeline.evaluation import Scores
+
+_MOST_WAITING = 3  # evaluations; with more, training waits
+
+
+class _Pending(NamedTuple):
+    steps: int
+    checkpoint: Path  # the weights that are being scored
+    scores: Future
+
+
+class EvalCallback(EventCallback):
+    """Scores the weights of each due step on episodes with the seeds 0, 1, 2 and so on.
+
+    With `asynchronous=False`, training waits for each score. `warn` and `close_env_at_end` are accepted for OpenRL's
+    configurations, and change nothing.
+    """
+
+    def __init__(
+        self,
+        eval_env: Any = None,
+        callbacks_on_new_best: Any = None,
+        callbacks_after_eval: Any = None,
+        n_eval_episodes: int = 5,
+        eval_freq: int = 10_000,
+        log_path: str | Path | None = None,
+        best_model_save_path: str | Path | None = None,
+        deterministic: bool = True,
+        render: bool = False,
+        asynchronous: bool = True,
+        verbose: int = 1,
+        warn: bool = True,
+        stop_logic: str = "OR",
+        close_env_at_end: bool = True,
+    ) -> None:
+        super().__init__(verbose)
+        self.eval_env = eval_env
+        self.callbacks_on_new_best = self.adopt(callbacks_on_new_best, stop_logic)
+        self.callbacks_after_eval = self.adopt(callbacks_after_eval, stop_logic)
+        self.n_eval_episodes = whole_number("n_eval_episodes", n_eval_episodes, least=1)
+        self.eval_freq = whole_number("eval_freq", eval_freq, least=0)
+        self.log_path = optional_path("log_path", log_path)
+        self.best_model_save_path = optional_path("best_model_save_path", best_model_save_path)
+        self.deterministic, self.render = flag("deterministic", deterministic), flag("render", render)
+        self.asynchronous = flag("asynchronous", asynchronous)
+        self.best_mean_reward = self.last_mean_reward = -math.inf
+        self._pending: deque[_Pending] = deque()
+
+    def adopt_stoppers(self, stoppers: Sequence[BaseCallback]) -> None:
+        """They run after every evaluation."""
+        for stopper in stoppers:
+            stopper.set_parent(self)
+        self.callbacks_after_eval.callbacks += stoppers
+
+    def validate(self, config: Config, recipe: Recipe) -> None:
+        self._recipe = evaluation_recipe(self.eval_env, config.env, recipe)
+
+    def _init_callback(self) -> None:
+        self._folder, self._every = RunFolder(self.agent.run_dir), Every(self.eval_freq)
+        self.best_mean_reward = self.last_mean_reward = -math.inf
+        self._history: list[tuple[int, Scores]] = []
+        self._has_held_up = False
+        if self.eval_freq:
+            self._score = self.agent.start_evaluator(
+                self._recipe, self.n_eval_episodes, not self.deterministic, self.render
+            )
+
+    def _on_step(self) -> bool:
+        if self._every.is_due(self):
+            path = self.agent.save(self._folder.path / f".scoring_{secrets.token_hex(4)}.safetensors")
+            self._pending.append(_Pending(self.num_time_steps, path, self._score(path)))
+        if len(self._pending) > _MOST_WAITING and not self._pending[0].scores.done() and not self._has_held_up:
+            self._has_held_up = True
+            self.logger.warning("Training is waiting for evaluations. Raise eval_freq or lower n_eval_episodes.")
+        return self.collect(wait=not self.asynchronous)
+
+    def _collect(self, wait: bool) -> bool:
+        go_on = True
+        while self._pending and (wait or len(self._pending) > _MOST_WAITING or self._pending[0].scores.done()):
+            scores = self.agent.wait_for(self._pending[0].scores)
+            go_on &= self._take(self._pending.popleft(), scores)
+        return go_on and super()._collect(wait)
+
+    def _on_training_end(self) -> None:
+        """Any are left only after a signal or a failure, when there is no time for them."""
+        if self._pending:
+            due = ", ".join(str(pending.steps) for pending in self._pending)
+            self.logger.warning("The run ended before the evaluations at these steps were done: %s.", due)
+        while self._pending:
+            self._pending.pop().checkpoint.unlink(missing_ok=True)
+
+    def _take(self, pending: _Pending, scores: "Scores") -> bool:
+        self.last_mean_reward = float(np.mean(scores.returns))
+        is_best = self.last_mean_reward > self.best_mean_reward
+        if is_best:
+            self.best_mean_reward = self.last_mean_reward
+            self._keep_as_best(pending)
+        pending.checkpoint.unlink()
+        self._log(pending.steps, scores, is_best)
+        return (not is_best or self.callbacks_on_new_best.on_step()) and self.callbacks_after_eval.on_step()
+
+    def _keep_as_best(self, pending: _Pending) -> None:
+        folder = self.best_model_save_path or self._folder.checkpoints
+        write_atomically(folder / self._folder.best_checkpoint.name, pending.checkpoint.read_bytes())
+        text = f"best model at step: {pending.steps}\nbest model reward: {self.best_mean_reward}\n"
+        write_atomically(folder / "best_model_info.txt", text.encode())
+
+    def _log(self, steps: int, scores: "Scores", is_best: bool) -> None:
+        self._history.append((steps, scores))
+        arrays: dict[str, Any] = {
+            "timesteps": [at for at, _ in self._history],
+            "results": [each.returns for _, each in self._history],
+            "ep_lengths": [each.lengths for _, each in self._history],
+        }
+        figures = {"steps": steps}
+        for name, values in (("episode_reward", scores.returns), ("episode_length", scores.lengths)):
+            figures |= {name: np.mean(values), f"{name}_std": np.std(values)}
+        if any(success is not None for _, each in self._history for success in each.successes):
+            arrays["successes"] = [list(map(bool, each.successes)) for _, each in self._history]
+            figures["success_rate"] = np.mean(arrays["successes"][-1])
+        np.savez(content := io.BytesIO(), **arrays)
+        write_atomically((self.log_path or self._folder.path) / "evaluations.npz", content.getvalue())
+        self.agent.record({f"Eval/{name}": value for name, value in figures.items()}, now=True)
+        if self.verbose:
+            spread, note = figures["episode_reward_std"], ", the best so far" * is_best
+            self.logger.info(f"Evaluation at {steps:,} steps: {self.last_mean_reward:,.2f} +/- {spread:,.2f}{note}")

@@ -1,0 +1,64 @@
+"""Callbacks that trigger others, and the clock that says when one is due."""
+
+from typing import Any
+
+from pipeline.callbacks.base import BaseCallback, CallbackList
+from pipeline.callbacks.factory import CallbackFactory
+from pipeline.config.arguments import whole_number
+from pipeline.errors import ConfigError
+
+
+class Every:
+    """Counts total steps; or, for a callback that is nested in an event, that event's triggers."""
+
+    def __init__(self, frequency: int) -> None:
+        self._frequency, self._fired = frequency, 0
+
+    def is_due(self, callback: BaseCallback) -> bool:
+        """Step counts jump, so it fires on crossing a multiple. A frequency of 0 never does."""
+        if not self._frequency:
+            return False
+        multiples = (callback.num_time_steps if callback.parent is None else callback.n_calls) // self._frequency
+        before, self._fired = self._fired, multiples
+        return multiples > before
+
+
+class EventCallback(BaseCallback):
+    """Has children, whose `on_step` it calls when its event occurs. They get no rollout hooks."""
+
+    def __init__(self, verbose: int = 0) -> None:
+        super().__init__(verbose)
+        self._lists: list[CallbackList] = []
+
+    def adopt(self, callbacks: Any, stop_logic: str = "OR") -> CallbackList:
+        children = CallbackFactory.get_callbacks(callbacks, stop_logic)
+        if children.episode_callbacks:
+            raise ConfigError("an episode callback cannot be nested in an event. Move it to the top of the list.")
+        children.set_parent(self)
+        self._lists.append(children)
+        return children
+
+    @property
+    def children(self) -> list[BaseCallback]:
+        return list(self._lists)
+
+    def _collect(self, wait: bool) -> bool:
+        return all([children.collect(wait) for children in self._lists])  # noqa: C419  # each must be called
+
+
+class EveryNTimesteps(EventCallback):
+    """Triggers its children once at least `n_steps` have passed since it last did."""
+
+    def __init__(self, n_steps: int, callbacks: Any, stop_logic: str = "OR") -> None:
+        super().__init__()
+        self.n_steps = whole_number("n_steps", n_steps, least=1)
+        self.callbacks = self.adopt(callbacks, stop_logic)
+
+    def _on_training_start(self) -> None:
+        self.last_time_trigger = self.num_time_steps
+
+    def _on_step(self) -> bool:
+        if self.num_time_steps - self.last_time_trigger < self.n_steps:
+            return self.collect()
+        self.last_time_trigger = self.num_time_steps
+        return self.callbacks.on_step()

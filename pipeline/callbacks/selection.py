@@ -1,0 +1,53 @@
+"""The callbacks of one run: those given in Python, those of the configuration, and the `snapshots` group's."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pipeline.callbacks.base import CallbackList
+from pipeline.callbacks.evaluation import EvalCallback
+from pipeline.callbacks.factory import CallbackFactory, find_class, flatten
+from pipeline.callbacks.stopping import EvaluationStopper
+from pipeline.config.schema import Config
+from pipeline.envs.recipe import Recipe
+from pipeline.errors import ConfigError
+from pipeline.trajectories.hooks import EpisodeCallbacks
+from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
+
+log = logging.getLogger(__name__)
+
+
+def select_callbacks(config: Config, recipe: Recipe, given: Any = None) -> CallbackList:
+    callbacks = CallbackFactory.get_callbacks([given, config.callbacks, *_recorder(config)])
+    evaluations = [callback for callback in callbacks.family() if isinstance(callback, EvalCallback)]
+    for attribute in ("log_path", "best_model_save_path"):
+        if len({getattr(evaluation, attribute) for evaluation in evaluations}) < len(evaluations):
+            raise ConfigError(f"Two EvalCallbacks would write the same files. Give each its own {attribute}.")
+    if len(evaluations) == 1:
+        # Hydra's list is flat, so a stopper that is selected beside the evaluation joins it.
+        stoppers = [callback for callback in callbacks.callbacks if isinstance(callback, EvaluationStopper)]
+        evaluations[0].adopt_stoppers(stoppers)
+        callbacks.callbacks = [callback for callback in callbacks.callbacks if callback not in stoppers]
+    for callback in callbacks.family():
+        callback.validate(config, recipe)
+    return callbacks
+
+
+def select_episode_callbacks(config: Config) -> list[EpisodeCallbacks]:
+    """For use after training, when an id that a script registered may be gone. Training callbacks are not built."""
+    specs = []
+    for spec in flatten(config.callbacks):
+        try:
+            found = find_class(str(spec.get("id")) if isinstance(spec, Mapping) else str(spec))
+        except ConfigError as error:
+            log.warning("A callback is left out. %s", error)
+            continue
+        if isinstance(found, type) and issubclass(found, EpisodeCallbacks):
+            specs.append(spec)
+    return CallbackFactory.get_callbacks([*specs, *_recorder(config)]).episode_callbacks
+
+
+def _recorder(config: Config) -> Iterator[TrajectorySnapshotCallbacks]:
+    snapshots = config.snapshots
+    if snapshots.interval:
+        yield TrajectorySnapshotCallbacks(None, None, snapshots.interval, snapshots.envs, snapshots.max_megabytes)

@@ -1,0 +1,102 @@
+"""Sending the rows of metrics to TensorBoard and to Weights & Biases."""
+
+import dataclasses
+import os
+import socket
+import time
+from pathlib import Path
+from typing import Any
+
+from pipeline.callbacks.base import BaseCallback
+from pipeline.config.arguments import optional_path
+from pipeline.config.schema import Config
+from pipeline.envs.recipe import Recipe
+from pipeline.imports import require_extra
+
+_STEPS, _EVAL, _EVAL_STEPS = "steps", "Eval/", "Eval/steps"  # a score belongs at the step whose weights earned it
+
+
+class TensorBoardCallback(BaseCallback):
+    def __init__(self, log_dir: str | Path | None = None) -> None:
+        super().__init__()
+        self.log_dir = optional_path("log_dir", log_dir)
+        self._writer: Any = None
+
+    def _on_training_start(self) -> None:
+        # Not torch's SummaryWriter, which adds a thread and imports TensorFlow if it finds it.
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        folder = self.log_dir or self.agent.run_dir / "tensorboard"
+        folder.mkdir(parents=True, exist_ok=True)
+        name = f"events.out.tfevents.{time.time():.0f}.{socket.gethostname()}.{os.getpid()}"
+        self._event, self._writer = Event, RecordWriter((folder / name).open("ab"))
+        self._writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_metrics(self, metrics: dict[str, float]) -> None:
+        if self._writer is None:
+            return
+        events: dict[int, Any] = {}
+        for name, value in metrics.items():
+            if name not in (_STEPS, _EVAL_STEPS):
+                step = int(metrics.get(_EVAL_STEPS, metrics[_STEPS]) if name.startswith(_EVAL) else metrics[_STEPS])
+                event = events.setdefault(step, self._event(wall_time=time.time(), step=step))
+                event.summary.value.add(tag=name, simple_value=value)
+        for event in events.values():
+            self._writer.write(event.SerializeToString())
+        self._writer.flush()
+
+    def _on_training_end(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+            self._writer = None
+
+
+class WandbCallback(BaseCallback):
+    """`mode=offline` suits nodes with no network. `name` defaults to the run folder's."""
+
+    def __init__(
+        self,
+        project: str = "pipeline",
+        entity: str | None = None,
+        name: str | None = None,
+        group: str | None = None,
+        tags: list[str] | None = None,
+        mode: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._settings: dict[str, Any] = {
+            "project": project,
+            "entity": entity,
+            "group": group,
+            "tags": tags,
+            "mode": mode,
+        }
+        self._name = name
+        self._run: Any = None
+
+    def validate(self, config: Config, recipe: Recipe) -> None:
+        require_extra("wandb", "wandb", "WandbCallback")
+
+    def _on_training_start(self) -> None:
+        import wandb
+
+        run_dir, config = self.agent.run_dir, dataclasses.asdict(self.agent.config)
+        self._run = wandb.init(dir=run_dir, name=self._name or run_dir.name, config=config, **self._settings)
+        self._run.define_metric("*", step_metric=_STEPS)
+        self._run.define_metric(f"{_EVAL}*", step_metric=_EVAL_STEPS)
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_metrics(self, metrics: dict[str, float]) -> None:
+        if self._run is not None:
+            self._run.log(dict(metrics))
+
+    def _on_training_end(self) -> None:
+        if self._run is not None:
+            self._run.finish()
+            self._run = None

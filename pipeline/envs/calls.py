@@ -1,0 +1,31 @@
+"""A callback's request to a running environment."""
+
+from typing import Any, NamedTuple
+
+from pipeline.errors import EnvError
+
+
+class EnvCall(NamedTuple):
+    kind: str  # method, get or set
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def apply(self, env: Any) -> Any:
+        """To the outermost layer that has the name. Gymnasium's own vector environments pass it on to theirs."""
+        layer = env
+        while not hasattr(layer, self.name):
+            if hasattr(layer, "call") and hasattr(layer, "set_attr"):
+                if self.kind == "set":
+                    return layer.set_attr(self.name, [self.args[0]] * layer.num_envs)
+                return Several(layer.call(self.name, *self.args, **self.kwargs))
+            if (layer := getattr(layer, "env", getattr(layer, "vector", None))) is None:
+                raise EnvError(f"A callback asked for {self.name}, which the environment and its wrappers do not have.")
+        if self.kind == "set":
+            return setattr(layer, self.name, self.args[0])
+        found = getattr(layer, self.name)
+        return found(*self.args, **self.kwargs) if self.kind == "method" else found
+
+
+class Several(tuple):
+    """One result for each environment of a vector environment."""

@@ -1,0 +1,47 @@
+"""The cap on the disk that recorded episodes use."""
+
+import logging
+from collections import deque
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+_BLOCK = 4096  # bytes; a small file takes one whole
+
+
+class Allowance:
+    """One environment's share of the cap on disk use."""
+
+    def __init__(self, megabytes: float, shares: int) -> None:
+        self._megabytes, self._limit = megabytes, megabytes * 1e6 / shares
+        self._episodes: deque[dict[Path, int]] = deque()  # each one's files and their sizes
+        self._written = self._expected = 0
+        self._said: set[str] = set()
+
+    def begin_episode(self) -> None:
+        self._episodes.append({})
+
+    def add(self, path: Path, size: int) -> None:
+        self._episodes[-1][path] = blocks = -(-size // _BLOCK) * _BLOCK
+        self._written += blocks
+
+    def expect(self, size: int | None) -> None:
+        """Count bytes of a table that is still in memory. None when it is about to be written."""
+        self._expected = 0 if size is None else self._expected + size
+
+    def make_room(self) -> bool:
+        """False if the newest episode is too large by itself."""
+        while self._written + self._expected > self._limit:
+            if len(self._episodes) == 1:
+                self._say("one episode fills them, so it is recorded only that far")
+                return False
+            self._say("the oldest episodes are being dropped")
+            for path, size in reversed(self._episodes.popleft().items()):  # the header first
+                path.unlink(missing_ok=True)
+                self._written -= size
+        return True
+
+    def _say(self, what: str) -> None:
+        if what not in self._said:
+            self._said.add(what)
+            log.warning("Trajectories are capped at %g MB (snapshots.max_megabytes): %s.", self._megabytes, what)

@@ -1,0 +1,111 @@
+"""Taking an environment's state out, layer by layer, and putting it into a fresh one.
+
+Pickling the environment itself would not do: Box2D's, MuJoCo's and ALE's pickle without complaint, and come back new.
+"""
+
+import io
+import pickle
+import sys
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+_SAVE_HOOK, _LOAD_HOOK = "snapshot_state", "restore_snapshot_state"
+
+
+def capture_state(env: gym.Env) -> bytes | None:
+    """None if some of it cannot be had, and the episode must be replayed instead."""
+    layers = _layers(env)
+    states = [_state_of(layer) for layer in layers]
+    places = {id(layer): place for place, layer in enumerate(layers)}
+
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            """A reference to a layer, as in a bound method, must come back as one to the fresh layer."""
+            return places.get(id(value))
+
+    buffer = io.BytesIO()
+    try:
+        Pickler(buffer).dump(states)
+    except Exception:  # each native library refuses in its own way
+        return None
+    return buffer.getvalue()
+
+
+def apply_state(env: gym.Env, state: bytes) -> None:
+    """`env` is built like the one that `state` came from, and has been reset."""
+    layers = _layers(env)
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, place: int) -> Any:
+            return layers[place]
+
+    for layer, (attributes, engine) in zip(layers, Unpickler(io.BytesIO(state)).load(), strict=True):
+        vars(layer).update(attributes)
+        if hasattr(layer, _LOAD_HOOK):
+            getattr(layer, _LOAD_HOOK)(engine)
+        elif _is_ale(layer):
+            layer.ale.restoreState(engine)
+        elif _is_mujoco(layer):
+            _set_mujoco_state(layer, *engine)
+
+
+def _layers(env: gym.Env) -> list[Any]:
+    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def _state_of(layer: Any) -> tuple[dict[str, Any], Any]:
+    """Its plain attributes, and whatever a simulator or the user's hook keeps."""
+    if hasattr(layer, _SAVE_HOOK):
+        return {name: value for name, value in vars(layer).items() if "_np_random" in name}, getattr(
+            layer, _SAVE_HOOK
+        )()
+    engine: Any = None
+    handles = ["env"] if isinstance(layer, gym.Wrapper) else []
+    if _is_ale(layer):
+        engine, handles = layer.clone_state(include_rng=True), ["ale"]
+    elif _is_mujoco(layer):
+        engine, handles = _mujoco_state(layer), ["model", "data", "mujoco_renderer"]
+    attributes = {
+        name: value
+        for name, value in vars(layer).items()
+        if name not in handles and not isinstance(value, gym.Space | EnvSpec)  # the fresh one has those
+    }
+    return attributes, engine
+
+
+def _is_instance(layer: Any, module: str, name: str) -> bool:
+    """Without importing an extra that this environment does not use."""
+    return module in sys.modules and isinstance(layer, getattr(sys.modules[module], name))
+
+
+def _is_ale(layer: Any) -> bool:
+    return _is_instance(layer, "ale_py.env", "AtariEnv")
+
+
+def _is_mujoco(layer: Any) -> bool:
+    return _is_instance(layer, "gymnasium.envs.mujoco.mujoco_env", "MujocoEnv")
+
+
+def _mujoco_state(env: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    import mujoco
+
+    everything = mujoco.mjtState.mjSTATE_INTEGRATION
+    state = np.empty(mujoco.mj_stateSize(env.model, everything))
+    mujoco.mj_getState(env.model, env.data, state, everything)
+    # Positions lag the state by one substep, and Ant's and Humanoid's rewards read them before stepping.
+    return state, {name: getattr(env.data, name).copy() for name in ("xpos", "xipos")}
+
+
+def _set_mujoco_state(env: Any, state: np.ndarray, positions: dict[str, np.ndarray]) -> None:
+    import mujoco
+
+    everything = mujoco.mjtState.mjSTATE_INTEGRATION
+    mujoco.mj_setState(env.model, env.data, state, everything)
+    mujoco.mj_forward(env.model, env.data)
+    mujoco.mj_setState(env.model, env.data, state, everything)  # the solver's warm start again
+    for name, values in positions.items():
+        getattr(env.data, name)[:] = values

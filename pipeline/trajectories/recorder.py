@@ -1,0 +1,115 @@
+"""The episode callback that records trajectories and their snapshots."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+
+from pipeline.config.arguments import number, whole_number
+from pipeline.envs.masks import find_mask_source, mask_fetcher
+from pipeline.errors import ConfigError
+from pipeline.files import write_atomically
+from pipeline.trajectories.allowance import Allowance
+from pipeline.trajectories.cells import Cells, write_info
+from pipeline.trajectories.env_state import capture_state
+from pipeline.trajectories.hooks import EpisodeCallbacks, Seat
+from pipeline.trajectories.record import Row
+from pipeline.trajectories.replay import outcome_row
+from pipeline.trajectories.snapshot import Snapshot
+from pipeline.trajectories.trajectory import Trajectory
+
+_ROW_BYTES = 100  # of a table's row, without its action and info
+
+
+class TrajectorySnapshotCallbacks(EpisodeCallbacks):
+    """Records each episode, with a snapshot at its start and at every multiple of `snapshot_interval`.
+
+    A given `trajectory` takes the first episode, and later ones go beside it. Once the files pass `max_megabytes`,
+    over all `envs`, the oldest episodes that this callback wrote are dropped.
+    """
+
+    def __init__(
+        self,
+        trajectory: Trajectory | None = None,
+        data_dir_override: str | Path | None = None,
+        snapshot_interval: int | None = None,
+        envs: int = 1,
+        max_megabytes: float = 100,
+    ) -> None:
+        if not isinstance(trajectory, Trajectory | None):
+            raise ConfigError(f"trajectory={trajectory} is not a Trajectory. Leave it null for one per episode.")
+        self.trajectory = trajectory
+        self.data_dir_override = None if data_dir_override is None else Path(data_dir_override).absolute()
+        self.snapshot_interval = whole_number("snapshot_interval", snapshot_interval or 0, least=0)
+        self.envs = whole_number("envs", envs, least=1)
+        self._allowance = Allowance(number("max_megabytes", max_megabytes, above=0), self.envs)
+        self._episodes = 0
+        self._current: Trajectory | None = None
+        self._step = 0
+
+    def on_episode_start(self, *, env: Any = None, data_dir: Path | None = None, **kwargs: Any) -> None:
+        self.close()
+        self._current = current = self._next_trajectory(data_dir, kwargs.get("env_index", 0))
+        self._step = 0
+        self._allowance.begin_episode()
+        # Called by hand, with only `env`, it knows too little for a record and takes snapshots alone.
+        self._seat: Seat | None = kwargs.get("seat")
+        if self._seat:
+            self._cells = Cells(env.observation_space, env.action_space)
+            self._fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, kwargs["info"]), env)
+            current.seed, current.agent_id, current.origin = kwargs["seed"], kwargs["env_index"], self._seat.origin
+            current.calls = self._seat.calls
+            current.rows = [Row(self._cells.digest(kwargs["observation"]), info=write_info(kwargs["info"]))]
+        self._snapshot_if_due(current, env, kwargs)
+
+    def on_episode_step(self, *, env: Any = None, data_dir: Path | None = None, **kwargs: Any) -> None:
+        if (current := self._current) is None:
+            return
+        self._step += 1
+        if self._seat:
+            action = current.rows[-1].action = self._cells.write_action(kwargs["action"])
+            row = outcome_row(
+                self._cells, *(kwargs[key] for key in ("observation", "reward", "terminated", "truncated"))
+            )
+            row.info = write_info(kwargs["info"])
+            current.rows.append(row)
+            self._allowance.expect(_ROW_BYTES + len(action) + len(row.info))
+        self._snapshot_if_due(current, env, kwargs)
+        if not self._allowance.make_room():
+            self.close()
+
+    def on_episode_end(self, *, env: Any = None, data_dir: Path | None = None, **kwargs: Any) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """An episode that is cut short is kept as far as it got."""
+        current, self._current = self._current, None
+        if current and current.rows:
+            self._allowance.expect(None)
+            for path in current.persist():
+                self._allowance.add(path, path.stat().st_size)
+            self._allowance.make_room()
+
+    def _next_trajectory(self, data_dir: Path | None, index: int) -> Trajectory:
+        self._episodes += 1
+        given = self.trajectory
+        if given and self._episodes == 1 and index == 0:
+            trajectory = given
+        elif folder := (given and given.data_dir) or self.data_dir_override or data_dir:
+            trajectory = Trajectory(folder, f"env{index}_ep{self._episodes:06d}_{secrets.token_hex(3)}")
+        else:
+            raise ConfigError("TrajectorySnapshotCallbacks has nowhere to write. Give data_dir or a trajectory.")
+        if self.data_dir_override:
+            trajectory.put_snapshots_under(self.data_dir_override)
+        return trajectory
+
+    def _snapshot_if_due(self, trajectory: Trajectory, env: Any, event: dict[str, Any]) -> None:
+        if not self.snapshot_interval or self._step % self.snapshot_interval:
+            return
+        observation, mask, agent = event.get("observation"), None, None
+        if self._seat:
+            agent = self._seat.agent(self._step == 0)
+            if not (event.get("terminated") or event.get("truncated")):
+                mask = self._fetch_mask(observation, event["info"])
+        content = Snapshot(self._step, capture_state(env), observation, mask, agent).to_bytes()
+        write_atomically(trajectory.snapshot_path(self._step), content, durable=False)
+        self._allowance.add(trajectory.snapshot_path(self._step), len(content))

@@ -1,0 +1,159 @@
+"""Running a recorded episode again, checked against its record at every step."""
+
+import copy
+import logging
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pipeline.envs.masks import find_mask_source, mask_fetcher
+from pipeline.errors import ConfigError, PipelineError
+from pipeline.trajectories.cells import Cells
+from pipeline.trajectories.env_state import apply_state
+from pipeline.trajectories.record import Difference, Record, Row
+from pipeline.trajectories.snapshot import AgentState, Snapshot
+
+log = logging.getLogger(__name__)
+
+_TRIAL_STEPS = 100  # that a restored state must repeat before it is believed
+
+
+class ReplayError(PipelineError):
+    """The first point at which an episode does not repeat. `difference.ours` is the recorded value."""
+
+    def __init__(self, message: str, difference: Difference | None = None) -> None:
+        super().__init__(message)
+        self.difference = difference
+
+
+@dataclass
+class Restored:
+    """An environment at a step of a recorded episode. Close `env` when done."""
+
+    env: gym.Env
+    step: int
+    observation: Any
+    action_mask: Any
+    from_snapshot: int | None  # the step whose state it was given; None if it was replayed from the start
+    agent: AgentState | None = None  # of the latest snapshot at or before this step
+    # Only if asked for: the observations and masks from that snapshot's step up to, but without, this one's.
+    seen: list[tuple[Any, Any]] = field(default_factory=list)
+
+
+class Player:
+    """A fresh environment, at the episode's start or at a snapshot."""
+
+    def __init__(self, record: Record, snapshot: Snapshot | None = None) -> None:
+        self._record, self._env = record, record.origin.build()
+        try:
+            self._open(snapshot)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, snapshot: Snapshot | None) -> None:
+        record, env = self._record, self._env
+        self.cells = Cells(env.observation_space, env.action_space)
+        self._make_calls(after=range(-1, 0))
+        observation, info = env.reset(seed=record.seed)
+        self.fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, info), env)
+        if snapshot is None:
+            self.at = Restored(env, 0, observation, self.fetch_mask(observation, info), None)
+            self._compare(Row(self.cells.digest(observation)))
+            return
+        assert snapshot.env_state is not None
+        self._make_calls(after=range(snapshot.step))
+        if snapshot.step and env.spec and "ale_py" in str(env.spec.entry_point):
+            env.step(self._action(snapshot.step - 1))  # ALE's state leaves out the action that may stick
+        apply_state(env, snapshot.env_state)
+        self.at = Restored(env, snapshot.step, snapshot.observation, snapshot.action_mask, snapshot.step)
+
+    def close(self) -> None:
+        self._env.close()
+
+    def play_to(self, step: int) -> None:
+        at = self.at
+        while at.step < step:
+            self._make_calls(after=range(at.step, at.step + 1))
+            at.observation, reward, terminated, truncated, info = self._env.step(self._action(at.step))
+            at.step += 1
+            self._compare(outcome_row(self.cells, at.observation, reward, terminated, truncated))
+            at.action_mask = None if terminated or truncated else self.fetch_mask(at.observation, info)
+
+    def _action(self, step: int) -> Any:
+        record = self._record
+        try:
+            return self.cells.read_action(record.rows[step].action)
+        except (ValueError, TypeError):
+            problem = f"the action of agent {record.agent_id} at step {step} is missing or unreadable"
+            raise ReplayError(f"{record.ep_id}: {problem}.") from None
+
+    def _make_calls(self, after: range) -> None:
+        for step, call in self._record.calls:
+            if step in after:
+                call.apply(self._env)
+
+    def _compare(self, replayed: Row) -> None:
+        """Not the infos, which often hold times and counts from earlier episodes."""
+        step = self.at.step
+        for name in ("observation", "reward", "terminated", "truncated"):
+            was, now = getattr(self._record.rows[step], name), getattr(replayed, name)
+            if was != now:
+                raise ReplayError(
+                    f"{self._record.ep_id} differs at step {step} in {name}: recorded {was}, replayed {now}. "
+                    "The environment has changed, keeps something between episodes, or has randomness that "
+                    "reset(seed=...) does not seed.",
+                    Difference(step, name, was, now),
+                )
+
+
+def outcome_row(cells: Cells, observation: Any, reward: Any, terminated: Any, truncated: Any) -> Row:
+    return Row(cells.digest(observation), float(np.asarray(reward).item()), bool(terminated), bool(truncated))
+
+
+def verify(record: Record, start_step: int | None = None) -> int | None:
+    """Check every step to the end. Gives the snapshot that it began at, or None for the episode's start."""
+    with closing(open_near(record, start_step) if start_step is not None else Player(record)) as player:
+        player.play_to(len(record))
+        return player.at.from_snapshot
+
+
+def restore(record: Record, step: int, keep_seen: bool = False, from_start: bool = False) -> Player:
+    """With `from_start`, snapshots are not used at all."""
+    _require_step(record, step)
+    nearest = None if from_start else max((at for at in record.snapshot_steps() if at <= step), default=None)
+    with ExitStack() as on_error:
+        player = on_error.enter_context(closing(Player(record) if from_start else open_near(record, step)))
+        player.play_to(nearest or 0)
+        at = player.at
+        at.agent = None if nearest is None else record.snapshot(nearest).agent
+        while keep_seen and at.step < step:
+            at.seen.append(copy.deepcopy((at.observation, at.action_mask)))
+            player.play_to(at.step + 1)
+        player.play_to(step)
+        on_error.pop_all()
+    return player
+
+
+def open_near(record: Record, step: int) -> Player:
+    """At the latest snapshot up to `step`, if its state proves to go on as recorded; otherwise at the start."""
+    _require_step(record, step)
+    # One at the last step has nothing after it to be tried on.
+    nearest = max((at for at in record.snapshot_steps() if at <= step and at < len(record)), default=None)
+    if nearest is not None:
+        try:
+            if (snapshot := record.snapshot(nearest)).env_state is not None:
+                with closing(Player(record, snapshot)) as trial:
+                    trial.play_to(min(len(record), max(step, nearest + _TRIAL_STEPS)))
+                return Player(record, snapshot)
+        except Exception as error:  # a half-restored simulator may raise anything
+            log.warning("The snapshot at step %d does not restore, so the episode is replayed: %s", nearest, error)
+    return Player(record)
+
+
+def _require_step(record: Record, step: int) -> None:
+    if not 0 <= step <= len(record):
+        raise ConfigError(f"{record.ep_id} has no step {step}. Use one from 0 to {len(record)}.")

@@ -1,0 +1,58 @@
+"""A snapshot: one moment of an episode, as a pickle of plain values."""
+
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import cloudpickle
+import numpy as np
+
+from pipeline.errors import ConfigError
+
+TRAJECTORY_FORMAT = 1  # of the snapshots, and of the tables and headers beside them
+
+
+def require_known_format(version: int, path: Path) -> None:
+    if version > TRAJECTORY_FORMAT:
+        raise ConfigError(
+            f"{path} has format {version}, and this release reads up to {TRAJECTORY_FORMAT}. Upgrade rl-pipeline."
+        )
+
+
+def unpickle(path: Path) -> dict[str, Any]:
+    try:
+        content = pickle.loads(path.read_bytes())
+    except (OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError) as error:
+        raise ConfigError(f"Cannot open {path}: {error}. Is it whole, and can its modules be imported here?") from None
+    require_known_format(content.pop("format"), path)
+    return content
+
+
+def pickled(**content: Any) -> bytes:
+    return cloudpickle.dumps({"format": TRAJECTORY_FORMAT, **content})
+
+
+class AgentState(NamedTuple):
+    """The agent as it is about to see an observation."""
+
+    state: np.ndarray  # c and h, as `policy.act` takes them
+    sampling: tuple[int, int, int]  # the seed, agent number and counter of its next draw
+    weights_version: int  # gradient steps behind the weights that acted last
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    step: int
+    env_state: bytes | None  # None where the environment must be replayed to this step
+    observation: Any
+    action_mask: Any
+    agent: AgentState | None
+
+    def to_bytes(self) -> bytes:
+        return pickled(**{**vars(self), "agent": self.agent and self.agent._asdict()})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        content = unpickle(path)
+        return cls(**{**content, "agent": content["agent"] and AgentState(**content["agent"])})
