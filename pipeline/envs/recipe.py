@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -77,8 +77,10 @@ class Recipe:
             try:
                 if self.sized:
                     return gym.make_vec(self.source, size, "vector_entry_point", **self.kwargs)
-                # Its checker costs time and ends in a traceback. The actors check every step themselves.
-                return gym.make(self.source, **{"disable_env_checker": True, **self.kwargs})
+                # Its checkers cost time and end in a traceback. The actors check every step themselves.
+                return gym.make(
+                    replace(self.source, order_enforce=False), **{"disable_env_checker": True, **self.kwargs}
+                )
             except TypeError as error:
                 if not any(f"unexpected keyword argument {name!r}" in str(error) for name in self.kwargs):
                     raise

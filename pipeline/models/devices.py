@@ -8,6 +8,7 @@ import torch
 from pipeline.envs.images import has_pictures
 from pipeline.errors import ConfigError
 from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.allocator import retained_memory
 
 _FIRST_WITH_BF16 = (8, 0)  # Ampere; older cards only emulate it
 
@@ -48,7 +49,8 @@ def tuned_torch(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # fading LSTM gradients are denormal, and those are many times slower
     try:
-        yield
+        with retained_memory():
+            yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads_before)

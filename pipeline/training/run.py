@@ -82,6 +82,8 @@ def _train(plan: Plan, folder: RunFolder, signals: StopSignals, result: Result, 
     stack.enter_context(tuned_torch(topology.learner_threads))
     parts = assemble(plan, facts, topology, device, arena, watch, hooks)
     watch.until(lambda: crew.ready)
+    if topology.learner_first:
+        crew.give_way()
     result.startup_seconds = time.monotonic() - started
     log.info(
         f"Training {plan.recipe.name} on {device}, sized for {cpus} CPU(s): {topology.agents} environment(s), "

@@ -33,6 +33,9 @@ class Crew(Protocol):
     def ready(self) -> bool:
         """Whether every worker has been built."""
 
+    def give_way(self) -> None:
+        """Let the learner come first where it shares a core with a worker."""
+
     def check(self) -> None:
         """Raise what ended a worker, if one has ended."""
 
@@ -61,6 +64,9 @@ class InlineCrew:
         answer: Future = Future()
         answer.set_result(self._workers[role, number][0].answer(request))
         return answer
+
+    def give_way(self) -> None:
+        pass
 
     def check(self) -> None:
         pass

@@ -16,6 +16,7 @@ from pipeline.errors import ConfigError
 from pipeline.workers.protocol import GRACE_SECONDS, Welcome
 from pipeline.workers.stop_signals import STOP_SIGNALS
 
+_NICER_BY = 5
 _ONE_MATHS_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Ends a worker's process group once the main process is gone. The worker cannot be trusted to: a simulator that is
 # stuck with the interpreter's lock stops all of its threads.
@@ -59,6 +60,11 @@ class WorkerProcess:
             ) from None
         with suppress(OSError):  # the supervisor reports a dead worker
             self.connection.send_bytes(pickled)
+
+    def give_way(self) -> None:
+        """Lower its priority, with its threads' and its simulators'."""
+        with suppress(OSError):  # it has died, which the supervisor reports
+            os.setpriority(os.PRIO_PGRP, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICER_BY)
 
     def ask_to_stop(self) -> None:
         with suppress(OSError):

@@ -78,6 +78,10 @@ class Supervisor:
     def ready(self) -> bool:
         return all(process.ready for process in self._processes.values())
 
+    def give_way(self) -> None:
+        for process in self._processes.values():
+            process.give_way()
+
     def check(self) -> None:
         if self._failure is not None:
             raise self._failure

@@ -24,6 +24,7 @@ class Topology:
     max_batch: int
     learner_threads: int
     rollouts_per_ring: int
+    learner_first: bool  # it needs a whole core of a small machine, so the workers should give way
 
     @property
     def actors(self) -> int:
@@ -58,7 +59,8 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     asked, pictures = config.topology, has_pictures(facts.observation_space)
     predictors, threads = _compute_shares(cpus, heavy=pictures and not on_gpu, on_gpu=on_gpu)
     predictors, threads = asked.predictors or predictors, asked.learner_threads or threads
-    actors = asked.actors or (cpus if cpus <= _SMALL_MACHINE else max(1, cpus - predictors - threads))
+    learner_first = pictures and not on_gpu and cpus <= _SMALL_MACHINE
+    actors = asked.actors or max(1, cpus - learner_first if cpus <= _SMALL_MACHINE else cpus - predictors - threads)
     if asked.inline:
         actors, predictors = asked.actors or 1, asked.predictors or 1
 
@@ -84,6 +86,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         max_batch=asked.max_batch or max(1024, *flat),
         learner_threads=threads,
         rollouts_per_ring=rollouts,
+        learner_first=learner_first,
     )
 
 
