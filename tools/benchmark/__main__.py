@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmark import machine, report, rounds
+from benchmark import machine, overhead, report, rounds
 from benchmark.install import ensure_installed
 from benchmark.job import JobError
 from benchmark.measure import Trainer
@@ -16,12 +16,13 @@ from benchmark.ours import Pipeline
 from benchmark.peers import PEERS, TUNED_ON_CORES
 from benchmark.workloads import WORKLOADS
 
-DEFAULT_WORKLOADS = ["W1", "W2", "W3", "L1"]
+DEFAULT_WORKLOADS = ["W1", "W2", "W3", "L1", overhead.NAME]
+TITLES = {name: workload.title for name, workload in WORKLOADS.items()} | {overhead.NAME: overhead.TITLE}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
-    known = "; ".join(f"{name}: {workload.title}" for name, workload in WORKLOADS.items())
+    known = "; ".join(f"{name}: {title}" for name, title in TITLES.items())
     add = parser.add_argument
     add("workloads", nargs="*", default=DEFAULT_WORKLOADS, help=f"{known} (default: all but L2)")
     add("--rounds", type=int, default=3, help="measurements of each trainer (default: 3)")
@@ -35,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
 
     args = parser.parse_args()
     args.peers = [] if args.no_peers else args.peers.split(",")
-    for kind, names, choices in (("workload", args.workloads, WORKLOADS), ("peer", args.peers, PEERS)):
+    for kind, names, choices in (("workload", args.workloads, TITLES), ("peer", args.peers, PEERS)):
         for name in names:
             if name not in choices:
                 parser.error(f"there is no {kind} {name!r}. Choose from {', '.join(choices)}.")
@@ -70,10 +71,15 @@ def compare(args: argparse.Namespace) -> int:
 
     failed = False
     for name in args.workloads:
-        results = rounds.run(WORKLOADS[name], trainers, plan)
-        failed = failed or bool(results.failures)
-        print(f"\n{report.markdown(results, plan.cap_seconds)}", flush=True)
-        record.setdefault("workloads", {})[name] = report.plain_data(results)
+        if name == overhead.NAME:
+            costs = [overhead.cost(plan.device, seed, plan.seconds) for seed in range(1, plan.rounds + 1)]
+            text, data = report.cost_markdown(f"{name}: {overhead.TITLE}", costs), {"costs": costs}
+        else:
+            results = rounds.run(WORKLOADS[name], trainers, plan)
+            failed = failed or bool(results.failures)
+            text, data = report.markdown(results, plan.cap_seconds), report.plain_data(results)
+        print(f"\n{text}", flush=True)
+        record.setdefault("workloads", {})[name] = data
         # Saved after each workload, so that an interruption keeps the finished ones.
         if args.json:
             args.json.write_text(json.dumps(record, indent=2) + "\n")

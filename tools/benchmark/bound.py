@@ -34,7 +34,7 @@ Stage = Callable[[], int]  # does some work, and gives the number of steps in it
 
 
 def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
-    """At the sizes that a run would use."""
+    """At the sizes that a run would use, with every agent in one prediction."""
     import torch
 
     from pipeline.learning.feed import empty_batch
@@ -46,29 +46,39 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
     config, _ = compose(overrides)
     plan, device = make_plan(config, Path.cwd()), resolve_device(config.device)
     facts = probe(plan.recipe, config.seed)
-    agents = plan_topology(config, facts, usable_cpus(), device.type == "cuda").groups[0][0]
+    topology = plan_topology(config, facts, usable_cpus(), device.type == "cuda")
+    agents, largest = topology.groups[0][0], min(topology.agents, topology.max_batch)
     stack.enter_context(tuned_torch(threads=1))
 
     envs = (VectorEnvs if facts.vector else SingleEnvs)(plan.recipe, facts, agents, config.seed, stack)
     sight, codec, random = envs.reset(), ActionCodec(facts.action_space), np.random.default_rng(0)
-    actions = itertools.cycle(random.integers(codec.choice_counts, size=(101, len(agents), codec.size)))
+    choices = random.integers(codec.choice_counts, size=(101, len(agents), codec.size))
+    actions = itertools.cycle([(codec.batched if facts.vector else codec.each)(flat) for flat in choices])
 
     def step_environments() -> int:
-        return len(agents) - int(envs.step(next(actions)).ended.sum())  # an ending costs a step that is a reset
+        """Bare: without the actor's checks, copies and seeds."""
+        if facts.vector:
+            envs.envs[0].step(next(actions))
+            return len(agents)
+        for env, action in zip(envs.envs, next(actions), strict=True):
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        return len(agents)
 
     shape = ring_shape(config, facts, rollouts=2)
-    forward = build_pass(build_learner(plan, facts, device).model, shape, len(agents), len(agents), device)
+    forward = build_pass(build_learner(plan, facts, device).model, shape, largest, largest, device)
     learner = build_learner(plan, facts, device)
     batch = empty_batch(shape, config.algo.sequences_per_batch, pinned=device.type == "cuda")
     batch.valid.fill_(True)
     batch.reward.normal_()
     for name, leaf, seen in zip(shape.observation_names, batch.observations, sight.observations, strict=True):
-        forward.inputs[name][:] = seen
+        forward.inputs[name][:] = seen[random.integers(len(seen), size=largest)]
         leaf.copy_(torch.from_numpy(seen[random.integers(len(seen), size=leaf.shape[:2])]))
 
     def predict() -> int:
-        forward.run(len(agents))
-        return len(agents)
+        forward.run(largest)
+        return largest
 
     def learn() -> int:
         for epoch in range(config.algo.epochs):

@@ -29,6 +29,7 @@ class Job:
         self._output = folder / "output.log"
         self._older_segments = set(SHARED_MEMORY.iterdir())
         self._mapped_inodes: set[int] = set()
+        self._frozen: list[psutil.Process] = []
         ours = {"TMPDIR": str(folder), "PYTHONPATH": str(TOOLS), "PYTHONUNBUFFERED": "1"}
         self.started = time.monotonic()
         with self._output.open("wb") as output:
@@ -71,6 +72,16 @@ class Job:
             if time.monotonic() > deadline:
                 raise self.error(f"It did not {what} within {limit_s:.0f} s")
             self.keep_running(poll_s)
+
+    def freeze(self) -> None:
+        self._frozen = list(self._members())
+        for process in self._frozen:
+            process.suspend()
+
+    def thaw(self) -> None:
+        while self._frozen:
+            with suppress(psutil.NoSuchProcess):
+                self._frozen.pop().resume()
 
     def pss_mib(self) -> float:
         """Proportional set size, which counts a shared page once over all the processes."""

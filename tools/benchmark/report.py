@@ -26,6 +26,10 @@ def markdown(results: Results, cap_s: float) -> str:
     return "\n\n".join(block for block in blocks if block)
 
 
+def cost_markdown(title: str, costs: Sequence[float]) -> str:
+    return f"### {title}\n\nSteps lost: {_cell(costs, '{:.1%}')}"
+
+
 def plain_data(results: Results) -> dict[str, Any]:
     """Every round's measurements. JSON has no infinity, so an unsolved run's time is null."""
     runs = {
