@@ -37,6 +37,11 @@ def as_image(leaf: Leaf) -> Image | None:
     return Image(height, width, channels, axis, pixels=in_bytes and side >= _SMALLEST_PICTURE)
 
 
+def brightest(leaf: Leaf) -> int:
+    """What a picture's bytes are divided by."""
+    return max(1, int(min(255, getattr(leaf.space, "high", np.ones(1)).max())))
+
+
 def has_pictures(observation_space: Space) -> bool:
     """Whether a step is large enough that convolutions, and not the environment, set the pace."""
     images = filter(None, map(as_image, leaves_of(observation_space, "observation")))

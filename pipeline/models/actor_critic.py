@@ -7,16 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.envs.actions import ActionCodec
-from pipeline.envs.images import has_pictures
 from pipeline.envs.spaces import leaves_of
 from pipeline.models.distributions import Distribution, PolicyHead
-from pipeline.models.encoders import DefaultEncoder, UserEncoder, initialized, join
+from pipeline.models.encoders import DefaultEncoder, UserEncoder
+from pipeline.models.layers import initialized, join
 from pipeline.models.normalizers import RunningMoments, Standardize, leaf_normalizer
 from pipeline.models.recurrent import LSTMStack
 from pipeline.models.spec import ModelSpec
 
 _MOMENTS_CHUNK = 2**20  # elements; they are copied as float64
-_CPU_IMAGE_CHUNK = 128  # rows; a whole batch of images as floats overflows the cache and the allocator
 
 
 class Prediction(NamedTuple):
@@ -57,8 +56,9 @@ class ActorCritic(nn.Module):
         config, leaves = spec.config, leaves_of(spec.observation_space, "observation")
         self.spec = spec
         self.bf16 = False  # for the encoders; set by `devices.place`
-        self._chunked = spec.encoder is None and has_pictures(spec.observation_space)
-        self.normalizers = nn.ModuleList(leaf_normalizer(leaf, config.normalize_observations) for leaf in leaves)
+        self.normalizers = nn.ModuleList(
+            leaf_normalizer(leaf, config.normalize_observations, keep_bytes=spec.encoder is None) for leaf in leaves
+        )
         samples = self._normalize([torch.from_numpy(np.zeros((2, *leaf.shape), leaf.dtype)) for leaf in leaves])
         self._towers = [Tower(spec, samples) for _ in range(1 if config.shared_encoder else 2)]
         self.towers = nn.ModuleList(self._towers)
@@ -94,12 +94,10 @@ class ActorCritic(nn.Module):
         spare_rows: bool,
     ) -> tuple[Distribution, Tensor]:
         """The policy over the T * B rows, and the normalised values, [T, B]."""
-        rows = [leaf.flatten(0, 1) for leaf in observations]
-        chunk = _CPU_IMAGE_CHUNK if self._chunked and first.device.type == "cpu" else first.numel()
-        encoded = [self._encode([leaf[i : i + chunk] for leaf in rows]) for i in range(0, first.numel(), chunk)]
+        encoded = self._encode([leaf.flatten(0, 1) for leaf in observations])
         outputs = [
-            tower.core.unroll(join(list(chunks), dim=0).unflatten(0, first.shape), before, first, spare_rows)
-            for tower, chunks, before in zip(self._towers, zip(*encoded, strict=True), self._split(state), strict=True)
+            tower.core.unroll(features.unflatten(0, first.shape), before, first, spare_rows)
+            for tower, features, before in zip(self._towers, encoded, self._split(state), strict=True)
         ]
         policy = self.policy_head(outputs[0].flatten(0, 1), None if mask is None else mask.flatten(0, 1))
         return policy, self.value_head(outputs[-1])[..., 0]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.envs.actions import ActionCodec
-from pipeline.models.encoders import initialized, join
+from pipeline.models.layers import initialized, join
 
 _IMPOSSIBLE = -1e9  # a logit of probability exactly 0. With -inf, the entropy would be NaN
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)

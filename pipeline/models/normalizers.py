@@ -4,7 +4,7 @@ import torch
 from gymnasium.spaces import Box, MultiBinary
 from torch import Tensor, nn
 
-from pipeline.envs.images import as_image
+from pipeline.envs.images import as_image, brightest
 from pipeline.envs.spaces import Leaf
 
 _CLIP = 10.0  # standard deviations
@@ -95,15 +95,15 @@ class OneHot(nn.Module):
         return torch.zeros(len(values), self._width, device=values.device).scatter_(1, places, 1.0)
 
 
-def leaf_normalizer(leaf: Leaf, standardize: bool) -> nn.Module:
-    """A module from a leaf as it is stored to float32."""
+def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False) -> nn.Module:
+    """A module from a leaf as it is stored to float32. `keep_bytes` leaves pictures to the convolutional encoder."""
     if isinstance(leaf.space, MultiBinary):
         return Rescale(1.0)
     if not isinstance(leaf.space, Box):
         return OneHot(leaf)
     image = as_image(leaf)
     if image and image.pixels:
-        return Rescale(1 / max(1, int(leaf.space.high.max())))
+        return nn.Identity() if keep_bytes else Rescale(1 / brightest(leaf))
     if not standardize:
         return Rescale(1.0)
     shape = list(leaf.shape)
