@@ -47,7 +47,7 @@ class Agent(Protocol):
         """Write a checkpoint."""
 
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
-        """Add figures to the next row of metrics, or to one that is written at once."""
+        """Add figures to the next row of metrics, or with `now` write them at once, in a row of their own."""
 
     def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
         """Gives a function that has a checkpoint scored, in the order asked."""

@@ -47,14 +47,13 @@ class BaseCallback(ABC):
 
     def init_callback(self, agent: Agent) -> None:
         self.agent, self.training_env, self.logger = agent, agent.training_env, CallbackLogger(agent)
-        self.n_calls = 0
+        self.n_calls, self.num_time_steps, self.locals, self.globals = 0, agent.num_time_steps, {}, {}
         self._init_callback()
         for child in self.children:
             child.init_callback(agent)
 
     def on_training_start(self, locals_: dict[str, Any], globals_: dict[str, Any]) -> None:
         self.locals, self.globals = dict(locals_), globals_
-        self.num_time_steps = self.agent.num_time_steps
         self._on_training_start()
         for child in self.children:
             child.on_training_start(locals_, globals_)
@@ -64,6 +63,7 @@ class BaseCallback(ABC):
 
     def update_locals(self, locals_: dict[str, Any]) -> None:
         self.locals.update(locals_)
+        self.num_time_steps = self.agent.num_time_steps  # here too, for a child that is seldom triggered
         for child in self.children:
             child.update_locals(locals_)
 
@@ -139,7 +139,8 @@ class CallbackList(BaseCallback):
             else:
                 self.callbacks.append(callback)
                 self.episode_callbacks += getattr(callback, "episode_callbacks", [])
-        self.voters: list[BaseCallback] = []  # those that have asked to stop
+        self._voters: dict[int, BaseCallback] = {}  # by identity, all that have ever asked to stop
+        self._has_stopped = False
 
     @property
     def children(self) -> list[BaseCallback]:
@@ -152,7 +153,7 @@ class CallbackList(BaseCallback):
             callback.set_parent(parent)
 
     def _init_callback(self) -> None:
-        self.voters = []
+        self._voters, self._has_stopped = {}, False
 
     def _on_rollout_start(self) -> None:
         for callback in self.callbacks:
@@ -170,13 +171,15 @@ class CallbackList(BaseCallback):
 
     def first_voter(self) -> BaseCallback:
         """The callback, however deeply nested, that a stop began with."""
-        voter = self.voters[0]
-        inner = [each for each in voter.family() if isinstance(each, CallbackList) and each.voters]
+        voter = next(iter(self._voters.values()))
+        inner = [each for each in voter.family() if isinstance(each, CallbackList) and each._has_stopped]
         return inner[0].first_voter() if inner else voter
 
     def _count(self, votes: list[BaseCallback]) -> bool:
+        self._voters |= {id(callback): callback for callback in votes}
         if self.stop_logic == "OR":
-            self.voters = votes
-            return not votes
-        self.voters = [callback for callback in self.callbacks if callback in votes or callback in self.voters]
-        return not self.callbacks or len(self.voters) < len(self.callbacks)
+            stop = bool(votes)
+        else:
+            stop = bool(self.callbacks) and all(id(callback) in self._voters for callback in self.callbacks)
+        self._has_stopped |= stop
+        return not stop

@@ -3,6 +3,7 @@
 import io
 import math
 import secrets
+import shutil
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -60,6 +61,7 @@ class EvalCallback(EventCallback):
         self.eval_env = eval_env
         self.callbacks_on_new_best = self.adopt(callbacks_on_new_best, stop_logic)
         self.callbacks_after_eval = self.adopt(callbacks_after_eval, stop_logic)
+        self._stoppers = self.adopt(None, stop_logic)
         self.n_eval_episodes = whole_number("n_eval_episodes", n_eval_episodes, least=1)
         self.eval_freq = whole_number("eval_freq", eval_freq, least=0)
         self.log_path = optional_path("log_path", log_path)
@@ -70,10 +72,9 @@ class EvalCallback(EventCallback):
         self._pending: deque[_Pending] = deque()
 
     def adopt_stoppers(self, stoppers: Sequence[BaseCallback]) -> None:
-        """They run after every evaluation."""
-        for stopper in stoppers:
-            stopper.set_parent(self)
-        self.callbacks_after_eval.callbacks += stoppers
+        """They run after every evaluation, and replace those of an earlier run."""
+        self._stoppers.callbacks = list(stoppers)
+        self._stoppers.set_parent(self)
 
     def validate(self, config: Config, recipe: Recipe) -> None:
         self._recipe = evaluation_recipe(self.eval_env, config.env, recipe)
@@ -82,6 +83,7 @@ class EvalCallback(EventCallback):
         self._folder, self._every = RunFolder(self.agent.run_dir), Every(self.eval_freq)
         self.best_mean_reward = self.last_mean_reward = -math.inf
         self._history: list[tuple[int, Scores]] = []
+        self._unscored = self._folder.path / f".scoring_{secrets.token_hex(4)}"  # weights that wait for their turn
         self._has_held_up = False
         if self.eval_freq:
             self._score = self.agent.start_evaluator(
@@ -90,7 +92,7 @@ class EvalCallback(EventCallback):
 
     def _on_step(self) -> bool:
         if self._every.is_due(self):
-            path = self.agent.save(self._folder.path / f".scoring_{secrets.token_hex(4)}.safetensors")
+            path = self.agent.save(self._unscored / f"{self.n_calls}.safetensors")
             self._pending.append(_Pending(self.num_time_steps, path, self._score(path)))
         if len(self._pending) > _MOST_WAITING and not self._pending[0].scores.done() and not self._has_held_up:
             self._has_held_up = True
@@ -102,15 +104,15 @@ class EvalCallback(EventCallback):
         while self._pending and (wait or len(self._pending) > _MOST_WAITING or self._pending[0].scores.done()):
             scores = self.agent.wait_for(self._pending[0].scores)
             go_on &= self._take(self._pending.popleft(), scores)
-        return go_on and super()._collect(wait)
+        return super()._collect(wait) and go_on
 
     def _on_training_end(self) -> None:
         """Any are left only after a signal or a failure, when there is no time for them."""
         if self._pending:
             due = ", ".join(str(pending.steps) for pending in self._pending)
             self.logger.warning("The run ended before the evaluations at these steps were done: %s.", due)
-        while self._pending:
-            self._pending.pop().checkpoint.unlink(missing_ok=True)
+        self._pending.clear()
+        shutil.rmtree(self._unscored, ignore_errors=True)
 
     def _take(self, pending: _Pending, scores: "Scores") -> bool:
         self.last_mean_reward = float(np.mean(scores.returns))
@@ -120,7 +122,9 @@ class EvalCallback(EventCallback):
             self._keep_as_best(pending)
         pending.checkpoint.unlink()
         self._log(pending.steps, scores, is_best)
-        return (not is_best or self.callbacks_on_new_best.on_step()) and self.callbacks_after_eval.on_step()
+        if is_best and not self.callbacks_on_new_best.on_step():
+            return False
+        return all([self.callbacks_after_eval.on_step(), self._stoppers.on_step()])
 
     def _keep_as_best(self, pending: _Pending) -> None:
         folder = self.best_model_save_path or self._folder.checkpoints
@@ -135,7 +139,7 @@ class EvalCallback(EventCallback):
             "results": [each.returns for _, each in self._history],
             "ep_lengths": [each.lengths for _, each in self._history],
         }
-        figures = {"steps": steps}
+        figures: dict[str, Any] = {"steps": steps}
         for name, values in (("episode_reward", scores.returns), ("episode_length", scores.lengths)):
             figures |= {name: np.mean(values), f"{name}_std": np.std(values)}
         if any(success is not None for _, each in self._history for success in each.successes):

@@ -68,16 +68,15 @@ def flatten(callbacks: Any) -> Iterator[Any]:
     elif isinstance(callbacks, Mapping):
         # Hydra merges the selected files, so one that is a lone specification lands beside the named ones.
         own = {key: value for key, value in callbacks.items() if key in _SPEC_KEYS}
-        if own:
-            yield own
-        for name, entry in callbacks.items():
-            if name in _SPEC_KEYS:
-                continue
+        named = {key: value for key, value in callbacks.items() if key not in _SPEC_KEYS}
+        for name, entry in named.items():
             if isinstance(entry, Mapping) and "args" in entry and "id" not in entry:
                 raise ConfigError(f"callbacks.{name} has args and no id. Select it, as in +callbacks={name}.")
             if isinstance(entry, str | int | float) or (own and isinstance(entry, Mapping) and "id" not in entry):
                 raise ConfigError(f"{name}={entry} is not part of a callback.{did_you_mean(name, _SPEC_KEYS)} {_FORM}")
-            yield from flatten(entry)
+        if own:
+            yield own
+        yield from flatten(list(named.values()))
     elif callbacks is not None:
         yield callbacks
 

@@ -34,6 +34,8 @@ class ProgressBarCallback(BaseCallback):
         return True
 
     def _on_metrics(self, metrics: dict[str, float]) -> None:
+        if "steps_per_second" not in metrics:  # an evaluation's row
+            return
         seconds = metrics["seconds"]
         if seconds >= self._next_line:
             # Often at first, when someone may be watching, and seldom in a job of days.

@@ -23,6 +23,8 @@ def select_callbacks(config: Config, recipe: Recipe, given: Any = None) -> Callb
     for attribute in ("log_path", "best_model_save_path"):
         if len({getattr(evaluation, attribute) for evaluation in evaluations}) < len(evaluations):
             raise ConfigError(f"Two EvalCallbacks would write the same files. Give each its own {attribute}.")
+    for evaluation in evaluations:
+        evaluation.adopt_stoppers([])
     if len(evaluations) == 1:
         # Hydra's list is flat, so a stopper that is selected beside the evaluation joins it.
         stoppers = [callback for callback in callbacks.callbacks if isinstance(callback, EvaluationStopper)]

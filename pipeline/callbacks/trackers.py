@@ -86,15 +86,18 @@ class WandbCallback(BaseCallback):
 
         run_dir, config = self.agent.run_dir, dataclasses.asdict(self.agent.config)
         self._run = wandb.init(dir=run_dir, name=self._name or run_dir.name, config=config, **self._settings)
-        self._run.define_metric("*", step_metric=_STEPS)
-        self._run.define_metric(f"{_EVAL}*", step_metric=_EVAL_STEPS)
+        self._defined = {_STEPS, _EVAL_STEPS}
 
     def _on_step(self) -> bool:
         return True
 
     def _on_metrics(self, metrics: dict[str, float]) -> None:
-        if self._run is not None:
-            self._run.log(dict(metrics))
+        if self._run is None:
+            return
+        for name in metrics.keys() - self._defined:  # by name, since "*" and "Eval/*" would overlap
+            self._run.define_metric(name, step_metric=_EVAL_STEPS if name.startswith(_EVAL) else _STEPS)
+            self._defined.add(name)
+        self._run.log(dict(metrics))
 
     def _on_training_end(self) -> None:
         if self._run is not None:

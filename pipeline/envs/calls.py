@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
 from pipeline.errors import EnvError
 
 
@@ -15,16 +17,20 @@ class EnvCall(NamedTuple):
         """To the outermost layer that has the name. Gymnasium's own vector environments pass it on to theirs."""
         layer = env
         while not hasattr(layer, self.name):
-            if hasattr(layer, "call") and hasattr(layer, "set_attr"):
-                if self.kind == "set":
-                    return layer.set_attr(self.name, [self.args[0]] * layer.num_envs)
-                return Several(layer.call(self.name, *self.args, **self.kwargs))
+            if isinstance(layer, SyncVectorEnv | AsyncVectorEnv) and all(layer.call("has_wrapper_attr", self.name)):
+                return self._pass_on(layer)
             if (layer := getattr(layer, "env", getattr(layer, "vector", None))) is None:
                 raise EnvError(f"A callback asked for {self.name}, which the environment and its wrappers do not have.")
         if self.kind == "set":
             return setattr(layer, self.name, self.args[0])
         found = getattr(layer, self.name)
         return found(*self.args, **self.kwargs) if self.kind == "method" else found
+
+    def _pass_on(self, vector: SyncVectorEnv | AsyncVectorEnv) -> "Several":
+        if self.kind == "method":
+            return Several(vector.call(self.name, *self.args, **self.kwargs))
+        # Not the vector's own get_attr, which calls whatever is callable.
+        return Several(vector.call(f"{self.kind}_wrapper_attr", self.name, *self.args))
 
 
 class Several(tuple):

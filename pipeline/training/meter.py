@@ -35,8 +35,7 @@ class Meter:
         row |= {name: float(total / count) for name, (total, count) in self._infos.items()}
         self._figures.clear()
         self._infos.clear()
-        if (length := seconds - self.last_row_seconds) <= 0:  # after the end, when only evaluations go on
-            return row
+        length = seconds - self.last_row_seconds
         row["steps_per_second"] = (steps - self._steps) / length
         for role, gauges in self._gauges.items():
             totals = np.sum(gauges, axis=0)

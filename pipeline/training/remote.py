@@ -6,7 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pipeline.envs.calls import EnvCall
+from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
 from pipeline.models.spec import EncoderFactory
@@ -37,7 +40,7 @@ class RemoteEnvs:
 
     def _make(self, call: EnvCall, indices: Indices) -> list[Any]:
         everyone = range(self.parallel_env_num)
-        chosen = list(everyone if indices is None else [indices] if isinstance(indices, int) else indices)
+        chosen = list(everyone) if indices is None else np.ravel(indices).tolist()
         if not all(index in everyone for index in chosen):
             raise ConfigError(f"indices={indices} is not allowed. The environments are 0 to {everyone[-1]}.")
         answers = [self._watch.crew.ask("actor", number, (call, set(chosen))) for number in range(self._actors)]
@@ -51,10 +54,13 @@ class Evaluators:
         self._first_index, self._crew, self._arena, self._encoder = topology.agents, watch.crew, arena, encoder
         self._started = 0
 
-    def start(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
+    def start(
+        self, recipe: Recipe, facts: EnvFacts, episodes: int, sample: bool, render: bool
+    ) -> Callable[[Path], Future]:
         number, arena = self._started, self._arena
         self._started += 1
         doorbell, (gauge,) = arena.semaphore(), create_gauges(arena, 1)
-        job = EvaluatorJob(recipe, self._first_index + number, self._encoder, episodes, sample, render, doorbell, gauge)
+        index = self._first_index + number
+        job = EvaluatorJob(recipe, facts, index, self._encoder, episodes, sample, render, doorbell, gauge)
         self._crew.assign("evaluator", number, job)
         return partial(self._crew.ask, "evaluator", number)

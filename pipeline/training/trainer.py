@@ -3,12 +3,13 @@
 import json
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
 
+from pipeline.envs.recipe import Recipe
 from pipeline.learning.batch import Batch
 from pipeline.learning.schedules import scheduled_rates
 from pipeline.runs.checkpoints import Checkpoint, save_checkpoint, weights_sha256
@@ -38,7 +39,7 @@ class Trainer:
         self._learner, self._feed, self._publisher = parts.learner, parts.feed, parts.publisher
         self._metrics, self._episodes = metrics, episodes
         self._meter = Meter(parts.actor_gauges, parts.predictor_gauges)
-        self.training_env, self.start_evaluator = parts.envs, parts.evaluators.start
+        self.training_env, self._evaluators = parts.envs, parts.evaluators
         self._recorded: dict[str, float] = {}
         self._stopped_at: float | None = None
         self._started = time.monotonic()
@@ -73,13 +74,20 @@ class Trainer:
                     callbacks.on_rollout_end()
             except _Done as done:
                 self._stopped_at = time.monotonic()
+                if done.status == "finished":  # only a stop cuts a round short of its last hook
+                    callbacks.on_rollout_end()
                 callbacks.collect(wait=True)
                 return done.status, done.reason
 
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
-        self._recorded |= {name: float(value) for name, value in values.items() if math.isfinite(value)}
-        if now:
-            self._report()
+        figures = {name: float(value) for name, value in values.items() if math.isfinite(value)}
+        if now:  # the interval stays open: the speed over a sliver of one would be noise
+            self._write_row(figures)
+        else:
+            self._recorded |= figures
+
+    def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
+        return self._evaluators.start(recipe, self._facts, episodes, sample, render)
 
     def wait_for(self, future: Future) -> Any:
         self._watch.until(future.done)
@@ -146,18 +154,21 @@ class Trainer:
             self._report()
 
     def _report(self) -> None:
-        steps, seconds = self._learner.steps, self.seconds
+        while self._watch.crew.news:
+            self._meter.add_info(self._watch.crew.news.popleft())
+        recorded, self._recorded = self._recorded, {}
+        self._write_row(self._meter.close_interval(self._learner.steps, self.seconds) | recorded)
+
+    def _write_row(self, figures: dict[str, float]) -> None:
         row = {
-            "steps": steps,
-            "seconds": seconds,
+            "steps": self._learner.steps,
+            "seconds": self.seconds,
             "updates": self._learner.updates,
             "update_seconds": self._update_seconds,
             "episodes": self._episodes.count,
         }
         if (mean_return := self._episodes.mean_return) is not None:
             row["mean_return"] = mean_return
-        while self._watch.crew.news:
-            self._meter.add_info(self._watch.crew.news.popleft())
-        row, self._recorded = row | self._meter.close_interval(steps, seconds) | self._recorded | row, {}
+        row = row | figures | row  # the totals come first, and cannot be replaced
         print(json.dumps(row), file=self._metrics, flush=True)
         self._callbacks.on_metrics(row)

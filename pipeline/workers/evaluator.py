@@ -4,7 +4,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.envs.probe import EnvFacts, spaces_of
 from pipeline.envs.recipe import Recipe
+from pipeline.envs.spaces import same_layout
+from pipeline.errors import ConfigError
 from pipeline.evaluation import Evaluation, Scores
 from pipeline.models.spec import EncoderFactory
 from pipeline.policy import Policy
@@ -16,6 +19,7 @@ from pipeline.workers.protocol import Worker
 @dataclass(frozen=True)
 class EvaluatorJob:
     recipe: Recipe
+    training: EnvFacts
     env_index: int  # after the training environments', so that ports do not clash
     encoder: EncoderFactory | None
     episodes: int
@@ -32,6 +36,13 @@ class Evaluator(Worker):
     def __init__(self, job: EvaluatorJob, owner: ExitStack) -> None:
         self._job, self._env = job, job.recipe.build_single(job.env_index)
         owner.callback(self._env.close)
+        # Now, since the first evaluation may be hours away.
+        ours, theirs = spaces_of(self._env), (job.training.observation_space, job.training.action_space)
+        if not all(map(same_layout, theirs, ours)):
+            raise ConfigError(
+                f"eval_env, {job.recipe.name}, has the spaces {ours}, and the training environment has {theirs}. "
+                "Use an environment, and wrappers, with the same spaces."
+            )
 
     def step(self) -> bool:
         return False
