@@ -6,12 +6,16 @@ Pickling the environment itself would not do: Box2D's, MuJoCo's and ALE's pickle
 import io
 import pickle
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import SyncVectorEnv, VectorWrapper
+
+from pipeline.envs.unbatch import Unbatched
 
 _SAVE_HOOK, _LOAD_HOOK = "snapshot_state", "restore_snapshot_state"
 
@@ -22,7 +26,7 @@ def capture_state(env: gym.Env) -> bytes | None:
     states = [_state_of(layer) for layer in layers]
     places = {id(layer): place for place, layer in enumerate(layers)}
 
-    class Pickler(cloudpickle.Pickler):
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle has no annotations
         def persistent_id(self, value: Any) -> int | None:
             """A reference to a layer, as in a bound method, must come back as one to the fresh layer."""
             return places.get(id(value))
@@ -53,18 +57,30 @@ def apply_state(env: gym.Env, state: bytes) -> None:
             _set_mujoco_state(layer, *engine)
 
 
-def _layers(env: gym.Env) -> list[Any]:
-    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+def has_sticky_actions(env: gym.Env) -> bool:
+    """ALE may repeat the last action, which its state leaves out. Take that action before `apply_state`."""
+    return any(map(_is_ale, _layers(env)))
+
+
+def _layers(env: Any) -> list[Any]:
+    """It, and every wrapper and environment inside it."""
+    inner: Sequence[Any] = ()
+    if isinstance(env, gym.Wrapper | VectorWrapper):
+        inner = [env.env]
+    elif isinstance(env, Unbatched):
+        inner = [env.vector]
+    elif isinstance(env, SyncVectorEnv):
+        inner = env.envs
+    return [env, *(layer for each in inner for layer in _layers(each))]
 
 
 def _state_of(layer: Any) -> tuple[dict[str, Any], Any]:
     """Its plain attributes, and whatever a simulator or the user's hook keeps."""
     if hasattr(layer, _SAVE_HOOK):
-        return {name: value for name, value in vars(layer).items() if "_np_random" in name}, getattr(
-            layer, _SAVE_HOOK
-        )()
+        randomness = {name: value for name, value in vars(layer).items() if "_np_random" in name}
+        return randomness, getattr(layer, _SAVE_HOOK)()
     engine: Any = None
-    handles = ["env"] if isinstance(layer, gym.Wrapper) else []
+    handles = []
     if _is_ale(layer):
         engine, handles = layer.clone_state(include_rng=True), ["ale"]
     elif _is_mujoco(layer):

@@ -17,6 +17,8 @@ from pipeline.envs.recipe import Recipe
 from pipeline.trajectories.origin import Origin
 from pipeline.trajectories.snapshot import AgentState
 
+_CALLS_CARRIED_OVER = 256  # so that a long curriculum does not pile up
+
 
 class EpisodeCallbacks:
     """Flatland's three hooks. Each environment gets a copy of its own, in the process that steps it.
@@ -77,8 +79,7 @@ class Hooked(gym.Wrapper):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._steps, self._common["seed"] = 0, seed
-        # Only the latest of each name is kept, so that a long curriculum does not pile up.
-        self._seat.calls = [(-1, call) for call in {call[:2]: call for _, call in self._seat.calls}.values()]
+        self._seat.calls = [(-1, call) for call in _carried_over([call for _, call in self._seat.calls])]
         for callback in self._callbacks:
             callback.on_episode_start(**self._common, step=0, observation=observation, info=info)
         return observation, info
@@ -97,9 +98,16 @@ class Hooked(gym.Wrapper):
         return result
 
     def note_call(self, call: EnvCall) -> None:
-        self._seat.calls.append((self._steps, call))
+        self._seat.calls.append((self._steps, copy.deepcopy(call)))  # the environment may change an argument later
 
     def close(self) -> None:
         with closing(self.env):
             for callback in self._callbacks:
                 callback.close()
+
+
+def _carried_over(calls: list[EnvCall]) -> list[EnvCall]:
+    """The calls that a new episode inherits: the last of each name, and the recent ones, whose effects may add up."""
+    last = {(call.kind, call.name): place for place, call in enumerate(calls)}
+    recent = len(calls) - _CALLS_CARRIED_OVER
+    return [call for place, call in enumerate(calls) if place >= recent or place == last[call.kind, call.name]]

@@ -9,6 +9,7 @@ from typing import Self
 import gymnasium as gym
 
 from pipeline.envs.recipe import Recipe
+from pipeline.imports import add_to_path
 from pipeline.trajectories.snapshot import pickled, unpickle
 
 
@@ -32,6 +33,7 @@ class Origin:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        add_to_path(Path.cwd())  # where training found the modules that it names
         content = unpickle(path)
         index = content.pop("index")
         return cls(Recipe(**content), index)

@@ -5,7 +5,9 @@ import glob
 import io
 import json
 import re
+import sys
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -29,6 +31,10 @@ class Row:
     truncated: bool = False
     info: str = "{}"
     action: str = ""
+
+    @property
+    def ended(self) -> bool:
+        return self.terminated or self.truncated
 
 
 class Difference(NamedTuple):
@@ -82,6 +88,9 @@ class Record:
     def snapshot_steps(self) -> list[int]:
         names = (path.stem for path in self.snapshot_dir.glob(f"{glob.escape(self.ep_id)}_step*.pkl"))
         return sorted(int(step) for name in names if (step := name.removeprefix(f"{self.ep_id}_step")).isdecimal())
+
+    def latest_snapshot_step(self, up_to: int) -> int | None:
+        return max((step for step in self.snapshot_steps() if step <= up_to), default=None)
 
     def snapshot_path(self, step: int) -> Path:
         return self.snapshot_dir / f"{self.ep_id}_step{step:04d}.pkl"
@@ -137,17 +146,22 @@ class Record:
         require_known_format(header["format"], self._log_file("json"))
         self.seed, self.agent_id, self._origin = header["seed"], header["agent_id"], header["environment"]
         self.snapshot_dir = Path(header["snapshot_dir"] or self.snapshot_dir)
-        with self.table_path.open(encoding="utf-8-sig", newline="") as file:
-            for step, cells in enumerate(csv.DictReader(file, delimiter="\t")):
-                if int(cells["env_time"]) != step:
-                    raise ConfigError(f"{self.table_path} lacks step {step} of agent {self.agent_id}.")
-                flags = (cells[name].lower() == "true" for name in ("terminated", "truncated"))
-                values = cells["observation"], float(cells["reward"]), *flags, cells["info"], cells["action"]
-                self.rows.append(Row(*values))  # type: ignore[arg-type]
-        if len(self) < header["steps"]:
-            raise ConfigError(f"{self.table_path} lacks step {len(self) + 1} of agent {self.agent_id}.")
+        self.rows = list(self._read_rows())
+        if self._origin and len(self.rows) <= header["steps"]:
+            raise ConfigError(f"{self.table_path} lacks step {len(self.rows)} of agent {self.agent_id}.")
         if self._log_file("calls.pkl").exists():
             self.calls = [(step, EnvCall(*call)) for step, *call in unpickle(self._log_file("calls.pkl"))["calls"]]
+
+    def _read_rows(self) -> Iterator[Row]:
+        """Up to the first that is missing or cut short."""
+        csv.field_size_limit(sys.maxsize)  # an info or an action can be longer than the default allows
+        with self.table_path.open(encoding="utf-8-sig", newline="") as file:
+            for step, cells in enumerate(csv.DictReader(file, delimiter="\t")):
+                if None in cells.values() or int(cells["env_time"]) != step:
+                    return
+                terminated, truncated = (cells[name].lower() == "true" for name in ("terminated", "truncated"))
+                reward = float(cells["reward"])
+                yield Row(cells["observation"], reward, terminated, truncated, cells["info"], cells["action"])
 
     def _log_file(self, suffix: str) -> Path:
         return self.data_dir / _LOGS / f"{self.ep_id}.{suffix}"

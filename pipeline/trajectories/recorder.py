@@ -4,7 +4,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.arguments import number, whole_number
+from pipeline.config.arguments import number, optional_path, whole_number
 from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
@@ -18,6 +18,7 @@ from pipeline.trajectories.snapshot import Snapshot
 from pipeline.trajectories.trajectory import Trajectory
 
 _ROW_BYTES = 100  # of a table's row, without its action and info
+_OUTCOME = ("observation", "reward", "terminated", "truncated", "info")
 
 
 class TrajectorySnapshotCallbacks(EpisodeCallbacks):
@@ -38,7 +39,7 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
         if not isinstance(trajectory, Trajectory | None):
             raise ConfigError(f"trajectory={trajectory} is not a Trajectory. Leave it null for one per episode.")
         self.trajectory = trajectory
-        self.data_dir_override = None if data_dir_override is None else Path(data_dir_override).absolute()
+        self.data_dir_override = optional_path("data_dir_override", data_dir_override)
         self.snapshot_interval = whole_number("snapshot_interval", snapshot_interval or 0, least=0)
         self.envs = whole_number("envs", envs, least=1)
         self._allowance = Allowance(number("max_megabytes", max_megabytes, above=0), self.envs)
@@ -67,10 +68,7 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
         self._step += 1
         if self._seat:
             action = current.rows[-1].action = self._cells.write_action(kwargs["action"])
-            row = outcome_row(
-                self._cells, *(kwargs[key] for key in ("observation", "reward", "terminated", "truncated"))
-            )
-            row.info = write_info(kwargs["info"])
+            row = outcome_row(self._cells, *(kwargs[key] for key in _OUTCOME))
             current.rows.append(row)
             self._allowance.expect(_ROW_BYTES + len(action) + len(row.info))
         self._snapshot_if_due(current, env, kwargs)

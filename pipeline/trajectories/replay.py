@@ -3,7 +3,7 @@
 import copy
 import logging
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -11,8 +11,8 @@ import numpy as np
 
 from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.errors import ConfigError, PipelineError
-from pipeline.trajectories.cells import Cells
-from pipeline.trajectories.env_state import apply_state
+from pipeline.trajectories.cells import Cells, write_info
+from pipeline.trajectories.env_state import apply_state, has_sticky_actions
 from pipeline.trajectories.record import Difference, Record, Row
 from pipeline.trajectories.snapshot import AgentState, Snapshot
 
@@ -38,9 +38,7 @@ class Restored:
     observation: Any
     action_mask: Any
     from_snapshot: int | None  # the step whose state it was given; None if it was replayed from the start
-    agent: AgentState | None = None  # of the latest snapshot at or before this step
-    # Only if asked for: the observations and masks from that snapshot's step up to, but without, this one's.
-    seen: list[tuple[Any, Any]] = field(default_factory=list)
+    agent: AgentState | None = None  # if this very step has a snapshot
 
 
 class Player:
@@ -59,29 +57,45 @@ class Player:
         self.cells = Cells(env.observation_space, env.action_space)
         self._make_calls(after=range(-1, 0))
         observation, info = env.reset(seed=record.seed)
-        self.fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, info), env)
+        self._fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, info), env)
         if snapshot is None:
-            self.at = Restored(env, 0, observation, self.fetch_mask(observation, info), None)
+            self.at = Restored(env, 0, observation, self._fetch_mask(observation, info), None)
             self._compare(Row(self.cells.digest(observation)))
-            return
+        else:
+            self._jump_to(snapshot)
+        self.reward = record.rows[self.at.step].reward  # of the last step
+
+    def _jump_to(self, snapshot: Snapshot) -> None:
         assert snapshot.env_state is not None
         self._make_calls(after=range(snapshot.step))
-        if snapshot.step and env.spec and "ale_py" in str(env.spec.entry_point):
-            env.step(self._action(snapshot.step - 1))  # ALE's state leaves out the action that may stick
-        apply_state(env, snapshot.env_state)
-        self.at = Restored(env, snapshot.step, snapshot.observation, snapshot.action_mask, snapshot.step)
+        if snapshot.step and has_sticky_actions(self._env):
+            self._env.step(self._action(snapshot.step - 1))
+        apply_state(self._env, snapshot.env_state)
+        self.at = Restored(self._env, snapshot.step, snapshot.observation, snapshot.action_mask, snapshot.step)
 
     def close(self) -> None:
         self._env.close()
 
-    def play_to(self, step: int) -> None:
+    def take(self, action: Any) -> Row:
+        """One step, which need not be the recorded one."""
         at = self.at
-        while at.step < step:
-            self._make_calls(after=range(at.step, at.step + 1))
-            at.observation, reward, terminated, truncated, info = self._env.step(self._action(at.step))
-            at.step += 1
-            self._compare(outcome_row(self.cells, at.observation, reward, terminated, truncated))
-            at.action_mask = None if terminated or truncated else self.fetch_mask(at.observation, info)
+        at.observation, reward, terminated, truncated, info = self._env.step(action)
+        row = outcome_row(self.cells, at.observation, reward, terminated, truncated, info)
+        at.step, self.reward = at.step + 1, row.reward
+        at.action_mask = None if row.ended else self._fetch_mask(at.observation, info)
+        return row
+
+    def play_to(self, step: int) -> None:
+        while (now := self.at.step) < step:
+            self._make_calls(after=range(now, now + 1))
+            action = self._action(now)
+            try:
+                row = self.take(action)
+            except Exception as error:  # it did not when it was recorded, so this is a difference too
+                raise ReplayError(
+                    f"{self._record.ep_id} differs at step {now + 1}: the environment raised {error!r}."
+                ) from error
+            self._compare(row)
 
     def _action(self, step: int) -> Any:
         record = self._record
@@ -94,7 +108,7 @@ class Player:
     def _make_calls(self, after: range) -> None:
         for step, call in self._record.calls:
             if step in after:
-                call.apply(self._env)
+                copy.deepcopy(call).apply(self._env)  # the environment may keep an argument, and change it
 
     def _compare(self, replayed: Row) -> None:
         """Not the infos, which often hold times and counts from earlier episodes."""
@@ -110,8 +124,9 @@ class Player:
                 )
 
 
-def outcome_row(cells: Cells, observation: Any, reward: Any, terminated: Any, truncated: Any) -> Row:
-    return Row(cells.digest(observation), float(np.asarray(reward).item()), bool(terminated), bool(truncated))
+def outcome_row(cells: Cells, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Row:
+    reward = float(np.asarray(reward).item())
+    return Row(cells.digest(observation), reward, bool(terminated), bool(truncated), write_info(info))
 
 
 def verify(record: Record, start_step: int | None = None) -> int | None:
@@ -121,39 +136,31 @@ def verify(record: Record, start_step: int | None = None) -> int | None:
         return player.at.from_snapshot
 
 
-def restore(record: Record, step: int, keep_seen: bool = False, from_start: bool = False) -> Player:
-    """With `from_start`, snapshots are not used at all."""
-    _require_step(record, step)
-    nearest = None if from_start else max((at for at in record.snapshot_steps() if at <= step), default=None)
+def restore(record: Record, step: int) -> Restored:
     with ExitStack() as on_error:
-        player = on_error.enter_context(closing(Player(record) if from_start else open_near(record, step)))
-        player.play_to(nearest or 0)
-        at = player.at
-        at.agent = None if nearest is None else record.snapshot(nearest).agent
-        while keep_seen and at.step < step:
-            at.seen.append(copy.deepcopy((at.observation, at.action_mask)))
-            player.play_to(at.step + 1)
+        player = on_error.enter_context(closing(open_near(record, step)))
         player.play_to(step)
+        if record.snapshot_path(step).exists():
+            player.at.agent = record.snapshot(step).agent
         on_error.pop_all()
-    return player
+    return player.at
 
 
 def open_near(record: Record, step: int) -> Player:
     """At the latest snapshot up to `step`, if its state proves to go on as recorded; otherwise at the start."""
-    _require_step(record, step)
+    require_step(record, step)
     # One at the last step has nothing after it to be tried on.
-    nearest = max((at for at in record.snapshot_steps() if at <= step and at < len(record)), default=None)
-    if nearest is not None:
+    nearest = record.latest_snapshot_step(min(step, len(record) - 1))
+    if nearest is not None and (snapshot := record.snapshot(nearest)).env_state is not None:
         try:
-            if (snapshot := record.snapshot(nearest)).env_state is not None:
-                with closing(Player(record, snapshot)) as trial:
-                    trial.play_to(min(len(record), max(step, nearest + _TRIAL_STEPS)))
-                return Player(record, snapshot)
+            with closing(Player(record, snapshot)) as trial:
+                trial.play_to(min(len(record), max(step, nearest + _TRIAL_STEPS)))
+            return Player(record, snapshot)
         except Exception as error:  # a half-restored simulator may raise anything
             log.warning("The snapshot at step %d does not restore, so the episode is replayed: %s", nearest, error)
     return Player(record)
 
 
-def _require_step(record: Record, step: int) -> None:
+def require_step(record: Record, step: int) -> None:
     if not 0 <= step <= len(record):
         raise ConfigError(f"{record.ep_id} has no step {step}. Use one from 0 to {len(record)}.")

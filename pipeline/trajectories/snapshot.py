@@ -23,9 +23,10 @@ def require_known_format(version: int, path: Path) -> None:
 def unpickle(path: Path) -> dict[str, Any]:
     try:
         content = pickle.loads(path.read_bytes())
-    except (OSError, EOFError, pickle.UnpicklingError, ImportError, AttributeError) as error:
+        version = content.pop("format")
+    except Exception as error:  # a damaged pickle may raise anything
         raise ConfigError(f"Cannot open {path}: {error}. Is it whole, and can its modules be imported here?") from None
-    require_known_format(content.pop("format"), path)
+    require_known_format(version, path)
     return content
 
 

@@ -1,23 +1,20 @@
 """`Trajectory`: a recorded episode, and what can be done with one."""
 
-import copy
 import json
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
 import gymnasium as gym
 
 from pipeline.errors import ConfigError
-from pipeline.files import write_atomically
 from pipeline.trajectories import replay
-from pipeline.trajectories.cells import write_info
+from pipeline.trajectories.fork import Pilot, write_fork
 from pipeline.trajectories.record import Difference, Record, Row
 
 
 class Trajectory(Record):
-    """Opening one reads only text. Restoring it unpickles its environment and snapshots."""
+    """Opening one unpickles its curriculum, if it has one. Restoring it unpickles its environment and snapshots."""
 
     @classmethod
     def create_empty(cls, data_dir: str | Path, ep_id: str | None = None) -> Self:
@@ -40,7 +37,7 @@ class Trajectory(Record):
 
     def restore(self, step: int = 0) -> replay.Restored:
         """A new environment after `step` steps, with its observation. It is checked against the record."""
-        return replay.restore(self, step).at
+        return replay.restore(self, step)
 
     def load_env(self, start_step: int | None = None) -> gym.Env:
         return self.restore(start_step or 0).env
@@ -63,29 +60,8 @@ class Trajectory(Record):
         another size, it watches the episode from the start instead, as suits one that was trained apart.
         """
         fork = self.create_empty(data_dir, ep_id)
-        from_start = policy is not None and (rebuild_memory or not self._fits(policy, start_step))
-        with closing(replay.restore(self, start_step, keep_seen=policy is not None, from_start=from_start)) as player:
-            self._copy_to(fork, start_step)
-            at, given, state = player.at, iter(actions), None
-            if policy is not None:
-                if at.agent:
-                    state, policy.sampling = at.agent.state, at.agent.sampling
-                for observation, mask in at.seen:
-                    state = policy.act(observation, state, sample, mask).state
-            observation, mask = at.observation, at.action_mask
-            while not (fork.rows[-1].terminated or fork.rows[-1].truncated) and len(fork) < start_step + max_steps:
-                chosen = None
-                if policy is not None:  # it watches the given actions' steps too
-                    chosen, _, state = policy.act(observation, state, sample, mask, fork.rows[-1].reward)
-                if (action := next(given, chosen)) is None:
-                    break
-                fork.rows[-1].action = player.cells.write_action(action)
-                # As a replay will read it, so that a float64 action cannot give another result then.
-                observation, *outcome, info = at.env.step(player.cells.read_action(fork.rows[-1].action))
-                fork.rows.append(replay.outcome_row(player.cells, observation, *outcome))
-                fork.rows[-1].info = write_info(info)
-                mask = None if any(outcome[1:]) else player.fetch_mask(observation, info)
-        fork.persist()
+        pilot = None if policy is None else Pilot(policy, sample, rebuild_memory)
+        write_fork(self, fork, start_step, iter(actions), pilot, max_steps)
         return fork
 
     def compare(
@@ -98,20 +74,6 @@ class Trajectory(Record):
         if len(self) != len(other) and (end_step is None or end_step > shorter + 1):
             found.append(Difference(shorter + 1, "length", len(self), len(other)))
         return found
-
-    def _fits(self, policy: Any, step: int) -> bool:
-        before = [at for at in self.snapshot_steps() if at <= step]
-        agent = self.snapshot(before[-1]).agent if before else None
-        return agent is not None and agent.state.size == policy.config.model.state_size
-
-    def _copy_to(self, fork: "Trajectory", step: int) -> None:
-        fork.seed, fork.agent_id, fork.origin = self.seed, self.agent_id, self.origin
-        fork.rows = copy.deepcopy(self.rows[: step + 1])
-        fork.rows[-1].action = ""
-        fork.calls = [(after, call) for after, call in self.calls if after < step]
-        for at in self.snapshot_steps():
-            if at <= step:
-                write_atomically(fork.snapshot_path(at), self.snapshot_path(at).read_bytes(), durable=False)
 
 
 def _differences(ours: Row, theirs: Row, ignoring: Collection[str]) -> Iterator[tuple[str, Any, Any]]:
