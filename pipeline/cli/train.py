@@ -10,7 +10,8 @@ from hydra.errors import CompactHydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from pipeline.config.compose import conf_dir, imply_gym, refuse_dropped_callbacks
+from pipeline.config.compose import conf_dir
+from pipeline.config.overrides import imply_gym, refuse_dropped_callbacks, refuse_unknown_callbacks
 from pipeline.config.parse import parse_config
 from pipeline.errors import PipelineError
 from pipeline.imports import add_to_path
@@ -19,6 +20,7 @@ from pipeline.training.run import run
 
 
 def main(arguments: list[str]) -> None:
+    refuse_unknown_callbacks(arguments, conf_dir())
     sys.argv = ["pipeline train", *imply_gym(arguments)]
     hydra.main(config_path=str(conf_dir()), config_name="config", version_base="1.3")(train_job)()
 
@@ -29,8 +31,9 @@ def train_job(settings: DictConfig) -> float | None:
     launched_in = Path(job.runtime.cwd)
     add_to_path(launched_in)
     try:
-        refuse_dropped_callbacks(job.overrides.task)
-        result, received = run(make_plan(parse_config(settings), launched_in), Path(job.runtime.output_dir))
+        config = parse_config(settings)
+        refuse_dropped_callbacks(job.overrides.task, config.callbacks)
+        result, received = run(make_plan(config, launched_in), Path(job.runtime.output_dir))
     except PipelineError as error:
         if job.mode is not RunMode.MULTIRUN:
             sys.exit(f"Error: {error}")  # Hydra would add a traceback

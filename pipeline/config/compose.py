@@ -15,6 +15,7 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 
+from pipeline.config.overrides import imply_gym, refuse_dropped_callbacks, refuse_unknown_callbacks
 from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
@@ -29,29 +30,10 @@ def conf_dir() -> Path:
     return shipped if shipped.is_dir() else package.parent / "conf"
 
 
-def imply_gym(arguments: Sequence[str]) -> list[str]:
-    """An environment that is named without a preset gets the general settings, and not CartPole's."""
-    keys = [argument.lstrip("+").partition("=")[0] for argument in arguments]
-    naming = [place for place, key in enumerate(keys) if key in ("env.id", "env.factory")]
-    # The user's own configuration files may choose a preset.
-    if not naming or {"env", "--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp"} & set(keys):
-        return list(arguments)
-    return [*arguments[: naming[0]], "env=gym", *arguments[naming[0] :]]
-
-
-def refuse_dropped_callbacks(overrides: Sequence[str]) -> None:
-    keys = [override.partition("=")[0] for override in overrides]
-    if "callbacks" in keys and "+callbacks" in keys:
-        raise ConfigError(
-            "callbacks=... and +callbacks=... are both given, and Hydra would drop the second. "
-            "Name them all in one list: callbacks=[checkpoint,eval]."
-        )
-
-
 def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
     """The configuration and the run folder that `pipeline train` would take from these overrides."""
     parse_overrides(overrides)
-    refuse_dropped_callbacks(overrides)
+    refuse_unknown_callbacks(overrides, conf_dir())
     global_hydra = GlobalHydra.instance()
     callers_hydra = global_hydra.hydra  # the caller may be a Hydra application itself
     global_hydra.clear()
@@ -63,6 +45,7 @@ def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
     finally:
         GlobalHydra.instance().hydra = callers_hydra
     config = parse_config(OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "hydra"]))
+    refuse_dropped_callbacks(overrides, config.callbacks)
     return config, Path(settings.hydra.run.dir)
 
 
