@@ -30,32 +30,32 @@ class BaseCallback(ABC):
         self.verbose = verbose
 
     @property
-    def children(self) -> "list[BaseCallback]":
+    def nested_callbacks(self) -> "list[BaseCallback]":
         """They get the start, the locals, the metrics and the end through this callback."""
         return []
 
     def set_parent(self, parent: "BaseCallback") -> None:
         self.parent = parent
 
-    def family(self) -> "Iterator[BaseCallback]":
+    def with_nested(self) -> "Iterator[BaseCallback]":
         yield self
-        for child in self.children:
-            yield from child.family()
+        for child in self.nested_callbacks:
+            yield from child.with_nested()
 
-    def validate(self, config: Config, recipe: Recipe) -> None:
+    def check_before_run(self, config: Config, recipe: Recipe) -> None:
         """Before any process starts: raise `ConfigError` if this callback cannot work in this run."""
 
     def init_callback(self, agent: Agent) -> None:
         self.agent, self.training_env, self.logger = agent, agent.training_env, CallbackLogger(agent)
         self.n_calls, self.num_time_steps, self.locals, self.globals = 0, agent.num_time_steps, {}, {}
         self._init_callback()
-        for child in self.children:
+        for child in self.nested_callbacks:
             child.init_callback(agent)
 
     def on_training_start(self, locals_: dict[str, Any], globals_: dict[str, Any]) -> None:
         self.locals, self.globals = dict(locals_), globals_
         self._on_training_start()
-        for child in self.children:
+        for child in self.nested_callbacks:
             child.on_training_start(locals_, globals_)
 
     def on_rollout_start(self) -> None:
@@ -64,7 +64,7 @@ class BaseCallback(ABC):
     def update_locals(self, locals_: dict[str, Any]) -> None:
         self.locals.update(locals_)
         self.num_time_steps = self.agent.num_time_steps  # here too, for a child that is seldom triggered
-        for child in self.children:
+        for child in self.nested_callbacks:
             child.update_locals(locals_)
 
     def on_step(self) -> bool:
@@ -74,9 +74,9 @@ class BaseCallback(ABC):
         vote: bool | None = self._on_step()
         return vote is None or bool(vote)
 
-    def collect(self, wait: bool = False) -> bool:
+    def collect_background(self, wait: bool = False) -> bool:
         """Take in work done in the background, with `wait` all of it. False asks training to stop."""
-        return self._collect(wait)
+        return self._collect_background(wait)
 
     def on_rollout_end(self) -> None:
         self._on_rollout_end()
@@ -84,12 +84,12 @@ class BaseCallback(ABC):
     def on_metrics(self, metrics: dict[str, float]) -> None:
         """With each row of metrics.jsonl, even while the learner waits for slow environments."""
         self._on_metrics(metrics)
-        for child in self.children:
+        for child in self.nested_callbacks:
             child.on_metrics(metrics)
 
     def on_training_end(self) -> None:
         with ExitStack() as stack:  # each gets to clean up, even if one before it raises
-            for child in reversed(self.children):
+            for child in reversed(self.nested_callbacks):
                 stack.callback(child.on_training_end)
             self._on_training_end()
 
@@ -102,7 +102,7 @@ class BaseCallback(ABC):
     @abstractmethod
     def _on_step(self) -> bool: ...
 
-    def _collect(self, wait: bool) -> bool:
+    def _collect_background(self, wait: bool) -> bool:
         return True
 
     def _on_rollout_end(self) -> None: ...
@@ -143,7 +143,7 @@ class CallbackList(BaseCallback):
         self._has_stopped = False
 
     @property
-    def children(self) -> list[BaseCallback]:
+    def nested_callbacks(self) -> list[BaseCallback]:
         return self.callbacks
 
     def set_parent(self, parent: BaseCallback) -> None:
@@ -162,8 +162,8 @@ class CallbackList(BaseCallback):
     def _on_step(self) -> bool:
         return self._count([callback for callback in self.callbacks if not callback.on_step()])
 
-    def _collect(self, wait: bool) -> bool:
-        return self._count([callback for callback in self.callbacks if not callback.collect(wait)])
+    def _collect_background(self, wait: bool) -> bool:
+        return self._count([callback for callback in self.callbacks if not callback.collect_background(wait)])
 
     def _on_rollout_end(self) -> None:
         for callback in self.callbacks:
@@ -172,7 +172,7 @@ class CallbackList(BaseCallback):
     def first_voter(self) -> BaseCallback:
         """The callback, however deeply nested, that a stop began with."""
         voter = next(iter(self._voters.values()))
-        inner = [each for each in voter.family() if isinstance(each, CallbackList) and each._has_stopped]
+        inner = [each for each in voter.with_nested() if isinstance(each, CallbackList) and each._has_stopped]
         return inner[0].first_voter() if inner else voter
 
     def _count(self, votes: list[BaseCallback]) -> bool:

@@ -76,7 +76,7 @@ class EvalCallback(EventCallback):
         self._stoppers.callbacks = list(stoppers)
         self._stoppers.set_parent(self)
 
-    def validate(self, config: Config, recipe: Recipe) -> None:
+    def check_before_run(self, config: Config, recipe: Recipe) -> None:
         self._recipe = evaluation_recipe(self.eval_env, config.env, recipe)
 
     def _init_callback(self) -> None:
@@ -97,14 +97,14 @@ class EvalCallback(EventCallback):
         if len(self._pending) > _MOST_WAITING and not self._pending[0].scores.done() and not self._has_held_up:
             self._has_held_up = True
             self.logger.warning("Training is waiting for evaluations. Raise eval_freq or lower n_eval_episodes.")
-        return self.collect(wait=not self.asynchronous)
+        return self.collect_background(wait=not self.asynchronous)
 
-    def _collect(self, wait: bool) -> bool:
+    def _collect_background(self, wait: bool) -> bool:
         go_on = True
         while self._pending and (wait or len(self._pending) > _MOST_WAITING or self._pending[0].scores.done()):
             scores = self.agent.wait_for(self._pending[0].scores)
             go_on &= self._take(self._pending.popleft(), scores)
-        return super()._collect(wait) and go_on
+        return super()._collect_background(wait) and go_on
 
     def _on_training_end(self) -> None:
         """Any are left only after a signal or a failure, when there is no time for them."""

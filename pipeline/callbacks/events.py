@@ -39,11 +39,11 @@ class EventCallback(BaseCallback):
         return children
 
     @property
-    def children(self) -> list[BaseCallback]:
+    def nested_callbacks(self) -> list[BaseCallback]:
         return list(self._lists)
 
-    def _collect(self, wait: bool) -> bool:
-        return all([children.collect(wait) for children in self._lists])  # noqa: C419  # each must be called
+    def _collect_background(self, wait: bool) -> bool:
+        return all([children.collect_background(wait) for children in self._lists])  # noqa: C419  # each must be called
 
 
 class EveryNTimesteps(EventCallback):
@@ -59,6 +59,6 @@ class EveryNTimesteps(EventCallback):
 
     def _on_step(self) -> bool:
         if self.num_time_steps - self.last_time_trigger < self.n_steps:
-            return self.collect()
+            return self.collect_background()
         self.last_time_trigger = self.num_time_steps
         return self.callbacks.on_step()

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def select_callbacks(config: Config, recipe: Recipe, given: Any = None) -> CallbackList:
     callbacks = CallbackFactory.get_callbacks([given, config.callbacks, *_recorder(config)])
-    evaluations = [callback for callback in callbacks.family() if isinstance(callback, EvalCallback)]
+    evaluations = [callback for callback in callbacks.with_nested() if isinstance(callback, EvalCallback)]
     for attribute in ("log_path", "best_model_save_path"):
         if len({getattr(evaluation, attribute) for evaluation in evaluations}) < len(evaluations):
             raise ConfigError(f"Two EvalCallbacks would write the same files. Give each its own {attribute}.")
@@ -30,8 +30,8 @@ def select_callbacks(config: Config, recipe: Recipe, given: Any = None) -> Callb
         stoppers = [callback for callback in callbacks.callbacks if isinstance(callback, EvaluationStopper)]
         evaluations[0].adopt_stoppers(stoppers)
         callbacks.callbacks = [callback for callback in callbacks.callbacks if callback not in stoppers]
-    for callback in callbacks.family():
-        callback.validate(config, recipe)
+    for callback in callbacks.with_nested():
+        callback.check_before_run(config, recipe)
     return callbacks
 
 

@@ -24,7 +24,7 @@ class StopTrainingOnMaxEpisodes(BaseCallback):
 class EvaluationStopper(BaseCallback):
     """Judges the scores of the `EvalCallback` that it is nested in."""
 
-    def validate(self, config: Config, recipe: Recipe) -> None:
+    def check_before_run(self, config: Config, recipe: Recipe) -> None:
         if not isinstance(self.parent, EvalCallback):
             raise ConfigError(
                 f"{type(self).__name__} needs an EvalCallback as its parent. "

@@ -78,7 +78,7 @@ class WandbCallback(BaseCallback):
         self._name = name
         self._run: Any = None
 
-    def validate(self, config: Config, recipe: Recipe) -> None:
+    def check_before_run(self, config: Config, recipe: Recipe) -> None:
         require_extra("wandb", "wandb", "WandbCallback")
 
     def _on_training_start(self) -> None:

@@ -76,7 +76,7 @@ class Trainer:
                 self._stopped_at = time.monotonic()
                 if done.status == "finished":  # only a stop cuts a round short of its last hook
                     callbacks.on_rollout_end()
-                callbacks.collect(wait=True)
+                callbacks.collect_background(wait=True)
                 return done.status, done.reason
 
     def record(self, values: Mapping[str, float], now: bool = False) -> None:

@@ -37,7 +37,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_loads_in_order(form, convert):
     specs, words = FORMS[form]
-    family = CallbackFactory.get_callbacks(convert(specs)).family()
+    family = CallbackFactory.get_callbacks(convert(specs)).with_nested()
     assert [callback.word for callback in family if isinstance(callback, Signature)] == words
 
 
