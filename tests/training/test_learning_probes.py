@@ -7,8 +7,7 @@ import pytest
 import torch
 
 import pipeline
-from pipeline.envs.recipe import Recipe
-from pipeline.evaluation import evaluate
+from pipeline.evaluation import Evaluation
 from tests.learning.harness import PROCESSES, Recorder, evaluate_in_new_process, one_thread, train  # noqa: F401
 from tests.support.probes import LAYOUTS, Aim, Constant, Cue, FarFromZero, floats, laid_out
 
@@ -19,7 +18,7 @@ CUE = WIDE | PROCESSES | {"algo.rollout": 4, "algo.epochs": 2, "algo.lr": 0.01, 
 
 
 def scores_of(policy, env, episodes):
-    return evaluate(policy, Recipe(env, {}, (), sized=False), episodes, seed=0, sample=False, max_steps=100).returns
+    return Evaluation(policy, sample=False, max_steps=100).run(env(), "probe", range(episodes)).returns
 
 
 def learnt_value(env, settings):
