@@ -24,8 +24,10 @@ class CheckpointCallback(BaseCallback):
         super().__init__(verbose)
         if save_replay_buffer:
             raise ConfigError("save_replay_buffer=true, but these algorithms keep no replay buffer. Use false.")
-        if "/" in str(name_prefix):
-            raise ConfigError(f"name_prefix={name_prefix} is part of a file's name. Put folders in save_path.")
+        if not name_prefix or "/" in str(name_prefix):
+            raise ConfigError(
+                f"name_prefix={name_prefix} cannot start a file's name. Give a word, and put folders in save_path."
+            )
         self.save_freq = whole_number("save_freq", save_freq, least=0)
         self.save_path, self.name_prefix = optional_path("save_path", save_path), name_prefix
         self.keep_last = None if keep_last is None else whole_number("keep_last", keep_last, least=1)

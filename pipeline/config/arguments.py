@@ -1,6 +1,7 @@
 """Checks for callbacks' arguments, which come from YAML and the command line with no schema."""
 
 import math
+from contextlib import suppress
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,23 @@ from typing import Any
 from pipeline.errors import ConfigError
 
 
+def unquoted(value: Any) -> Any:
+    """A number that came as text, in quotes or from `${oc.env:NAME}`, as that number. Anything else as it is."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return int(value) if value.isdecimal() else float(value)
+    return value
+
+
 def number(name: str, value: Any, above: float = -math.inf) -> float:
+    value = unquoted(value)
     if not _is_number(value) or not value > above:
         raise ConfigError(f"{name}={value} is not allowed. Use a number{f' above {above}' * math.isfinite(above)}.")
     return float(value)
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
+    value = unquoted(value)
     if not _is_number(value) or not math.isfinite(value) or value % 1 or value < least:
         raise ConfigError(f"{name}={value} is not allowed. Use a whole number, {least} or more.")
     return int(value)

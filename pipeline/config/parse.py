@@ -8,6 +8,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from pipeline.config.arguments import unquoted
 from pipeline.config.checks import problems
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError, did_you_mean
@@ -52,6 +53,8 @@ def _convert(value: Any, hint: Any, key: str, found: list[str]) -> Any:
     kind = dict if dataclasses.is_dataclass(hint) else typing.get_origin(hint) or hint
     if kind is Any:
         return value
+    if kind in (int, float):
+        value = unquoted(value)
     if type(value) in (int, float) and (kind in (float, str) or (kind is int and value % 1 == 0)):
         return kind(value)
     if type(value) is not kind:
