@@ -26,7 +26,7 @@ class CheckpointCallback(BaseCallback):
             raise ConfigError("save_replay_buffer=true, but these algorithms keep no replay buffer. Use false.")
         if not name_prefix or "/" in str(name_prefix):
             raise ConfigError(
-                f"name_prefix={name_prefix} cannot start a file's name. Give a word, and put folders in save_path."
+                f"name_prefix={name_prefix} cannot start a file's name. Give a word. Put folders in save_path."
             )
         self.save_freq = whole_number("save_freq", save_freq, least=0)
         self.save_path, self.name_prefix = optional_path("save_path", save_path), name_prefix
