@@ -2,5 +2,5 @@
 env:
   name: acrobot
   id: Acrobot-v1
-  num_envs: 32
-total_steps: 500_000
+  num_envs: 64
+total_steps: 1_000_000
