@@ -17,9 +17,9 @@ hydra:
   job:
     name: train
   run:
-    dir: runs/${env.name}/${now:%Y-%m-%d_%H-%M-%S}_${pipeline.unique:}
+    dir: runs/${env.name}/${pipeline.slurm_job_or:${now:%Y-%m-%d_%H-%M-%S}_${pipeline.unique:}}
   sweep:
-    dir: sweeps/${now:%Y-%m-%d_%H-%M-%S}_${pipeline.unique:}
+    dir: sweeps/${pipeline.slurm_job_or:${now:%Y-%m-%d_%H-%M-%S}_${pipeline.unique:}}
     subdir: ${pipeline.job_folder:}
   # Hydra would write here before the job could lock the folder, or refuse it.
   output_subdir: null

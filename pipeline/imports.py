@@ -78,7 +78,8 @@ def check_arguments(
 
 
 def require_extra(extra: str, module: str, user: str) -> None:
-    if importlib.util.find_spec(module) is None:
+    package = module.partition(".")[0]  # looking inside a missing one would raise
+    if importlib.util.find_spec(package) is None or importlib.util.find_spec(module) is None:
         raise ConfigError(
             f"{user} needs the {extra} extra. "
             f"In the project's folder, run: {sys.executable} -m pip install '.[{extra}]'"

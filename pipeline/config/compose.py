@@ -1,9 +1,6 @@
-"""Hydra's side of the configuration: where conf/ is, what it builds on, and how folders are named."""
+"""Hydra's side of the configuration: where conf/ is, what it builds on, and applying overrides."""
 
 import dataclasses
-import hashlib
-import re
-import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,14 +10,14 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, OverrideParseException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
+from pipeline.config.naming import register_resolvers
 from pipeline.config.overrides import imply_gym, refuse_dropped_callbacks, refuse_unknown_callbacks
 from pipeline.config.parse import parse_config
+from pipeline.config.plugins import refuse_idle_plugins
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-
-_LONGEST_FOLDER_NAME = 120
 
 
 def conf_dir() -> Path:
@@ -33,6 +30,7 @@ def conf_dir() -> Path:
 def compose(overrides: Sequence[str]) -> tuple[Config, Path]:
     """The configuration and the run folder that `pipeline train` would take from these overrides."""
     parse_overrides(overrides)
+    refuse_idle_plugins(overrides)
     refuse_unknown_callbacks(overrides, conf_dir())
     global_hydra = GlobalHydra.instance()
     callers_hydra = global_hydra.hydra  # the caller may be a Hydra application itself
@@ -78,15 +76,7 @@ def override(config: Config, overrides: Sequence[str]) -> Config:
     return parse_config(settings)
 
 
-def _job_folder(*, _root_: DictConfig) -> str:
-    """A sweep job's overrides as one file name. A hash keeps names apart where they had to be changed."""
-    overrides = _root_.hydra.job.override_dirname or "default"
-    name = re.sub(r"[^\w=,.+\[\]-]", "_", overrides, flags=re.ASCII)[:_LONGEST_FOLDER_NAME]
-    return name if name == overrides else f"{name}-{hashlib.sha256(overrides.encode()).hexdigest()[:8]}"
-
-
 # Without `callbacks`: an empty mapping there could not be merged with a user's list.
 _DEFAULTS = {key: value for key, value in dataclasses.asdict(Config()).items() if key != "callbacks"}
 ConfigStore.instance().store("pipeline_defaults", _DEFAULTS)
-OmegaConf.register_new_resolver("pipeline.job_folder", _job_folder, replace=True)
-OmegaConf.register_new_resolver("pipeline.unique", lambda: secrets.token_hex(3), use_cache=True, replace=True)
+register_resolvers()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config.compose import compose
+from pipeline.config.naming import folder_of_call
 from pipeline.envs.registry import find_spec
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
@@ -41,11 +42,12 @@ def train(
     add_to_path(Path.cwd())
     has_preset = any(override.startswith("env=") for override in overrides)
     config, default_dir = compose(overrides if env is None or has_preset else ["env=gym", *overrides])
+    run_dir = run_dir or folder_of_call(default_dir, env, overrides)
     if env is not None:
         config.env.id, config.env.factory = env if isinstance(env, str) else None, None
     source = find_spec(env) if isinstance(env, str) else env
     plan = make_plan(config, Path.cwd(), source, callbacks or ())
-    result, received = run(plan, Path(run_dir or default_dir), keep_source=not config.env.factory)
+    result, received = run(plan, Path(run_dir), keep_source=not config.env.factory)
     if received:
         signal.raise_signal(received)  # the caller's own handling, which ours only put off
     return result

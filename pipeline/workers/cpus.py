@@ -7,8 +7,11 @@ from pathlib import Path
 
 
 def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
-    """The lesser of the affinity mask and any cgroup's quota."""
-    return max(1, min([len(os.sched_getaffinity(0)), *map(math.ceil, _quotas(cgroups, membership))]))
+    """The least of the affinity mask, any cgroup's quota, and Slurm's grant, which not every cluster enforces."""
+    limits = [len(os.sched_getaffinity(0)), *map(math.ceil, _quotas(cgroups, membership))]
+    if (granted := os.environ.get("SLURM_CPUS_PER_TASK", "")).isdecimal():
+        limits.append(int(granted))
+    return max(1, min(limits))
 
 
 def _quotas(cgroups: Path, membership: Path) -> Iterator[float]:

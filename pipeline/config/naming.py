@@ -1,0 +1,79 @@
+"""The default names of run and sweep folders, as resolvers for conf/config.yaml."""
+
+import hashlib
+import os
+import re
+import secrets
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from omegaconf import DictConfig, OmegaConf
+
+from pipeline.config.fingerprint import fingerprint
+
+_LONGEST_FOLDER_NAME = 120
+_calls: Counter[Path] = Counter()  # of `pipeline.train` in this process, by the folder that each would take
+
+
+def register_resolvers() -> None:
+    OmegaConf.register_new_resolver("pipeline.job_folder", _job_folder, replace=True)
+    OmegaConf.register_new_resolver("pipeline.slurm_job_or", _slurm_job_or, replace=True)
+    OmegaConf.register_new_resolver("pipeline.unique", lambda: secrets.token_hex(3), use_cache=True, replace=True)
+
+
+def folder_of_call(composed: Path, env: object, overrides: Sequence[str]) -> Path:
+    """The folder for one call of `pipeline.train`, where the overrides alone do not tell two runs apart.
+
+    Under Slurm, the script's command line and the environment count too, and equal calls are numbered in order.
+    """
+    if _slurm_job() is None or any(override.lstrip("+").startswith("hydra.run.dir=") for override in overrides):
+        return composed
+    folder = composed.with_name(f"{composed.name}_{_digest(repr([sys.argv, fingerprint(env)]))}")
+    _calls[folder] += 1
+    return folder if _calls[folder] == 1 else folder.with_name(f"{folder.name}_{_calls[folder]}")
+
+
+def _slurm_job() -> str | None:
+    """As `squeue` shows it. A requeue keeps it."""
+    if array := os.environ.get("SLURM_ARRAY_JOB_ID"):
+        return f"{array}_{os.environ.get('SLURM_ARRAY_TASK_ID', 0)}"
+    return os.environ.get("SLURM_JOB_ID") or None
+
+
+def _slurm_job_or(elsewhere: str, *, _root_: DictConfig) -> str:
+    # Hydra hands a sweep's cache to its jobs, so one with a Slurm id of its own still finds the sweep's folder.
+    cache = OmegaConf.get_cache(_root_)["pipeline.slurm_job_or"]
+    if elsewhere not in cache:
+        job = _slurm_job()
+        # Hashed, and not spelled out: the name must be usable in `hydra.run.dir=` without quotes.
+        cache[elsewhere] = elsewhere if job is None else f"slurm_{job}_{_digest(_command(_root_))}"
+    return cache[elsewhere]
+
+
+def _command(settings: DictConfig) -> str:
+    """What tells apart the runs of one Slurm job."""
+    hydra = settings.hydra
+    overrides = str(OmegaConf.to_container(hydra.overrides))
+    variables = [os.environ.get(name) for name in re.findall(r"oc\.env:\s*(\w+)", overrides)]
+    sources = [source.path for source in hydra.runtime.config_sources if source.provider == "command-line"]
+    alone = OmegaConf.select(settings, "topology.distributed") is False
+    task = os.environ.get("SLURM_PROCID") if alone else None
+    return repr([overrides, variables, hydra.job.config_name, sources, task])
+
+
+def _job_folder(*, _root_: DictConfig) -> str:
+    """A sweep job's overrides as one file name. A hash keeps names apart where they had to be changed."""
+    hydra = _root_.hydra
+    overrides = hydra.job.override_dirname or "default"
+    name = re.sub(r"[^\w=,.+\[\]-]", "_", overrides, flags=re.ASCII)[:_LONGEST_FOLDER_NAME]
+    if name != overrides:
+        name = f"{name}-{_digest(overrides)}"
+    # Optuna may propose one trial twice. In turn, the second takes the first's score; side by side, they would clash.
+    in_parallel = hydra.sweeper.get("n_jobs", 1) > 1 and not hydra.launcher._target_.endswith(".BasicLauncher")
+    return f"{hydra.job.num}_{name}" if in_parallel else name
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
