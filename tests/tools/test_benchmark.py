@@ -6,6 +6,7 @@ from benchmark.figures import UNSOLVED, Episode, Mark, iteration_marks, rate, so
 from benchmark.logs import whole_lines
 from benchmark.measure import Bound, Solve, Speed
 from benchmark.ours import metrics_marks
+from benchmark.own_figures import OWN_FIGURES
 from benchmark.rounds import BOUND, Results
 from benchmark.workloads import WORKLOADS
 
@@ -98,3 +99,9 @@ def test_an_unsolved_run_is_shown_and_is_null_in_json():
     results = Results(WORKLOADS["L1"], {"pipeline": [Solve(seconds, 0) for seconds in (8, UNSOLVED, 9)]})
     assert row(report.markdown(results, cap_s=100), "pipeline") == ["9.0 (8.0 to unsolved)", "2 of 3"]
     assert [run["seconds"] for run in report.plain_data(results)["runs"]["pipeline"]] == [8, None, 9]
+
+
+def test_a_figure_of_our_own_is_shown_with_its_range():
+    figure = OWN_FIGURES["D1"]
+    text = report.figure_markdown(figure.title, figure.label, [0.9, 0.8, 0.85], figure.template)
+    assert text == "### deterministic=true on W1\n\nOf the normal speed: 85% (80% to 90%)"

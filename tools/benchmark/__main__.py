@@ -8,16 +8,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from benchmark import machine, overhead, report, rounds
+from benchmark import machine, report, rounds
 from benchmark.install import ensure_installed
 from benchmark.job import JobError
 from benchmark.measure import Trainer
 from benchmark.ours import Pipeline
+from benchmark.own_figures import OWN_FIGURES
 from benchmark.peers import PEERS, TUNED_ON_CORES
 from benchmark.workloads import WORKLOADS
 
-DEFAULT_WORKLOADS = ["W1", "W2", "W3", "L1", overhead.NAME]
-TITLES = {name: workload.title for name, workload in WORKLOADS.items()} | {overhead.NAME: overhead.TITLE}
+DEFAULT_WORKLOADS = ["W1", "W2", "W3", "L1", *OWN_FIGURES]
+TITLES = {name: entry.title for entries in (WORKLOADS, OWN_FIGURES) for name, entry in entries.items()}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -54,7 +55,7 @@ def compare(args: argparse.Namespace) -> int:
         print("Skipped: --device cuda needs a GPU, and torch finds none.")
         return 0
 
-    peers = [PEERS[key] for key in args.peers]
+    peers = [PEERS[key] for key in args.peers] if WORKLOADS.keys() & args.workloads else []
     for peer in peers:
         ensure_installed(peer)
     trainers: list[Trainer] = [Pipeline(), *peers]
@@ -71,9 +72,10 @@ def compare(args: argparse.Namespace) -> int:
 
     failed = False
     for name in args.workloads:
-        if name == overhead.NAME:
-            costs = [overhead.cost(plan.device, seed, plan.seconds) for seed in range(1, plan.rounds + 1)]
-            text, data = report.cost_markdown(f"{name}: {overhead.TITLE}", costs), {"costs": costs}
+        if figure := OWN_FIGURES.get(name):
+            values = [figure.measure(plan.device, seed, plan.seconds) for seed in range(1, plan.rounds + 1)]
+            text = report.figure_markdown(f"{name}: {figure.title}", figure.label, values, figure.template)
+            data = {figure.key: values}
         else:
             results = rounds.run(WORKLOADS[name], trainers, plan)
             failed = failed or bool(results.failures)

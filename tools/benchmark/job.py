@@ -15,6 +15,7 @@ from benchmark.logs import whole_lines
 
 SHARED_MEMORY = Path("/dev/shm")
 TOOLS = Path(__file__).resolve().parents[1]
+PATIENCE_S = 180.0  # for anything that should take seconds
 
 
 class JobError(Exception):
@@ -72,6 +73,18 @@ class Job:
             if time.monotonic() > deadline:
                 raise self.error(f"It did not {what} within {limit_s:.0f} s")
             self.keep_running(poll_s)
+
+    def seconds_to_exit(self, number: signal.Signals, limit_s: float) -> float:
+        """Signals the command, which must then exit as interrupted."""
+        sent = time.monotonic()
+        self._process.send_signal(number)
+        try:
+            status = self._process.wait(limit_s)
+        except subprocess.TimeoutExpired:
+            raise self.error(f"It did not exit within {limit_s:.0f} s of {number.name}") from None
+        if status != 128 + number:
+            raise self.error(f"It exited with status {status} after {number.name}")
+        return time.monotonic() - sent
 
     def freeze(self) -> None:
         self._frozen = list(self._members())

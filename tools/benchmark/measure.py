@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 
 from benchmark.figures import rate
-from benchmark.job import Job, start
+from benchmark.job import PATIENCE_S, Job, start
 from benchmark.machine import OtherLoad
 from benchmark.ours import Pipeline
 from benchmark.peers import Peer
@@ -14,7 +14,6 @@ from benchmark.workloads import Workload
 Trainer = Pipeline | Peer
 
 WARM_UP_S = 3.0  # after the first iteration
-PATIENCE_S = 180.0  # for anything that should take seconds
 MEMORY_SAMPLES = 4  # few, since reading a process's PSS stalls its page faults
 
 

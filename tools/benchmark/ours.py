@@ -6,7 +6,7 @@ import sys
 from contextlib import AbstractContextManager
 
 from benchmark.figures import UNSOLVED, Mark
-from benchmark.job import Job, start
+from benchmark.job import PATIENCE_S, Job, start
 from benchmark.logs import whole_lines
 from benchmark.workloads import TARGET_RETURN, Workload
 
@@ -29,6 +29,9 @@ class Pipeline:
 
     def marks(self, job: Job, workload: Workload) -> list[Mark]:
         return metrics_marks(whole_lines(job.folder / RUN_FOLDER / "metrics.jsonl"))
+
+    def await_training(self, job: Job, workload: Workload) -> None:
+        job.run_until(lambda: bool(self.marks(job, workload)), "train", PATIENCE_S, 0.05)
 
     def solve_seconds(self, job: Job, cap_s: float) -> float:
         """Counts to the process's exit, so it includes the last checkpoint and the shutdown."""

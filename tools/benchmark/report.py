@@ -26,8 +26,8 @@ def markdown(results: Results, cap_s: float) -> str:
     return "\n\n".join(block for block in blocks if block)
 
 
-def cost_markdown(title: str, costs: Sequence[float]) -> str:
-    return f"### {title}\n\nSteps lost: {_cell(costs, '{:.1%}')}"
+def figure_markdown(title: str, label: str, values: Sequence[float], template: str) -> str:
+    return f"### {title}\n\n{label}: {_cell(values, template)}"
 
 
 def plain_data(results: Results) -> dict[str, Any]:
