@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,13 @@ class Allowance:
     def add(self, path: Path, size: int) -> None:
         self._episodes[-1][path] = blocks = -(-size // _BLOCK) * _BLOCK
         self._written += blocks
+
+    def inherit(self, files: list[Path]) -> None:
+        """Count an episode that is on the disk already."""
+        self.begin_episode()
+        for path in files:
+            with suppress(FileNotFoundError):
+                self.add(path, path.stat().st_size)
 
     def expect(self, size: int | None) -> None:
         """Count bytes of a table that is still in memory. None when it is about to be written."""

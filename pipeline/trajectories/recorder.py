@@ -1,8 +1,8 @@
 """The episode callback that records trajectories and their snapshots."""
 
-import secrets
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from pipeline.config.arguments import number, optional_path, whole_number
 from pipeline.envs.masks import find_mask_source, mask_fetcher
@@ -10,6 +10,7 @@ from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
 from pipeline.trajectories.allowance import Allowance
 from pipeline.trajectories.cells import Cells, write_info
+from pipeline.trajectories.earlier import earlier_episodes, episode_id
 from pipeline.trajectories.env_state import capture_state
 from pipeline.trajectories.hooks import EpisodeCallbacks, Seat
 from pipeline.trajectories.record import Row
@@ -19,13 +20,17 @@ from pipeline.trajectories.trajectory import Trajectory
 
 _ROW_BYTES = 100  # of a table's row, without its action and info
 _OUTCOME = ("observation", "reward", "terminated", "truncated", "info")
+_RUNS_OWN = "trajectories"  # the `data_dir` of training; that of `pipeline eval` is inside it
+# An environment may have two recorders, and neither must take the other's first episode for one from before.
+_under_way: WeakSet[Trajectory] = WeakSet()
 
 
 class TrajectorySnapshotCallbacks(EpisodeCallbacks):
     """Records each episode, with a snapshot at its start and at every multiple of `snapshot_interval`.
 
     A given `trajectory` takes the first episode, and later ones go beside it. Once the files pass `max_megabytes`,
-    over all `envs`, the oldest episodes that this callback wrote are dropped.
+    over all `envs`, the oldest episodes that this callback wrote are dropped. Inside a run's folder, those from
+    before a restart or a resume count too.
     """
 
     def __init__(
@@ -49,7 +54,11 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
 
     def on_episode_start(self, *, env: Any = None, data_dir: Path | None = None, **kwargs: Any) -> None:
         self.close()
-        self._current = current = self._next_trajectory(data_dir, kwargs.get("env_index", 0))
+        index = kwargs.get("env_index", 0)
+        if not self._episodes and "seat" in kwargs and data_dir and data_dir.name == _RUNS_OWN:
+            self._inherit(data_dir, index)
+        self._current = current = self._next_trajectory(data_dir, index)
+        _under_way.add(current)
         self._step = 0
         self._allowance.begin_episode()
         # Called by hand, with only `env`, it knows too little for a record and takes snapshots alone.
@@ -81,21 +90,37 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
     def close(self) -> None:
         """An episode that is cut short is kept as far as it got."""
         current, self._current = self._current, None
+        if current:
+            _under_way.discard(current)
         if current and current.rows:
             self._allowance.expect(None)
             for path in current.persist():
                 self._allowance.add(path, path.stat().st_size)
             self._allowance.make_room()
 
+    def _inherit(self, data_dir: Path, index: int) -> None:
+        """A folder outside the run's may be shared with other runs, whose episodes are not ours to drop."""
+        places, run_dir = self._placed(self._new_trajectory(data_dir)), data_dir.parent.resolve()
+        folders = (places.table_path.parent, places.snapshot_dir)
+        open_ids = {trajectory.ep_id for trajectory in _under_way}
+        for episode in earlier_episodes((path for path in folders if path.resolve().is_relative_to(run_dir)), index):
+            if episode.ep_id not in open_ids:
+                self._allowance.inherit(episode.files)
+                self._episodes = episode.number  # numbers go on, so they tell the age after the next resume too
+
     def _next_trajectory(self, data_dir: Path | None, index: int) -> Trajectory:
         self._episodes += 1
+        if self.trajectory and self._episodes == 1 and index == 0:
+            return self._placed(self.trajectory)
+        return self._placed(self._new_trajectory(data_dir, episode_id(index, self._episodes)))
+
+    def _new_trajectory(self, data_dir: Path | None, ep_id: str | None = None) -> Trajectory:
         given = self.trajectory
-        if given and self._episodes == 1 and index == 0:
-            trajectory = given
-        elif folder := (given and given.data_dir) or self.data_dir_override or data_dir:
-            trajectory = Trajectory(folder, f"env{index}_ep{self._episodes:06d}_{secrets.token_hex(3)}")
-        else:
-            raise ConfigError("TrajectorySnapshotCallbacks has nowhere to write. Give data_dir or a trajectory.")
+        if folder := (given and given.data_dir) or self.data_dir_override or data_dir:
+            return Trajectory(folder, ep_id)
+        raise ConfigError("TrajectorySnapshotCallbacks has nowhere to write. Give data_dir or a trajectory.")
+
+    def _placed(self, trajectory: Trajectory) -> Trajectory:
         if self.data_dir_override:
             trajectory.put_snapshots_under(self.data_dir_override)
         return trajectory
