@@ -30,7 +30,8 @@ def _parts(thing: Any) -> list[Any]:
     if isinstance(thing, list | tuple | set | frozenset):
         return list(thing)
     if isinstance(thing, Mapping):
-        return list(thing.items())
+        with suppress(Exception):  # a configuration with a missing value, say, counts by its type
+            return list(thing.items())
     if isinstance(thing, partial):
         return [thing.func, *thing.args, *thing.keywords.items()]
     if isinstance(thing, MethodType):
