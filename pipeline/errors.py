@@ -17,7 +17,7 @@ class EnvError(PipelineError):
 
 
 class WorkerError(PipelineError):
-    """An actor or predictor process that died. The message holds its traceback or signal."""
+    """A worker or a rank that died or hung. The message holds its traceback or signal."""
 
 
 class TrainingError(PipelineError):

@@ -1,6 +1,7 @@
 """Playing whole episodes with a policy, and scoring them."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,8 +41,16 @@ class Scores:
 class Evaluation:
     """A policy on one environment."""
 
-    def __init__(self, policy: Policy, sample: bool, max_steps: int = MAX_EPISODE_STEPS, render: bool = False) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        sample: bool,
+        max_steps: int = MAX_EPISODE_STEPS,
+        render: bool = False,
+        after_step: Callable[[], None] = lambda: None,
+    ) -> None:
         self._policy, self._sample, self._max_steps, self._render = policy, sample, max_steps, render
+        self._after_step = after_step
         self._state: np.ndarray | None = None
 
     def agent_state(self, at_start: bool) -> AgentState:
@@ -80,6 +89,7 @@ class Evaluation:
             observation, raw_reward, terminated, truncated, info = result
             require_usable_rewards(rewards := read_numbers([raw_reward], np.float64, "reward"))
             scores.returns[-1] += (reward := rewards.item())
+            self._after_step()
             if self._render:
                 env.render()
             if terminated or truncated:

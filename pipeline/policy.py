@@ -17,8 +17,7 @@ from pipeline.imports import add_to_path
 from pipeline.models.actor_critic import build_model
 from pipeline.models.devices import resolve_device
 from pipeline.models.spec import EncoderFactory, ModelSpec, find_encoder
-from pipeline.runs.checkpoints import Checkpoint, load_checkpoint
-from pipeline.runs.folder import find_checkpoint
+from pipeline.runs.checkpoints import Checkpoint, open_checkpoint
 from pipeline.runs.restore import restore_weights
 
 
@@ -101,4 +100,4 @@ def load_policy(run: str | Path, device: str = "cpu", checkpoint: str | int = "l
     Nothing is unpickled, but a custom encoder's class is imported.
     """
     add_to_path(Path.cwd())
-    return Policy(load_checkpoint(find_checkpoint(run, checkpoint)), device)
+    return Policy(open_checkpoint(run, checkpoint)[1], device)

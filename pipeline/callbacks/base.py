@@ -45,6 +45,12 @@ class BaseCallback(ABC):
     def check_before_run(self, config: Config, recipe: Recipe) -> None:
         """Before any process starts: raise `ConfigError` if this callback cannot work in this run."""
 
+    def checkpoint_state(self) -> Any:
+        """What to keep across a resume: numbers, text, lists and dictionaries. None is nothing."""
+
+    def restore_checkpoint_state(self, state: Any) -> None:
+        """In a resumed run, after `_init_callback` and before `_on_training_start`."""
+
     def init_callback(self, agent: Agent) -> None:
         self.agent, self.training_env, self.logger = agent, agent.training_env, CallbackLogger(agent)
         self.n_calls, self.num_time_steps, self.locals, self.globals = 0, agent.num_time_steps, {}, {}
@@ -154,6 +160,15 @@ class CallbackList(BaseCallback):
 
     def _init_callback(self) -> None:
         self._voters, self._has_stopped = {}, False
+
+    def checkpoint_state(self) -> Any:
+        """The votes that AND is still adding up."""
+        if self.stop_logic == "AND" and not self._has_stopped:
+            return [place for place, callback in enumerate(self.callbacks) if id(callback) in self._voters]
+        return None
+
+    def restore_checkpoint_state(self, state: Any) -> None:
+        self._voters = {id(callback): callback for place, callback in enumerate(self.callbacks) if place in state}
 
     def _on_rollout_start(self) -> None:
         for callback in self.callbacks:

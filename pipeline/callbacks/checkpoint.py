@@ -1,6 +1,7 @@
 """Checkpoints during a run."""
 
 from pathlib import Path
+from typing import Any
 
 from pipeline.callbacks.base import BaseCallback
 from pipeline.callbacks.events import Every
@@ -33,17 +34,31 @@ class CheckpointCallback(BaseCallback):
         self.keep_last = None if keep_last is None else whole_number("keep_last", keep_last, least=1)
 
     def _init_callback(self) -> None:
-        self._every = Every(self.save_freq)
+        self._every = Every(self.save_freq, self)
         self._folder = self.save_path or RunFolder(self.agent.run_dir).checkpoints
-        self._written: list[Path] = []
+        self._written: list[str] = []
+
+    def checkpoint_state(self) -> Any:
+        return self._written if self.keep_last else None
+
+    def restore_checkpoint_state(self, state: Any) -> None:
+        self._written = [Path(name).name for name in state]
 
     def _on_step(self) -> bool:
-        if self._every.is_due(self):
-            path = self.agent.save(self._folder / checkpoint_name(self.num_time_steps, self.name_prefix))
-            if self.verbose:
-                self.logger.info("Saved %s", path)
-            if path not in self._written:
-                self._written.append(path)
-            while self.keep_last and len(self._written) > self.keep_last:
-                self._written.pop(0).unlink(missing_ok=True)
+        if self._every.is_due():
+            self._save(checkpoint_name(self.num_time_steps, self.name_prefix))
         return True
+
+    def _save(self, name: str) -> None:
+        before = self._written
+        self._written = [*(other for other in before if other != name), name]  # first, as the checkpoint holds it
+        try:
+            self.agent.save(self._folder / name)
+        except OSError as error:
+            self._written = before
+            self.logger.warning("%s was not written: %s. Earlier checkpoints are kept.", name, error.strerror)
+            return
+        if self.verbose:
+            self.logger.info("Saved %s", self._folder / name)
+        while self.keep_last and len(self._written) > self.keep_last:
+            (self._folder / self._written.pop(0)).unlink(missing_ok=True)

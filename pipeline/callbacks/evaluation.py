@@ -1,6 +1,5 @@
 """Evaluation during a run, in a process of its own."""
 
-import io
 import math
 import secrets
 import shutil
@@ -14,12 +13,12 @@ import numpy as np
 
 from pipeline.callbacks.base import BaseCallback
 from pipeline.callbacks.eval_env import evaluation_recipe
+from pipeline.callbacks.evaluation_files import EvaluationFiles
 from pipeline.callbacks.events import EventCallback, Every
 from pipeline.config.arguments import flag, optional_path, whole_number
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe
-from pipeline.files import write_atomically
-from pipeline.runs.folder import RunFolder
+from pipeline.runs.folder import UNSCORED_PREFIX, RunFolder
 
 if TYPE_CHECKING:
     from pipeline.evaluation import Scores
@@ -80,10 +79,14 @@ class EvalCallback(EventCallback):
         self._recipe = evaluation_recipe(self.eval_env, config.env, recipe)
 
     def _init_callback(self) -> None:
-        self._folder, self._every = RunFolder(self.agent.run_dir), Every(self.eval_freq)
-        self.best_mean_reward = self.last_mean_reward = -math.inf
-        self._history: list[tuple[int, Scores]] = []
-        self._unscored = self._folder.path / f".scoring_{secrets.token_hex(4)}"  # weights that wait for their turn
+        self._folder, self._every = RunFolder(self.agent.run_dir), Every(self.eval_freq, self)
+        self._files = EvaluationFiles(self._folder, self.log_path, self.best_model_save_path, self.num_time_steps)
+        means = self._files.mean_returns or [-math.inf]
+        self.best_mean_reward, self.last_mean_reward = max(means), means[-1]
+        # Children act on a score when it comes, which in a deterministic run must not depend on timing.
+        has_children = any(children.nested_callbacks for children in self.nested_callbacks)
+        self._waits = not self.asynchronous or (self.agent.config.deterministic and has_children)
+        self._unscored = self._folder.path / f"{UNSCORED_PREFIX}{secrets.token_hex(4)}"
         self._has_held_up = False
         if self.eval_freq:
             self._score = self.agent.start_evaluator(
@@ -91,13 +94,17 @@ class EvalCallback(EventCallback):
             )
 
     def _on_step(self) -> bool:
-        if self._every.is_due(self):
-            path = self.agent.save(self._unscored / f"{self.n_calls}.safetensors")
-            self._pending.append(_Pending(self.num_time_steps, path, self._score(path)))
+        if self._every.is_due():
+            try:
+                path = self.agent.save(self._unscored / f"{self.n_calls}.safetensors")
+            except OSError as error:
+                self.logger.warning("The evaluation at %d steps is left out: %s.", self.num_time_steps, error.strerror)
+            else:
+                self._pending.append(_Pending(self.num_time_steps, path, self._score(path)))
         if len(self._pending) > _MOST_WAITING and not self._pending[0].scores.done() and not self._has_held_up:
             self._has_held_up = True
             self.logger.warning("Training is waiting for evaluations. Raise eval_freq or lower n_eval_episodes.")
-        return self.collect_background(wait=not self.asynchronous)
+        return self.collect_background(wait=self._waits)
 
     def _collect_background(self, wait: bool) -> bool:
         go_on = True
@@ -119,34 +126,19 @@ class EvalCallback(EventCallback):
         is_best = self.last_mean_reward > self.best_mean_reward
         if is_best:
             self.best_mean_reward = self.last_mean_reward
-            self._keep_as_best(pending)
+        self._files.add(pending.steps, scores, pending.checkpoint)
         pending.checkpoint.unlink()
         self._log(pending.steps, scores, is_best)
         if is_best and not self.callbacks_on_new_best.on_step():
             return False
         return all([self.callbacks_after_eval.on_step(), self._stoppers.on_step()])
 
-    def _keep_as_best(self, pending: _Pending) -> None:
-        folder = self.best_model_save_path or self._folder.checkpoints
-        write_atomically(folder / self._folder.best_checkpoint.name, pending.checkpoint.read_bytes())
-        text = f"best model at step: {pending.steps}\nbest model reward: {self.best_mean_reward}\n"
-        write_atomically(folder / "best_model_info.txt", text.encode())
-
     def _log(self, steps: int, scores: "Scores", is_best: bool) -> None:
-        self._history.append((steps, scores))
-        arrays: dict[str, Any] = {
-            "timesteps": [at for at, _ in self._history],
-            "results": [each.returns for _, each in self._history],
-            "ep_lengths": [each.lengths for _, each in self._history],
-        }
         figures: dict[str, Any] = {"steps": steps}
         for name, values in (("episode_reward", scores.returns), ("episode_length", scores.lengths)):
             figures |= {name: np.mean(values), f"{name}_std": np.std(values)}
-        if any(success is not None for _, each in self._history for success in each.successes):
-            arrays["successes"] = [list(map(bool, each.successes)) for _, each in self._history]
-            figures["success_rate"] = np.mean(arrays["successes"][-1])
-        np.savez(content := io.BytesIO(), **arrays)
-        write_atomically((self.log_path or self._folder.path) / "evaluations.npz", content.getvalue())
+        if self._files.has_successes:
+            figures["success_rate"] = np.mean(list(map(bool, scores.successes)))
         self.agent.record({f"Eval/{name}": value for name, value in figures.items()}, now=True)
         if self.verbose:
             spread, note = figures["episode_reward_std"], ", the best so far" * is_best

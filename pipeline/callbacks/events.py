@@ -11,16 +11,19 @@ from pipeline.errors import ConfigError
 class Every:
     """Counts total steps; or, for a callback that is nested in an event, that event's triggers."""
 
-    def __init__(self, frequency: int) -> None:
-        self._frequency, self._fired = frequency, 0
+    def __init__(self, frequency: int, callback: BaseCallback) -> None:
+        """Made in `_init_callback`, where a resumed run's steps are known."""
+        self._frequency, self._callback, self._steps = frequency, callback, callback.num_time_steps
 
-    def is_due(self, callback: BaseCallback) -> bool:
+    def is_due(self) -> bool:
         """Step counts jump, so it fires on crossing a multiple. A frequency of 0 never does."""
-        if not self._frequency:
-            return False
-        multiples = (callback.num_time_steps if callback.parent is None else callback.n_calls) // self._frequency
-        before, self._fired = self._fired, multiples
-        return multiples > before
+        callback = self._callback
+        if callback.parent is None:
+            before, now = self._steps, callback.num_time_steps
+        else:
+            before, now = callback.n_calls - 1, callback.n_calls
+        self._steps = callback.num_time_steps
+        return bool(self._frequency) and now // self._frequency > before // self._frequency
 
 
 class EventCallback(BaseCallback):
@@ -54,8 +57,14 @@ class EveryNTimesteps(EventCallback):
         self.n_steps = whole_number("n_steps", n_steps, least=1)
         self.callbacks = self.adopt(callbacks, stop_logic)
 
-    def _on_training_start(self) -> None:
+    def _init_callback(self) -> None:
         self.last_time_trigger = self.num_time_steps
+
+    def checkpoint_state(self) -> Any:
+        return self.last_time_trigger
+
+    def restore_checkpoint_state(self, state: Any) -> None:
+        self.last_time_trigger = state
 
     def _on_step(self) -> bool:
         if self.num_time_steps - self.last_time_trigger < self.n_steps:

@@ -1,6 +1,7 @@
 """Callbacks that end training."""
 
 import math
+from typing import Any
 
 from pipeline.callbacks.base import BaseCallback
 from pipeline.callbacks.evaluation import EvalCallback
@@ -56,6 +57,12 @@ class StopTrainingOnNoModelImprovement(EvaluationStopper):
 
     def _init_callback(self) -> None:
         self.last_best_mean_reward, self.no_improvement_evals = -math.inf, 0
+
+    def checkpoint_state(self) -> Any:
+        return self.last_best_mean_reward, self.no_improvement_evals
+
+    def restore_checkpoint_state(self, state: Any) -> None:
+        self.last_best_mean_reward, self.no_improvement_evals = state
 
     def _on_step(self) -> bool:
         if self.n_calls > self.min_evals:

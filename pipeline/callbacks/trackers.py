@@ -4,6 +4,7 @@ import dataclasses
 import os
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ class TensorBoardCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         # Not torch's SummaryWriter, which adds a thread and imports TensorFlow if it finds it.
-        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
         from tensorboard.summary.writer.record_writer import RecordWriter
 
         folder = self.log_dir or self.agent.run_dir / "tensorboard"
@@ -32,6 +33,9 @@ class TensorBoardCallback(BaseCallback):
         name = f"events.out.tfevents.{time.time():.0f}.{socket.gethostname()}.{os.getpid()}"
         self._event, self._writer = Event, RecordWriter((folder / name).open("ab"))
         self._writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        # Makes TensorBoard drop what a killed start logged after the checkpoint that this one goes on from.
+        start = Event(step=self.num_time_steps + 1, session_log=SessionLog(status=SessionLog.START))
+        self._writer.write(start.SerializeToString())
 
     def _on_step(self) -> bool:
         return True
@@ -45,13 +49,15 @@ class TensorBoardCallback(BaseCallback):
                 step = int(metrics.get(_EVAL_STEPS, metrics[_STEPS]) if name.startswith(_EVAL) else metrics[_STEPS])
                 event = events.setdefault(step, self._event(wall_time=time.time(), step=step))
                 event.summary.value.add(tag=name, simple_value=value)
-        for event in events.values():
-            self._writer.write(event.SerializeToString())
-        self._writer.flush()
+        with suppress(OSError):  # a full disk, of which metrics.jsonl has warned
+            for event in events.values():
+                self._writer.write(event.SerializeToString())
+            self._writer.flush()
 
     def _on_training_end(self) -> None:
         if self._writer is not None:
-            self._writer.close()
+            with suppress(OSError):
+                self._writer.close()
             self._writer = None
 
 
@@ -81,11 +87,22 @@ class WandbCallback(BaseCallback):
     def check_before_run(self, config: Config, recipe: Recipe) -> None:
         require_extra("wandb", "wandb", "WandbCallback")
 
+    def _init_callback(self) -> None:
+        self._continued: dict[str, Any] = {}
+
+    def checkpoint_state(self) -> Any:
+        return self._continued.get("id")
+
+    def restore_checkpoint_state(self, state: Any) -> None:
+        self._continued = {"id": state, "resume": "allow"}
+
     def _on_training_start(self) -> None:
         import wandb
 
         run_dir, config = self.agent.run_dir, dataclasses.asdict(self.agent.config)
-        self._run = wandb.init(dir=run_dir, name=self._name or run_dir.name, config=config, **self._settings)
+        settings = self._settings | self._continued
+        self._run = wandb.init(dir=run_dir, name=self._name or run_dir.name, config=config, **settings)
+        self._continued = {"id": self._run.id}
         self._defined = {_STEPS, _EVAL_STEPS}
 
     def _on_step(self) -> bool:

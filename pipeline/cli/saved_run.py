@@ -14,8 +14,8 @@ from pipeline.config.schema import Config, EnvConfig
 from pipeline.envs.recipe import Recipe, Source, find_source
 from pipeline.errors import ConfigError
 from pipeline.policy import Policy
-from pipeline.runs.checkpoints import load_checkpoint
-from pipeline.runs.folder import RunFolder, find_checkpoint
+from pipeline.runs.checkpoints import open_checkpoint
+from pipeline.runs.folder import RunFolder
 from pipeline.trajectories.hooks import Hooks
 
 _GROUPS = ("callbacks", "snapshots")
@@ -34,8 +34,7 @@ def open_run(run: str, which: str, overrides: list[str], config_dir: str | None 
             raise ConfigError(
                 f"{key} cannot change after training. Override device, callbacks, snapshots, or keys under env."
             )
-    path = find_checkpoint(run, which)
-    checkpoint = load_checkpoint(path)
+    path, checkpoint = open_checkpoint(run, which)
     config = _with_groups(checkpoint.config, overrides, keys, config_dir)
     # A new id or factory replaces whichever of the two the run had.
     replaced = ["env.id=null", "env.factory=null"] if {"env.id", "env.factory"} & set(keys) else []

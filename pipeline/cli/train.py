@@ -8,9 +8,10 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from pipeline.cli.launchers import signal_for_launcher, under_submitit
+from pipeline.config.changes import volatile_keys
 from pipeline.config.compose import conf_dir
 from pipeline.config.overrides import imply_gym, refuse_dropped_callbacks, refuse_unknown_callbacks
 from pipeline.config.parse import parse_config
@@ -38,7 +39,8 @@ def train_job(settings: DictConfig) -> float | None:
             refuse_idle_plugins(job.overrides.hydra)
         config = parse_config(settings)
         refuse_dropped_callbacks(job.overrides.task, config.callbacks)
-        result, received = run(make_plan(config, launched_in), Path(job.runtime.output_dir))
+        plan = make_plan(config, launched_in, volatile=volatile_keys(OmegaConf.to_container(settings)))
+        result, received = run(plan, Path(job.runtime.output_dir))
     except PipelineError as error:
         if job.mode is not RunMode.MULTIRUN:
             sys.exit(f"Error: {error}")  # Hydra would add a traceback

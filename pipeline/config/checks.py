@@ -40,7 +40,6 @@ _RULES: dict[str, Rule] = {
     "target_return": (math.isfinite, "a finite number"),
     "seed": ((lambda seed: 0 <= seed < 2**63), "a whole number from 0 to 2**63 - 1"),
     "device": ((lambda name: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", name))), "auto, cpu, cuda or cuda:N"),
-    "deterministic": _only(False, "false"),
     "env.num_envs": _POSITIVE,
     "env.preset_wrappers": _TARGETS,
     "env.wrappers": _TARGETS,
@@ -83,8 +82,9 @@ _RULES: dict[str, Rule] = {
     "snapshots.interval": _NOT_NEGATIVE,
     "snapshots.envs": _POSITIVE,
     "snapshots.max_megabytes": _POSITIVE,
-    "recovery.max_restarts": _only(0, "0"),
-    "recovery.timeout_seconds": _only(None, "null"),
+    "recovery.max_restarts": _NOT_NEGATIVE,
+    "recovery.timeout_seconds": _POSITIVE,
+    "recovery.checkpoint_seconds": _POSITIVE,
 }
 
 

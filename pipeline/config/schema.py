@@ -84,12 +84,14 @@ class TopologyConfig:
     learner_threads: int | None = None
     inline: bool = False  # everything in the calling thread
     autotune: bool = False
+    distributed: bool = True  # the ranks of torchrun or srun train one model; false keeps them apart
 
 
 @dataclass
 class RecoveryConfig:
-    max_restarts: int = 0
-    timeout_seconds: float | None = None
+    max_restarts: int = 10  # of workers, in any hour; 0 fails at the first crash
+    timeout_seconds: float | None = 300.0  # for one call of one environment; null never calls a worker hung
+    checkpoint_seconds: float | None = 120.0  # the longest time without a checkpoint
 
 
 @dataclass

@@ -1,10 +1,15 @@
 """A callback's request to a running environment."""
 
-from typing import Any, NamedTuple
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from pipeline.errors import EnvError
+
+T = TypeVar("T")
+EVERYONE = range(2**62)  # as a call's agents; a resumed run may have more than there were
+_CALLS_CARRIED_OVER = 256  # so that a long curriculum does not pile up
 
 
 class EnvCall(NamedTuple):
@@ -35,3 +40,17 @@ class EnvCall(NamedTuple):
 
 class Several(tuple):
     """One result for each environment of a vector environment."""
+
+
+class PastCall(NamedTuple):
+    """A call that changed environments, which new ones in their place must get too."""
+
+    rollout: int  # before which it was made; only deterministic runs know, and others say 0
+    call: EnvCall
+    agents: Container[int]
+
+
+def carried_over(calls: Sequence[T], names: Sequence[object]) -> list[T]:
+    """The last call of each name, and the recent ones, whose effects may add up."""
+    last = set({name: place for place, name in enumerate(names)}.values())
+    return [call for place, call in enumerate(calls) if place in last or place >= len(calls) - _CALLS_CARRIED_OVER]

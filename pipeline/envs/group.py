@@ -1,7 +1,7 @@
 """A group of environments that are stepped together, whatever they are made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -41,12 +41,23 @@ class Outcome(NamedTuple):
 
 
 class EnvGroup(ABC):
-    """`reset` and `step` raise `Fault` for what an environment should not have returned."""
+    """`reset` and `step` raise `Fault` for what an environment should not have returned.
+
+    `cursor[0]` changes with every call of an environment, so that another process can tell slow from hung. During a
+    step of an ordinary environment it is that one's number plus 1, and at other times 0 or less.
+    """
 
     spare_rows: bool
 
     def __init__(
-        self, recipe: Recipe, facts: EnvFacts, agents: range, seed: int, owner: ExitStack, wrap: Wrap | None = None
+        self,
+        recipe: Recipe,
+        facts: EnvFacts,
+        agents: range,
+        seed: int,
+        owner: ExitStack,
+        wrap: Wrap | None = None,
+        cursor: np.ndarray | None = None,
     ) -> None:
         """Builds the environments, and leaves their closing to `owner`."""
         self.agents, self.name = agents, recipe.name
@@ -55,6 +66,7 @@ class EnvGroup(ABC):
         self._observations = ObservationReader(facts.observation_space)
         self._actions = ActionCodec(facts.action_space)
         self._masks = MaskReader(self._actions)
+        self.cursor: Any = (np.zeros(1) if cursor is None else cursor).data  # several times as fast as the array
         self.envs: list[Any] = []
         self._build()
 
@@ -69,10 +81,14 @@ class EnvGroup(ABC):
         """`actions` is [agents, action size], flat."""
 
     @abstractmethod
-    def call(self, call: EnvCall, chosen: set[int]) -> dict[int, Any]:
+    def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
         """Results by agent, for those of `chosen` that are in this group."""
 
+    def _show_progress(self) -> None:
+        self.cursor[0] = min(self.cursor[0], 0) - 1
+
     def _adopt(self, env: Any, index: int) -> Any:
+        self._show_progress()
         self._owner.callback(env.close)
         self.envs.append(env)
         if spaces_of(env) != (self._facts.observation_space, self._facts.action_space):

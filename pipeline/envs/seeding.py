@@ -3,7 +3,7 @@
 import numpy as np
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_EPISODES, _NOISE = range(2)
+_EPISODES, _NOISE, _FRESH = range(3)
 
 
 def _mix(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
@@ -12,6 +12,12 @@ def _mix(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))
+
+
+def fresh_seed(seed: int, occasion: int) -> int:
+    """For what starts again, and should not repeat what it did the first time."""
+    key = _mix(np.array([seed], np.uint64), np.array([_FRESH]))
+    return int(_mix(key, np.array([occasion]))[0]) >> 1
 
 
 class AgentRandomness:

@@ -1,9 +1,10 @@
 """A group of ordinary environments, one object per agent."""
 
-import operator
-from collections.abc import Callable, Sequence
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Container, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from pipeline.envs.calls import EnvCall, Several
 from pipeline.envs.faults import refuse_old_step, require_new_api
 from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
 from pipeline.envs.masks import mask_fetcher
+
+
+class Past(NamedTuple):
+    """One environment's episode so far."""
+
+    episode: int
+    actions: np.ndarray  # [steps, action size], flat
+    calls: list[tuple[int, EnvCall]]  # each with the step after which it came; below 0 is before the reset
 
 
 class SingleEnvs(EnvGroup):
@@ -26,21 +35,56 @@ class SingleEnvs(EnvGroup):
         self._episodes = np.zeros(len(self.envs), np.int64)
         # What each environment does with its next action, so that the hot loop has no branch.
         self._moves: list[Callable[[Any], Any]] = [env.step for env in self.envs]
+        self._marks = [agent + 1.0 for agent in self.agents]
 
     def reset(self) -> Sight:
+        return self.restore([Past(0, np.zeros((0, self._actions.size)), [])] * len(self.envs)).sight
+
+    def restore(self, pasts: Sequence[Past]) -> Outcome:
+        """Play each episode again as far as it had got. The rewards are the returns so far."""
+        self._episodes[:] = [past.episode for past in pasts]
         seeds = self._randomness.episode_seeds(self._episodes)
-        observations, *_, infos = zip(*(self._restart(i, seed, None) for i, seed in enumerate(seeds)), strict=True)
-        return self._sight(observations, infos, ended=np.zeros(len(seeds), bool))
+        return self._outcome([self._replay(index, seeds[index], past) for index, past in enumerate(pasts)])
 
     def step(self, actions: np.ndarray) -> Outcome:
-        results: list[Any] = []
+        results, cursor = [], self.cursor
         try:
-            # `extend` keeps what came before an exception, which tells whose it is.
-            results.extend(map(operator.call, self._moves, self._actions.each(actions)))
+            for cursor[0], move, action in zip(self._marks, self._moves, self._actions.each(actions), strict=True):
+                results.append(move(action))
         except Exception as error:
             refuse_old_step(error)
             error.add_note(f"Raised by environment {self.agents[len(results)]} ({self._recipe.name}).")
             raise
+        cursor[0] = 0.0
+        return self._outcome(results)
+
+    def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
+        results = {}
+        for agent, env in zip(self.agents, self.envs, strict=True):
+            if agent in chosen:
+                self._show_progress()
+                results[agent] = _make_call(env, call)
+        return results
+
+    def _replay(self, index: int, seed: int, past: Past) -> tuple[Any, float, Any, Any, Any]:
+        env, calls = self.envs[index], defaultdict(list)
+        for step, call in past.calls:
+            calls[max(step, -1)].append(copy.deepcopy(call))  # the environment may keep an argument, and change it
+
+        def catch_up(step: int) -> None:
+            self._show_progress()
+            for call in calls.get(step, ()):
+                _make_call(env, call)
+
+        catch_up(-1)
+        observation, total, terminated, truncated, info = self._restart(index, seed, None)
+        for step, action in enumerate(self._actions.each(past.actions)):
+            catch_up(step)
+            observation, reward, terminated, truncated, info = env.step(action)
+            total += np.asarray(reward, np.float64).item()
+        return observation, total, terminated, truncated, info
+
+    def _outcome(self, results: list[Any]) -> Outcome:
         try:
             observations, rewards, terminations, truncations, infos = zip(*results, strict=True)
         except (ValueError, TypeError):
@@ -58,16 +102,6 @@ class SingleEnvs(EnvGroup):
                 self._moves[index] = partial(self._restart, index, seeds[index])
         return Outcome(self._sight(observations, infos, ended), reward, terminated, ended, infos.__getitem__)
 
-    def call(self, call: EnvCall, chosen: set[int]) -> dict[int, Any]:
-        results = {}
-        for agent, env in zip(self.agents, self.envs, strict=True):
-            if agent in chosen:
-                result = call.apply(env)
-                results[agent] = result[0] if isinstance(result, Several) else result
-                if call.kind != "get" and hasattr(env, "note_call"):  # a replay must make it too
-                    env.note_call(call)
-        return results
-
     def _restart(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
         env = self.envs[index]
         self._moves[index] = env.step
@@ -84,3 +118,10 @@ class SingleEnvs(EnvGroup):
             for fetch, observation, info, over in zip(self._fetchers, observations, infos, ended.tolist(), strict=True)
         ]
         return Sight(arrays, self._masks.stack(masks, ~ended))
+
+
+def _make_call(env: Any, call: EnvCall) -> Any:
+    result = call.apply(env)
+    if call.kind != "get" and hasattr(env, "note_call"):  # a replay must make it too
+        env.note_call(call)
+    return result[0] if isinstance(result, Several) else result

@@ -1,5 +1,6 @@
 """A group that is one vector environment, in any of Gymnasium's autoreset modes."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,11 @@ class VectorEnvs(EnvGroup):
 
     def reset(self) -> Sight:
         seed = self._randomness.episode_seeds(np.zeros(len(self.agents), np.int64))[0]
+        self._show_progress()
         return self._sight(*self._env.reset(seed=seed))
 
     def step(self, actions: np.ndarray) -> Outcome:
+        self._show_progress()
         result = self._env.step(self._actions.batched(actions))
         require_new_api(result, "step")
         batch, rewards, terminations, truncations, infos = result
@@ -58,10 +61,11 @@ class VectorEnvs(EnvGroup):
         sight = self._sight(batch, infos)
         return Outcome(sight, reward, terminated, ended, lambda i: info_of(final_infos, i), final_observations)
 
-    def call(self, call: EnvCall, chosen: set[int]) -> dict[int, Any]:
-        if chosen.isdisjoint(self.agents):
+    def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
+        reached = [agent in chosen for agent in self.agents]
+        if not any(reached):
             return {}
-        if call.kind != "get" and not chosen.issuperset(self.agents):
+        if call.kind != "get" and not all(reached):
             raise EnvError(f"{call.name} cannot reach only some of a vector environment. Leave out indices.")
         result = call.apply(self._env)
         return dict(

@@ -8,6 +8,7 @@ import torch
 
 from pipeline.learning.batch import ROW_FIELDS, Batch
 from pipeline.runs.episodes import Episodes
+from pipeline.transport.journal import Journal
 from pipeline.transport.ring import Ring, RingShape
 
 _EPISODE_FIELDS = ["episode_return", "episode_length", "episode_log"]
@@ -15,7 +16,8 @@ _EPISODE_FIELDS = ["episode_return", "episode_length", "episode_log"]
 
 def empty_batch(shape: RingShape, sequences: int, pinned: bool) -> Batch:
     def tensor(array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).pin_memory() if pinned else torch.from_numpy(array)
+        # Cloned for torch's fixed alignment: numpy's varies, and can change the last bits of a product.
+        return torch.from_numpy(array).pin_memory() if pinned else torch.from_numpy(array).clone()
 
     return Batch(
         observations=[tensor(_empty_rows(shape, sequences, name)) for name in shape.observation_names],
@@ -30,21 +32,51 @@ def _empty_rows(shape: RingShape, sequences: int, field: str) -> np.ndarray:
 
 
 @dataclass
-class _Rollout:
+class Lane:
+    """The learner's end of one ring. The counts are of rollouts."""
+
     ring: Ring
+    journal: Journal
+    arrived: int = 0
+    granted: int = 0  # that the actor has been allowed to begin
+
+    def receive(self) -> bool:
+        if not self.ring.filled.take():
+            return False
+        self.journal.add(self.arrived)
+        self.arrived += 1
+        return True
+
+    def grant(self, rollouts: int) -> None:
+        self.granted += rollouts
+        for _ in range(rollouts):
+            self.ring.free.send()
+
+    def reopen(self) -> None:
+        """For a new actor, which begins the unfinished rollout again."""
+        self.ring.free.clear()
+        granted, self.granted = self.granted, self.arrived
+        self.grant(granted - self.arrived)
+
+
+@dataclass
+class _Rollout:
+    lane: Lane
     index: int
-    taken: int = 0  # of its agents
+    taken: int  # of its agents
 
 
 class RolloutFeed:
     """A rollout may be split between rounds, so any number of agents fits any batch size."""
 
-    def __init__(self, rings: list[Ring], sequences: int, log_keys: list[str], pinned: bool) -> None:
-        self._rings, self._sequences, self._log_keys = rings, sequences, log_keys
-        self._arrived = [0] * len(rings)
+    def __init__(
+        self, rings: list[Ring], sequences: int, log_keys: list[str], pinned: bool, journal_bytes: float = 32e6
+    ) -> None:
+        self.lanes = [Lane(ring, Journal(ring, journal_bytes / len(rings))) for ring in rings]
+        self._sequences, self._log_keys = sequences, log_keys
         self._waiting: deque[_Rollout] = deque()
         self._available = 0
-        self._used_up: list[Ring] = []
+        self._used_up: list[Lane] = []
         shape = rings[0].shape
         self._steps = shape.steps
         self._batch = batch = empty_batch(shape, sequences, pinned)
@@ -56,9 +88,14 @@ class RolloutFeed:
         self._states = self._batch.initial_state.numpy()
         self._agents = np.zeros(sequences, np.int64)
 
+    def open(self) -> None:
+        """Let the actors begin."""
+        for lane in self.lanes:
+            lane.grant(lane.ring.shape.rollouts)
+
     def take(self) -> tuple[Batch, Episodes] | None:
         """The next round, or None if it is not all there yet. The batch is overwritten by the next call."""
-        self._collect()
+        self.collect()
         if self._available < self._sequences:
             return None
         self._available -= self._sequences
@@ -69,21 +106,23 @@ class RolloutFeed:
 
     def release(self) -> None:
         """Give used rollouts back. Called after training and not after copying, which would add a round of lag."""
-        for ring in self._used_up:
-            ring.free.send()
+        for lane in self._used_up:
+            lane.grant(1)
         self._used_up.clear()
 
-    def _collect(self) -> None:
+    def collect(self) -> None:
         # One from each ring in turn, so that older rollouts come before newer ones.
-        while ready := [number for number, ring in enumerate(self._rings) if ring.filled.take()]:
-            for number in ready:
-                ring = self._rings[number]
-                self._waiting.append(_Rollout(ring, self._arrived[number] % ring.shape.rollouts))
-                self._arrived[number] += 1
-                self._available += len(ring.agents)
+        while ready := [lane for lane in self.lanes if lane.receive()]:
+            for lane in ready:
+                lane.journal.forget_before(lane.arrived)
+                self._queue(lane, lane.arrived - 1)
+
+    def _queue(self, lane: Lane, rollout: int, taken: int = 0) -> None:
+        self._waiting.append(_Rollout(lane, rollout % lane.ring.shape.rollouts, taken))
+        self._available += len(lane.ring.agents) - taken
 
     def _copy(self, rollout: _Rollout, start: int) -> int:
-        ring = rollout.ring
+        ring = rollout.lane.ring
         count = min(len(ring.agents) - rollout.taken, self._sequences - start)
         source, target = slice(rollout.taken, rollout.taken + count), slice(start, start + count)
         for name, rows in self._rows.items():
@@ -92,7 +131,7 @@ class RolloutFeed:
         self._agents[target] = ring.agents[source]
         rollout.taken += count
         if rollout.taken == len(ring.agents):
-            self._used_up.append(self._waiting.popleft().ring)
+            self._used_up.append(self._waiting.popleft().lane)
         return count
 
     def _episodes(self) -> Episodes:

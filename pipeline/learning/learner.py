@@ -1,38 +1,50 @@
 """Gradient steps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
 from pipeline.config.schema import AlgoConfig
+from pipeline.envs.seeding import fresh_seed
 from pipeline.errors import TrainingError
 from pipeline.learning.batch import Batch
 from pipeline.learning.objective import Objective
 from pipeline.learning.optimizers import build_optimizer
 from pipeline.learning.schedules import Rates
 from pipeline.models.actor_critic import ActorCritic
-from pipeline.models.flat import FlatWeights
+from pipeline.models.flat import USERS_MODULE, FlatWeights
+from pipeline.ranks.team import Team
 
 
 class Learner:
-    def __init__(self, model: ActorCritic, algo: AlgoConfig, spare_rows: bool, seed: int) -> None:
-        """`model` is on its device already."""
+    def __init__(
+        self, model: ActorCritic, algo: AlgoConfig, spare_rows: bool, seed: int, team: Team | None = None
+    ) -> None:
+        """`model` is on its device already. The ranks of a `team` must all make the same calls."""
         self.model, self._algo = model, algo
         self.weights = FlatWeights(model)
         self.device = self.weights.parameters.device
-        self.objective = Objective(model, algo, spare_rows)
+        self._add_up = team.add_up if team and team.size > 1 else None
+        self.objective = Objective(model, algo, spare_rows, self._add_up)
         self.optimizer = build_optimizer(self.weights.parameters, algo)
         self.updates = 0  # also the version of the weights
         self.steps = 0  # valid rows trained on, each counted once
         self._gradients = self.weights.attach_gradients()
-        self._shuffler = torch.Generator().manual_seed(seed)
+        self._seed, self._shuffler = seed, torch.Generator()
+        self._team = team if self._add_up else None
+        self._users_buffers = [name for name, _ in model.named_buffers() if USERS_MODULE in name]
+        if self._team:
+            self._team.copy_from_first(self.weights.parameters)  # other hardware may round the first weights otherwise
 
     def minibatches(self, sequences: Batch) -> Iterator[tuple[Batch, bool]]:
         """A round's batches through all epochs, and whether each is being trained on for the first time."""
         sequences = sequences.to(self.device)
-        self.model.update_observation_moments(sequences.observations, sequences.valid)
+        self.model.update_observation_moments(sequences.observations, sequences.valid, self._add_up)
+        if self._algo.minibatches > 1:  # from the counter, so that a checkpoint needs no generator's state
+            self._shuffler.manual_seed(fresh_seed(self._seed, self.updates))
         for epoch in range(self._algo.epochs):
             if self._algo.minibatches == 1:
                 yield sequences, epoch == 0
@@ -43,7 +55,8 @@ class Learner:
 
     def update(self, batch: Batch, fresh: bool, rates: Rates) -> dict[str, float]:
         """One gradient step. Gives its losses and lag."""
-        figures = self.backward(batch, fresh, rates.entropy_coef)
+        with self._users_randomness():
+            figures = self.backward(batch, fresh, rates.entropy_coef)
         # One transfer, since each would wait for the GPU.
         measured = dict(zip(figures, torch.stack(list(figures.values())).tolist(), strict=True))
         norm = measured["grad_norm"]
@@ -66,10 +79,13 @@ class Learner:
         loss.backward()
         steps = batch.valid.sum().float()
         lags = (self.updates - batch.version) * batch.valid
+        lag = lags.sum() / steps.clamp(min=1)
+        if self._team:
+            steps = self._combine_gradients(self._team, steps)
         return {
             **{name: part.detach() for name, part in parts.items()},
             "grad_norm": torch.linalg.vector_norm(self._gradients),
-            "policy_lag": lags.sum() / steps.clamp(min=1),
+            "policy_lag": lag,
             "policy_lag_max": lags.max().float(),
             "steps": steps,
         }
@@ -82,3 +98,31 @@ class Learner:
             for kind, vector in self.optimizer.state.items()
             for name, view in zip(names, self.weights.views(vector), strict=True)
         }
+
+    def restore_optimizer(self, state: Mapping[str, Tensor], updates: int, steps: int) -> None:
+        for name, view in self.optimizer_state().items():
+            view.copy_(state[name])
+        self.updates, self.steps = updates, steps
+
+    @contextmanager
+    def _users_randomness(self) -> Iterator[None]:
+        """A user's encoder may draw from torch's global generator, as dropout does."""
+        if self.model.spec.encoder is None:
+            yield
+            return
+        seed = fresh_seed(fresh_seed(self._seed, self.updates), self._team.rank if self._team else 0)
+        gpus = [self.device.index] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus):
+            for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+                generator.manual_seed(seed)
+            yield
+
+    def _combine_gradients(self, team: Team, steps: Tensor) -> Tensor:
+        """As if all ranks' valid rows had been one batch. Gives their number."""
+        is_mean = self._algo.loss_reduction == "mean"
+        packet = torch.cat([self._gradients * steps if is_mean else self._gradients, steps[None]])
+        team.add_up(packet)
+        for name in self._users_buffers:  # such as batch norm's, which only this rank's rows have moved
+            team.copy_from_first(self.model.get_buffer(name))
+        self._gradients.copy_(packet[:-1] / packet[-1].clamp(min=1) if is_mean else packet[:-1])
+        return packet[-1]

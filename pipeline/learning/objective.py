@@ -7,13 +7,14 @@ from pipeline.config.schema import AlgoConfig
 from pipeline.learning import losses, returns
 from pipeline.learning.batch import Batch
 from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.normalizers import AddUp
 
 _LARGEST_LOG_RATIO = 3.0  # a stale row with a negative advantage would otherwise have no limit on its gradient
 
 
 class Objective:
-    def __init__(self, model: ActorCritic, algo: AlgoConfig, spare_rows: bool) -> None:
-        self._model, self._algo, self._spare_rows = model, algo, spare_rows
+    def __init__(self, model: ActorCritic, algo: AlgoConfig, spare_rows: bool, add_up: AddUp | None = None) -> None:
+        self._model, self._algo, self._spare_rows, self._add_up = model, algo, spare_rows, add_up
 
     def evaluate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Log-probabilities of the actions taken, entropies and normalised values, each [T, B]."""
@@ -37,7 +38,7 @@ class Objective:
         with torch.no_grad():
             targets, advantages = self._estimate(batch, moments.undo(values), ratios)
             if fresh and self._model.spec.config.normalize_returns:
-                moments.update(targets.flatten(), batch.valid.flatten())
+                moments.update(targets.flatten(), batch.valid.flatten(), self._add_up)
             if algo.normalize_advantages:
                 advantages = losses.standardized(advantages, weights)
             else:

@@ -1,9 +1,18 @@
 """Sending the learner's weights to every predictor."""
 
+import numpy as np
+
 from pipeline.errors import TrainingError
 from pipeline.learning.learner import Learner
 from pipeline.models.flat import are_sound
 from pipeline.transport.weights import WeightsAddress, WeightsMailbox
+
+
+def sound_weights(learner: Learner) -> dict[str, np.ndarray]:
+    arrays = learner.weights.to_arrays()
+    if not are_sound(arrays):
+        raise TrainingError(f"The weights are not finite after update {learner.updates}. Lower algo.lr.")
+    return arrays
 
 
 class Publisher:
@@ -17,9 +26,14 @@ class Publisher:
         behind = [mailbox for mailbox, delivered in self._delivered.items() if delivered < version]
         if not behind:
             return
-        arrays = self._learner.weights.to_arrays()
-        if not are_sound(arrays):
-            raise TrainingError(f"The weights are not finite after update {version}. Lower algo.lr.")
+        arrays = sound_weights(self._learner)
         for mailbox in behind:
             if mailbox.offer(arrays, version):
                 self._delivered[mailbox] = version
+
+    def start_again(self, predictor: int) -> None:
+        """For the successor of one that has died."""
+        mailbox = list(self._delivered)[predictor]
+        mailbox.reset()
+        self._delivered[mailbox] = -1
+        self.publish()

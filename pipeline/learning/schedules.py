@@ -15,7 +15,8 @@ def scheduled_rates(config: Config, steps: int, seconds: float) -> Rates:
     algo = config.algo
     # By the clock only if there is nothing else to go by, so that a time limit does not change what is learnt.
     length = algo.schedule_steps or config.total_steps
-    done = min(1.0, steps / length if length else seconds / (config.max_seconds or math.inf))
+    time_limit = None if config.deterministic else config.max_seconds
+    done = min(1.0, steps / length if length else seconds / (time_limit or math.inf))
     if algo.schedule == "cosine":
         done = (1 - math.cos(math.pi * done)) / 2
     return Rates(

@@ -11,7 +11,7 @@ from pipeline.envs.spaces import leaves_of
 from pipeline.models.distributions import Distribution, PolicyHead
 from pipeline.models.encoders import DefaultEncoder, UserEncoder
 from pipeline.models.layers import initialized, join
-from pipeline.models.normalizers import RunningMoments, Standardize, leaf_normalizer
+from pipeline.models.normalizers import AddUp, RunningMoments, Standardize, leaf_normalizer
 from pipeline.models.recurrent import LSTMStack
 from pipeline.models.spec import ModelSpec
 
@@ -106,12 +106,13 @@ class ActorCritic(nn.Module):
         self,
         observations: list[Tensor],  # [T, B, ...] per leaf
         valid: Tensor,  # [T, B] bool
+        add_up: AddUp | None = None,
     ) -> None:
         for normalizer, leaf in zip(self.normalizers, observations, strict=True):
             if isinstance(normalizer, Standardize):
                 rows = max(1, _MOMENTS_CHUNK // max(1, leaf[0, 0].numel()))
                 for part, used in zip(leaf.flatten(0, 1).split(rows), valid.flatten().split(rows), strict=True):
-                    normalizer.moments.update(part, used)
+                    normalizer.moments.update(part, used, add_up)
 
     def _normalize(self, observations: list[Tensor]) -> list[Tensor]:
         return [normalizer(leaf) for normalizer, leaf in zip(self.normalizers, observations, strict=True)]

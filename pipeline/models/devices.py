@@ -1,7 +1,8 @@
 """Choosing a device, and setting torch up for it."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 
@@ -13,13 +14,15 @@ from pipeline.models.allocator import retained_memory
 _FIRST_WITH_BF16 = (8, 0)  # Ampere; older cards only emulate it
 
 
-def resolve_device(name: str) -> torch.device:
+def resolve_device(name: str, local_rank: int = 0) -> torch.device:
+    """Ranks that share a node take its GPUs in turn, unless one is named."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)
     if device.type != "cuda":
         return device
-    index, found = device.index or 0, torch.cuda.device_count()
+    found = torch.cuda.device_count()
+    index = local_rank % max(1, found) if device.index is None else device.index
     if not torch.cuda.is_available():
         why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
         raise ConfigError(
@@ -43,14 +46,26 @@ def place(model: ActorCritic, device: torch.device, bf16: bool) -> ActorCritic:
 
 
 @contextmanager
-def tuned_torch(threads: int) -> Iterator[None]:
+def tuned_torch(threads: int, repeatable_on: torch.device | None = None) -> Iterator[None]:
     """Undone on leaving, as the process may be the user's."""
-    threads_before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)  # fading LSTM gradients are denormal, and those are many times slower
-    try:
-        with retained_memory():
-            yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads_before)
+    with ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        undo.callback(torch.set_flush_denormal, False)
+        torch.set_flush_denormal(True)  # fading LSTM gradients are denormal, and those are many times slower
+        undo.enter_context(retained_memory())
+        # A CPU's kernels repeat as they are, and this switch costs seconds of imports.
+        if repeatable_on and repeatable_on.type == "cuda":
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
+            torch.use_deterministic_algorithms(True)
+        yield
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    with ExitStack() as undo:
+        if (threads := torch.get_num_threads()) > 1:
+            undo.callback(torch.set_num_threads, threads)
+            torch.set_num_threads(1)
+        yield

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 _PARAMETERS = " parameters"  # no buffer's name has a space
+USERS_MODULE = ".encoder.module."  # in the name of each tensor of a user's encoder
 _ALIGNMENT = 16  # floats
 
 
 def are_sound(weights: Mapping[str, np.ndarray]) -> bool:
     """Whether all are finite. A user's encoder may hold infinities on purpose, as attention masks do."""
     return all(
-        not np.isnan(array).any() if ".encoder.module." in name else np.isfinite(array).all()
+        not np.isnan(array).any() if USERS_MODULE in name else np.isfinite(array).all()
         for name, array in weights.items()
     )
 
@@ -23,6 +24,7 @@ class FlatWeights:
 
     def __init__(self, model: nn.Module) -> None:
         self._own = list(model.parameters())
+        self._names = [name for name, _ in model.named_parameters()]
         self._buffers = [
             (f"{prefix}.{name}", module, name)
             for prefix, module in model.named_modules()
@@ -57,6 +59,11 @@ class FlatWeights:
         """In place, as CUDA graphs hold the addresses. The arrays are free again on return."""
         for name, tensor in self._tensors().items():
             tensor.copy_(torch.from_numpy(arrays[name]))
+
+    def named(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+        """Views of arrays like those of `to_arrays`, by names that do not depend on how the vector is laid out."""
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return dict(zip(self._names, self.views(tensors.pop(_PARAMETERS)), strict=True)) | tensors
 
     def _tensors(self) -> dict[str, Tensor]:
         # Looked up each time, since a user's module may replace a buffer.

@@ -1,5 +1,7 @@
 """Normalisers. Their statistics are buffers, so they travel with the weights."""
 
+from collections.abc import Callable
+
 import torch
 from gymnasium.spaces import Box, MultiBinary
 from torch import Tensor, nn
@@ -8,6 +10,8 @@ from pipeline.envs.images import as_image, brightest
 from pipeline.envs.spaces import Leaf
 
 _CLIP = 10.0  # standard deviations
+
+AddUp = Callable[[Tensor], None]  # replaces a tensor by its sum over all ranks
 
 
 class RunningMoments(nn.Module):
@@ -40,13 +44,20 @@ class RunningMoments(nn.Module):
         self,
         values: Tensor,  # [N, *shape]
         valid: Tensor,  # [N] bool
+        add_up: AddUp | None = None,
     ) -> None:
         """Chan's parallel update, by weights and not by selection, so that shapes stay static."""
-        count = self.count + valid.sum()
-        shares = valid / count.clamp(min=1)  # [N]
-        offsets = values.double() - self.mean
-        step = self._total(shares, offsets)
-        variance = self.variance * (1 - shares.sum()) + self._total(shares, offsets.square()) - step.square()
+        weights, offsets = valid.double(), values.double() - self.mean
+        added, sums = (
+            weights.sum(),
+            torch.stack([self._total(weights, offsets), self._total(weights, offsets.square())]),
+        )
+        if add_up:
+            add_up(packet := torch.cat([added[None], sums.flatten()]))
+            added, sums = packet[0], packet[1:].view_as(sums)
+        count = self.count + added
+        step, squares = sums / count.clamp(min=1)
+        variance = self.variance * (1 - added / count.clamp(min=1)) + squares - step.square()
         # A diverged value must not spoil the statistics of the checkpoint that is saved next.
         sound = variance.isfinite().all()
         self.count.copy_(count)
@@ -55,8 +66,8 @@ class RunningMoments(nn.Module):
         self.shift.copy_(self.mean)
         self.scale.copy_((self.variance + 1e-8).sqrt())
 
-    def _total(self, shares: Tensor, terms: Tensor) -> Tensor:
-        total = (shares @ terms.reshape(len(terms), -1)).view(terms.shape[1:])
+    def _total(self, weights: Tensor, terms: Tensor) -> Tensor:
+        total = (weights @ terms.reshape(len(terms), -1)).view(terms.shape[1:])
         return total.mean(self._shared_axes, keepdim=True) if self._shared_axes else total
 
 

@@ -1,10 +1,11 @@
-"""The checkpoint format: one safetensors file, with JSON in its header. Nothing in it is a pickle."""
+"""The checkpoint format: one safetensors file, with JSON in its header. Loading one unpickles nothing."""
 
 import dataclasses
 import hashlib
 import json
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,18 @@ from pipeline.envs.space_json import space_from_json, space_to_json
 from pipeline.errors import ConfigError, TrainingError
 from pipeline.files import write_atomically
 from pipeline.models.flat import are_sound
+from pipeline.runs.folder import RunFolder, find_checkpoint
 
-CHECKPOINT_FORMAT = 1
+log = logging.getLogger(__name__)
+
+CHECKPOINT_FORMAT = 2  # 1 lacks the `resume` tensors, and the keys of `progress` after recent_returns
+_PARTS = ("model", "optimizer", "resume")
+
+
+class DamagedCheckpoint(ConfigError):
+    @property
+    def problem(self) -> str:
+        return str(self).removesuffix(". Use another one.")
 
 
 @dataclass(frozen=True)
@@ -30,8 +41,9 @@ class Checkpoint:
     action_space: Space
     model: Mapping[str, Tensor]  # weights and normalisers
     optimizer: Mapping[str, Tensor]
-    progress: dict[str, Any]  # steps, updates, episodes, seconds, recent_returns
+    progress: dict[str, Any]  # steps, updates, episodes, seconds, recent_returns, and whatever else a resume needs
     mask_source: str | None = None  # where the environment gave its action masks
+    resume: Mapping[str, Tensor] = field(default_factory=dict)  # a curriculum's calls, and a deterministic run's actors
 
 
 def weights_sha256(tensors: Mapping[str, Tensor]) -> str:
@@ -52,8 +64,8 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     # Copies, as the originals are views of one vector.
     tensors = {
         f"{part}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
-        for part, named in (("model", checkpoint.model), ("optimizer", checkpoint.optimizer))
-        for name, tensor in named.items()
+        for part in _PARTS
+        for name, tensor in getattr(checkpoint, part).items()
     }
     fields = {
         "format": CHECKPOINT_FORMAT,
@@ -81,14 +93,27 @@ def load_checkpoint(path: Path) -> Checkpoint:
             # Cloned, or they would change with the file.
             tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
             if _checksum(metadata["pipeline"], tensors) != metadata["sha256"]:
-                raise ConfigError(f"{damaged} (it does not match its checksum). Use another one.")
+                raise DamagedCheckpoint(f"{damaged} (it does not match its checksum). Use another one.")
     except (SafetensorError, OSError, KeyError, TypeError, UnicodeError, json.JSONDecodeError) as error:
-        raise ConfigError(f"{damaged} ({error}). Use another one.") from None
-    model, optimizer = (
-        {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
-        for prefix in ("model/", "optimizer/")
+        raise DamagedCheckpoint(f"{damaged} ({error}). Use another one.") from None
+    model, optimizer, resume = (
+        {key.removeprefix(f"{part}/"): tensor for key, tensor in tensors.items() if key.startswith(f"{part}/")}
+        for part in _PARTS
     )
     spaces = space_from_json(fields["observation_space"]), space_from_json(fields["action_space"])
     return Checkpoint(
-        parse_config(fields["config"]), *spaces, model, optimizer, fields["progress"], fields["mask_source"]
+        parse_config(fields["config"]), *spaces, model, optimizer, fields["progress"], fields["mask_source"], resume
     )
+
+
+def open_checkpoint(run: str | Path, which: str | int = "last") -> tuple[Path, Checkpoint]:
+    """As `find_checkpoint` picks it. The last of a run is its last sound one."""
+    paths = [find_checkpoint(run, which)]
+    if which == "last" and Path(run).expanduser().is_dir():
+        paths = RunFolder(Path(run)).trained_checkpoints() or paths
+    for path in paths[:-1]:
+        try:
+            return path, load_checkpoint(path)
+        except DamagedCheckpoint as error:
+            log.warning("%s. An earlier checkpoint is used.", error.problem)
+    return paths[-1], load_checkpoint(paths[-1])

@@ -7,6 +7,7 @@ import json
 import logging
 import platform
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
@@ -21,6 +22,7 @@ from pipeline.files import write_atomically
 log = logging.getLogger(__name__)
 
 FOLDER_FORMAT = 1  # covers every file but the checkpoints, which have their own
+UNSCORED_PREFIX = ".scoring_"  # of folders with weights that wait for their evaluation
 _PACKAGES = {"rl-pipeline", "torch", "numpy", "gymnasium", "hydra-core", "ale-py", "box2d", "mujoco"}
 _CHECKPOINT_NAME = re.compile(r".*_(\d+)_steps\.safetensors")
 
@@ -39,6 +41,7 @@ class RunFolder:
         self.log = self.path / "train.log"
         self.environment = self.path / "environment.pkl"
         self.trajectories = self.path / "trajectories"
+        self.crashes = self.path / "crashes"
         self.checkpoints = self.path / "checkpoints"
         self.best_checkpoint = self.checkpoints / "best_model.safetensors"
 
@@ -51,12 +54,17 @@ class RunFolder:
         matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in paths)
         return {int(match[1]): path for match, path in matches if match}
 
+    def trained_checkpoints(self) -> list[Path]:
+        """Newest first."""
+        return [path for steps, path in sorted(self.checkpoints_by_steps().items(), reverse=True) if steps]
+
     @contextmanager
-    def claim(self, config: Config) -> Iterator[None]:
-        """Lock the folder, refuse it if anything would be lost, and write the configuration."""
+    def locked(self) -> Iterator[None]:
+        """The kernel lets go of a dead owner's lock."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            is_ours = (self.path / ".lock").exists()
+            # A copy of a run may have lost its hidden files.
+            is_ours = (self.path / ".lock").exists() or self.trained_checkpoints()
             if not is_ours and (taken := [path for path in self._outputs() if path.exists()]):
                 raise ConfigError(f"{taken[0]} exists, and a run would overwrite it. Choose another hydra.run.dir.")
             lock = (self.path / ".lock").open("a")
@@ -64,17 +72,22 @@ class RunFolder:
             raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Choose another hydra.run.dir.") from None
         with lock:
             self._lock(lock.fileno())
-            if any(self.checkpoints_by_steps()):
-                raise ConfigError(
-                    f"{self.path} already holds a trained run. Choose another hydra.run.dir, "
-                    "and add init_from=THIS_FOLDER to go on from its weights."
-                )
-            # What is left is from a start that trained nothing.
-            for stale in (self.summary, self.environment, *self.checkpoints_by_steps().values()):
-                stale.unlink(missing_ok=True)
+            yield
+
+    def begin(self, config: Config, resuming: bool) -> None:
+        """Once it is locked: clear away what earlier starts left unfinished, and write the configuration."""
+        stale = [self.summary, *self.path.glob(".*.partial"), *self.checkpoints.glob(".*.partial")]
+        if not resuming:
+            stale += [self.environment, self.metrics, self.episodes, *self.checkpoints.glob("*_0_steps.safetensors")]
+        try:
             write_atomically(self.config, OmegaConf.to_yaml(dataclasses.asdict(config)).encode())
             write_atomically(self.path / "versions.json", json.dumps(_versions(), indent=2).encode())
-            yield
+        except OSError as error:
+            raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Make room on its disk.") from None
+        for path in stale:
+            path.unlink(missing_ok=True)
+        for unscored in self.path.glob(f"{UNSCORED_PREFIX}*"):
+            shutil.rmtree(unscored, ignore_errors=True)
 
     def _outputs(self) -> tuple[Path, ...]:
         return self.summary, self.config, self.metrics, self.episodes, self.environment

@@ -28,18 +28,40 @@ class ConsoleHandler(logging.Handler):
             )
 
 
+class _FileHandler(logging.FileHandler):
+    """On a full disk it loses records quietly. The console still has them."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
 @contextmanager
-def logging_to(path: Path) -> Iterator[None]:
+def logging_to_console() -> Iterator[None]:
     """A program that has set logging up keeps its own console output."""
     root, ours = logging.getLogger(), logging.getLogger("pipeline")
-    file = logging.FileHandler(path, encoding="utf-8")
-    file.setFormatter(_FORMAT)
     with ExitStack() as stack:
-        stack.callback(file.close)
-        for handler in [file] if root.handlers else [file, ConsoleHandler()]:
-            root.addHandler(handler)
-            stack.callback(root.removeHandler, handler)
+        if not root.handlers:
+            root.addHandler(console := ConsoleHandler())
+            stack.callback(root.removeHandler, console)
         if ours.level == logging.NOTSET and not ours.isEnabledFor(logging.INFO):
             ours.setLevel(logging.INFO)
             stack.callback(ours.setLevel, logging.NOTSET)
         yield
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    file = _FileHandler(path, encoding="utf-8", delay=True)  # a start that says nothing leaves no trace
+    file.setFormatter(_FORMAT)
+    file.addFilter(lambda record: not getattr(record, "console_only", False))
+    logging.getLogger().addHandler(file)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(file)
+        file.close()

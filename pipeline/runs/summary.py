@@ -4,6 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from pipeline.files import write_atomically
 from pipeline.runs.folder import FOLDER_FORMAT, RunFolder
@@ -23,6 +24,13 @@ class Result:
     mean_return: float | None = None
     restarts: int = 0
     weights_sha256: str | None = None
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self | None:
+        try:
+            return cls(folder.path, **json.loads(folder.summary.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
 
     def write(self) -> None:
         fields = dataclasses.asdict(self)

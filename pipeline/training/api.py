@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.compose import compose
+from pipeline.config.changes import volatile_keys
+from pipeline.config.compose import compose, parse_overrides
 from pipeline.config.naming import folder_of_call
 from pipeline.envs.registry import find_spec
 from pipeline.errors import ConfigError
@@ -27,7 +28,7 @@ def train(
         env: A Gymnasium id, or a function that returns an environment. Either implies `env=gym`.
         overrides: As on the command line: `["model=lstm", "total_steps=1e6"]`.
         callbacks: Run before those of the configuration.
-        run_dir: By default, a new folder under `runs/`.
+        run_dir: By default, a new folder under `runs/`. One that holds an unfinished run is resumed.
 
     A failure is raised after the checkpoint and the summary are written. So is a signal: Ctrl-C saves,
     and then raises KeyboardInterrupt.
@@ -46,7 +47,8 @@ def train(
     if env is not None:
         config.env.id, config.env.factory = env if isinstance(env, str) else None, None
     source = find_spec(env) if isinstance(env, str) else env
-    plan = make_plan(config, Path.cwd(), source, callbacks or ())
+    volatile = volatile_keys({entry.key_or_group: entry.input_line for entry in parse_overrides(overrides)})
+    plan = make_plan(config, Path.cwd(), source, callbacks or (), volatile)
     result, received = run(plan, Path(run_dir), keep_source=not config.env.factory)
     if received:
         signal.raise_signal(received)  # the caller's own handling, which ours only put off

@@ -12,14 +12,15 @@ from pipeline.workers.info_numbers import InfoTotals
 class Meter:
     """A figure with nothing behind it in an interval is left out of the row."""
 
-    def __init__(self, actor_gauges: list[np.ndarray], predictor_gauges: list[np.ndarray]) -> None:
+    def __init__(
+        self, actor_gauges: list[np.ndarray], predictor_gauges: list[np.ndarray], steps: int, seconds: float
+    ) -> None:
         self._gauges = {"actor": actor_gauges, "predictor": predictor_gauges}
         self._totals = {role: np.sum(gauges, axis=0) for role, gauges in self._gauges.items()}
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
         self._infos: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._learner_seconds = 0.0
-        self._steps = 0
-        self.last_row_seconds = 0.0
+        self._steps, self.last_row_seconds = steps, seconds
 
     def add_update(self, figures: dict[str, float], seconds: float) -> None:
         self._learner_seconds += seconds

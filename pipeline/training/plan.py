@@ -1,6 +1,7 @@
 """Everything that can be checked before any process starts."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,11 +24,25 @@ class Plan:
     recipe: Recipe
     encoder: EncoderFactory | None
     callbacks: CallbackList
-    initial: "Checkpoint | None"
+    base: Path  # where relative paths start
+    volatile: frozenset[str]  # settings that may differ between two starts of one command
+
+    @cached_property
+    def initial(self) -> "Checkpoint | None":
+        """Loaded on first use: a run that is resumed no longer needs it."""
+        if not self.config.init_from:
+            return None
+        return _load_initial(self.config, self.base / Path(self.config.init_from).expanduser())
 
 
-def make_plan(config: Config, base: Path, source: Source | None = None, callbacks: Any = ()) -> Plan:
-    """`base` is where relative paths start. torch is imported only if a setting needs it."""
+def make_plan(
+    config: Config,
+    base: Path,
+    source: Source | None = None,
+    callbacks: Any = (),
+    volatile: frozenset[str] = frozenset(),
+) -> Plan:
+    """torch is imported only if a setting needs it."""
     check_limits(config)
     recipe = Recipe.from_config(config.env, source)
     selected = select_callbacks(config, recipe, callbacks)
@@ -35,15 +50,14 @@ def make_plan(config: Config, base: Path, source: Source | None = None, callback
         from pipeline.models.devices import resolve_device
 
         resolve_device(config.device)
-    initial = _load_initial(config, base / Path(config.init_from).expanduser()) if config.init_from else None
-    return Plan(config, recipe, find_encoder(config.model), selected, initial)
+    return Plan(config, recipe, find_encoder(config.model), selected, base, volatile)
 
 
 def _load_initial(config: Config, run: Path) -> "Checkpoint":
-    path = find_checkpoint(run)
-    from pipeline.runs.checkpoints import load_checkpoint
+    find_checkpoint(run)  # a wrong path is refused without waiting for torch
+    from pipeline.runs.checkpoints import open_checkpoint
 
-    checkpoint = load_checkpoint(path)
+    _, checkpoint = open_checkpoint(run)
     ours, theirs = asdict(config.model), asdict(checkpoint.config.model)
     # The standard deviation is loaded with the weights, and a user's encoder is judged by its weights' shapes.
     differing = [key for key in ours if ours[key] != theirs[key] and key not in ("initial_std", "encoder")]

@@ -5,26 +5,24 @@ import signal
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cloudpickle
 
-from pipeline.errors import PipelineError
+from pipeline.callbacks.state import settings_of
+from pipeline.errors import PipelineError, WorkerError
 from pipeline.files import write_atomically
-from pipeline.runs.episodes import EpisodeLog
+from pipeline.ranks.team import Team
 from pipeline.runs.folder import RunFolder
-from pipeline.runs.logs import logging_to
+from pipeline.runs.logs import logging_to, logging_to_console
 from pipeline.runs.summary import Result
+from pipeline.training.joining import join_team
 from pipeline.training.plan import Plan
 from pipeline.training.signals import Interrupted, StopSignals
-from pipeline.training.watch import Watch
-from pipeline.trajectories.hooks import Hooks
-from pipeline.transport.arena import Arena
-from pipeline.transport.semaphores import Doorbell
-from pipeline.workers.cpus import usable_cpus
-from pipeline.workers.crew import Crew, InlineCrew
-from pipeline.workers.protocol import ProbeRequest
-from pipeline.workers.supervisor import Supervisor
-from pipeline.workers.topology import lag_warning, plan_topology
+from pipeline.training.startup import start_pipeline
+
+if TYPE_CHECKING:
+    from pipeline.runs.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -35,70 +33,85 @@ def run(plan: Plan, run_dir: Path, keep_source: bool = False) -> tuple[Result, s
     `keep_source` is for an environment that the configuration alone would not rebuild.
     """
     folder = RunFolder(run_dir)
-    result = Result(folder.path)
-    with StopSignals() as signals, folder.claim(plan.config), logging_to(folder.log):
+    with StopSignals() as signals, logging_to_console(), ExitStack() as stack:
+        try:
+            team, path = join_team(plan, folder.path, signals, stack)
+            folder = RunFolder(path)
+            result = (
+                _follow(plan, team, folder, signals) if team.rank else _lead(plan, team, folder, signals, keep_source)
+            )
+        except Interrupted as interruption:  # on a rank that has nothing to write, or before the folder was ours
+            result = Result(folder.path, status="interrupted", reason=interruption.number.name)
+    # The signal may have come to another rank.
+    return result, signal.Signals[result.reason] if result.status == "interrupted" else signals.received
+
+
+def _lead(plan: Plan, team: Team, folder: RunFolder, signals: StopSignals, keep_source: bool) -> Result:
+    started = time.monotonic()
+    if not folder.trained_checkpoints():
+        _ = plan.initial  # so that a bad one is refused before anything is made
+    with folder.locked(), logging_to(folder.log), ExitStack() as last_of_all:
+        result, resumed = _open(plan, folder) if folder.trained_checkpoints() else (Result(folder.path), None)
+        team.gather((result, resumed))
+        if result.status != "failed":
+            message = "Nothing to do: the run in %s has ended (%s). Raise its budget to go on."
+            log.info(message, folder.path, result.reason, extra={"console_only": True})
+            return result
+        folder.begin(plan.config, resuming=resumed is not None)
         if keep_source:
             _keep_source(plan, folder)
         try:
             with ExitStack() as stack:
-                result.status, result.reason = _train(plan, folder, signals, result, stack)
+                log.info("Starting %s in %s", plan.recipe.name, folder.path)
+                parts = start_pipeline(plan, team, folder, resumed, signals, stack)
+                result.startup_seconds = time.monotonic() - started
+
+                from pipeline.training.meetings import Leader
+                from pipeline.training.trainer import Trainer
+
+                leader = Leader(team, parts)
+                last_of_all.callback(leader.dismiss, result)
+                trainer = Trainer(plan, parts, leader, folder, resumed.progress if resumed else {}, stack)
+                try:
+                    result.status, result.reason = trainer.train()
+                finally:
+                    with signals.uninterrupted():
+                        trainer.finish(result)
         except Interrupted as interruption:
             result.status, result.reason = "interrupted", interruption.number.name
         except BaseException as error:
             short = isinstance(error, PipelineError)
-            result.status, result.reason = (
-                "failed",
-                str(error) if short else f"{type(error).__name__}: {error}",
-            )
+            result.status, result.reason = "failed", str(error) if short else f"{type(error).__name__}: {error}"
             log.error("Failed: %s", result.reason, exc_info=not short, extra={"file_only": True})
             raise
         finally:
-            result.write()
-            _announce(result)
-    return result, signals.received
+            _conclude(result)
+    return result
 
 
-def _train(plan: Plan, folder: RunFolder, signals: StopSignals, result: Result, stack: ExitStack) -> tuple[str, str]:
-    started, config = time.monotonic(), plan.config
-    log.info("Starting %s in %s", plan.recipe.name, folder.path)
-    arena = stack.enter_context(Arena())
-    doorbell = arena.semaphore()
-    # Entered after the arena, so the workers stop before their memory is unlinked.
-    crew: Crew = InlineCrew(stack) if config.topology.inline else stack.enter_context(Supervisor(arena.name, doorbell))
-    watch = Watch(crew, signals, Doorbell(doorbell))
-    crew.request_probe(ProbeRequest(plan.recipe, config.seed))
+def _open(plan: Plan, folder: RunFolder) -> "tuple[Result, Checkpoint | None]":
+    """The run so far, whose status is `failed` unless it is over; and the checkpoint to go on from."""
+    from pipeline.runs import resume  # brings in torch
 
-    # These bring in torch, which takes seconds. The first workers use them for their own imports.
-    from pipeline.models.devices import resolve_device, tuned_torch
-    from pipeline.training.assembly import assemble
-    from pipeline.training.trainer import Trainer
+    if (checkpoint := resume.find_resumable(folder, plan.config, plan.volatile)) is None:
+        return Result(folder.path), None
+    if ending := resume.ending_of(checkpoint, plan.config, settings_of(plan.callbacks)):
+        return resume.finished_result(folder, checkpoint, ending), None
+    log.info("Resuming from the checkpoint at %s steps", f"{checkpoint.progress['steps']:,}")
+    resume.cut_logs(folder, checkpoint)
+    return resume.result_at(folder, checkpoint), checkpoint
 
-    device, cpus = resolve_device(config.device), usable_cpus()
-    facts = watch.until(lambda: crew.facts)
-    hooks = Hooks(tuple(plan.callbacks.episode_callbacks), folder.trajectories)
-    topology = plan_topology(config, facts, cpus, on_gpu=device.type == "cuda", hooked=hooks.reach)
-    if warning := lag_warning(config, topology):
-        log.warning(warning)
-    stack.enter_context(tuned_torch(topology.learner_threads))
-    parts = assemble(plan, facts, topology, device, arena, watch, hooks)
-    watch.until(lambda: crew.ready)
-    if topology.learner_first:
-        crew.give_way()
-    result.startup_seconds = time.monotonic() - started
-    log.info(
-        f"Training {plan.recipe.name} on {device}, sized for {cpus} CPU(s): {topology.agents} environment(s), "
-        f"{topology.actors} actor(s), {topology.predictors} predictor(s), {topology.learner_threads} learner thread(s)"
-    )
 
-    metrics = stack.enter_context(folder.metrics.open("w", encoding="utf-8"))
-    episodes = stack.enter_context(folder.episodes.open("w", encoding="utf-8", newline=""))
-    trainer = Trainer(plan, parts, watch, folder.path, metrics, EpisodeLog(episodes, config.env.log_keys))
-    try:
-        return trainer.train()
-    finally:
-        with signals.uninterrupted():
-            trainer.describe(result)
-            trainer.save(folder.checkpoint_at(result.steps))
+def _follow(plan: Plan, team: Team, folder: RunFolder, signals: StopSignals) -> Result:
+    from pipeline.training.meetings import follow
+
+    result, resumed = team.gather((Result(folder.path), None))[0]
+    if result.status == "failed":  # so far
+        with ExitStack() as stack:
+            result = follow(team, start_pipeline(plan, team, folder, resumed, signals, stack))
+    if result.status == "failed":
+        raise WorkerError(f"Rank 0 has ended the run: {result.reason}")
+    return result
 
 
 def _keep_source(plan: Plan, folder: RunFolder) -> None:
@@ -110,7 +123,11 @@ def _keep_source(plan: Plan, folder: RunFolder) -> None:
         write_atomically(folder.environment, pickled)
 
 
-def _announce(result: Result) -> None:
+def _conclude(result: Result) -> None:
+    try:
+        result.write()
+    except OSError as error:
+        log.warning("summary.json was not written: %s.", error.strerror)
     if result.status != "failed":
         score = "no episode ended" if result.mean_return is None else f"mean return {result.mean_return:,.2f}"
         log.info(

@@ -19,11 +19,14 @@ class Interrupted(BaseException):
         super().__init__(number.name)
         self.number = number
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.number,)
+
 
 class StopSignals:
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
-        self._received_at = 0.0
+        self._received_at = self._patience = 0.0
         self._saving = False
         self._previous: dict[signal.Signals, Any] = {}
 
@@ -39,8 +42,17 @@ class StopSignals:
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def check(self) -> None:
-        if self.received:
+        if self.received and time.monotonic() >= self._received_at + self._patience:
             raise Interrupted(self.received)
+
+    @contextmanager
+    def patience(self, seconds: float) -> Iterator[None]:
+        """For work that is worth finishing, if it ends within so long of the signal."""
+        before, self._patience = self._patience, seconds
+        try:
+            yield
+        finally:
+            self._patience = before
 
     @contextmanager
     def uninterrupted(self) -> Iterator[None]:

@@ -1,26 +1,25 @@
 """The learner's loop: take a round of rollouts, train on it, publish, report, and see whether to stop."""
 
-import json
-import math
-import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from pipeline.envs.recipe import Recipe
+from pipeline.callbacks import state
 from pipeline.learning.batch import Batch
 from pipeline.learning.schedules import scheduled_rates
-from pipeline.runs.checkpoints import Checkpoint, save_checkpoint, weights_sha256
-from pipeline.runs.episodes import EpisodeLog, Episodes
+from pipeline.runs.checkpoints import weights_sha256
+from pipeline.runs.episodes import Episodes
+from pipeline.runs.folder import RunFolder
+from pipeline.runs.resume import goal_met, time_is_up
 from pipeline.runs.summary import Result
+from pipeline.training.agent import RunningAgent
 from pipeline.training.assembly import Assembly
-from pipeline.training.meter import Meter
+from pipeline.training.logbook import Logbook
+from pipeline.training.meetings import Leader
 from pipeline.training.plan import Plan
-from pipeline.training.watch import Watch
+from pipeline.training.saver import Saver
 
-_METRICS_SECONDS = 1.0
+_PATIENCE_SECONDS = 3.0  # after a signal, for a round that has to be whole
 
 
 class _Done(Exception):
@@ -29,146 +28,123 @@ class _Done(Exception):
 
 
 class Trainer:
-    """Also the `agent` of the callbacks."""
-
     def __init__(
-        self, plan: Plan, parts: Assembly, watch: Watch, run_dir: Path, metrics: TextIO, episodes: EpisodeLog
+        self,
+        plan: Plan,
+        parts: Assembly,
+        leader: Leader,
+        folder: RunFolder,
+        earlier: Mapping[str, Any],
+        stack: ExitStack,
     ) -> None:
-        self.config, self.run_dir, self.model = plan.config, run_dir, parts.learner.model
-        self._callbacks, self._watch, self._facts = plan.callbacks, watch, parts.facts
-        self._learner, self._feed, self._publisher = parts.learner, parts.feed, parts.publisher
-        self._metrics, self._episodes = metrics, episodes
-        self._meter = Meter(parts.actor_gauges, parts.predictor_gauges)
-        self.training_env, self._evaluators = parts.envs, parts.evaluators
-        self._recorded: dict[str, float] = {}
-        self._stopped_at: float | None = None
-        self._started = time.monotonic()
-        self._update_seconds = 0.0  # the clock at the latest update
-
-    @property
-    def num_time_steps(self) -> int:
-        return self._learner.steps
-
-    @property
-    def seconds(self) -> float:
-        """Stands still once training has ended, though evaluations may go on."""
-        return (self._stopped_at or time.monotonic()) - self._started
-
-    @property
-    def num_episodes(self) -> int:
-        return self._episodes.count
+        """`earlier` is the progress of the checkpoint that the run goes on from, and is empty for a new run."""
+        self._config, self._callbacks, self._parts, self._leader = plan.config, plan.callbacks, parts, leader
+        self._earlier, self._settings = earlier, state.settings_of(plan.callbacks)
+        self._logbook = Logbook(parts, folder, earlier, stack)
+        self._logbook.on_row = plan.callbacks.on_metrics
+        self._saver = Saver(parts, leader, self._logbook, plan.callbacks, folder, earlier)
+        self._agent = RunningAgent(parts, leader, self._logbook, self._saver, folder.path)
 
     def train(self) -> tuple[str, str]:
         """Gives the status and the reason. Any other ending is an exception."""
         callbacks = self._callbacks
-        callbacks.init_callback(self)
+        callbacks.init_callback(self._agent)
+        state.restore(callbacks, self._earlier.get("callbacks", {}))
+        train_round = self._whole_round if self._config.deterministic or self._leader.team.size > 1 else self._round
         with ExitStack() as at_the_end:
             at_the_end.callback(callbacks.on_training_end)
-            callbacks.on_training_start({"total_time_steps": self.config.total_steps}, {})
-            at_the_end.callback(self._report)
+            callbacks.on_training_start({"total_time_steps": self._config.total_steps}, {})
+            at_the_end.callback(self._logbook.report)
             try:
                 while True:
-                    callbacks.on_rollout_start()
-                    self._train_on(*self._watch.until(self._feed.take, meanwhile=self._keep_up))
-                    self._feed.release()
-                    callbacks.on_rollout_end()
+                    train_round()
             except _Done as done:
-                self._stopped_at = time.monotonic()
-                if done.status == "finished":  # only a stop cuts a round short of its last hook
-                    callbacks.on_rollout_end()
+                self._logbook.stop_clock()
                 callbacks.collect_background(wait=True)
                 return done.status, done.reason
 
-    def record(self, values: Mapping[str, float], now: bool = False) -> None:
-        figures = {name: float(value) for name, value in values.items() if math.isfinite(value)}
-        if now:  # the interval stays open: the speed over a sliver of one would be noise
-            self._write_row(figures)
-        else:
-            self._recorded |= figures
+    def finish(self, result: Result) -> None:
+        """However training has ended."""
+        logbook, learner = self._logbook, self._parts.learner
+        logbook.stop_clock()
+        result.steps, result.episodes, result.restarts = learner.steps, logbook.episodes.count, self._saver.restarts
+        result.seconds, result.steps_per_second = logbook.seconds, logbook.steps_per_second
+        result.mean_return = logbook.episodes.mean_return
+        result.weights_sha256 = weights_sha256(learner.model.state_dict())
+        self._saver.save_last()
 
-    def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
-        return self._evaluators.start(recipe, self._facts, episodes, sample, render)
+    def _round(self) -> None:
+        """Callbacks, signals and the clock are heeded after each gradient step."""
+        self._callbacks.on_rollout_start()
+        try:
+            sequences, episodes, seconds = self._next_round()
+            for step in self._updates(sequences, episodes, seconds):
+                if ending := self._after(step):
+                    raise _Done(*ending)
+                self._keep_up()
+                self._parts.watch.check()
+        except _Done as done:
+            if done.status == "finished":  # only a stop cuts a round short of its last hook
+                self._callbacks.on_rollout_end()
+            raise
+        self._parts.feed.release()
+        self._callbacks.on_rollout_end()
 
-    def wait_for(self, future: Future) -> Any:
-        self._watch.until(future.done)
-        return future.result()
+    def _whole_round(self) -> None:
+        """They are heeded at its end: only there do ranks meet, and only from there can a run go on exactly."""
+        parts, team = self._parts, self._leader.team
+        sequences, episodes, seconds = self._next_round()
+        with self._saver.whole_round(), parts.watch.signals.patience(_PATIENCE_SECONDS):
+            if team.size == 1:
+                self._callbacks.on_rollout_start()
+            with team.in_step():
+                for count, step in enumerate(self._updates(sequences, episodes, seconds), start=1):
+                    last = step
+                    if team.size == 1 and count < self._config.algo.epochs * self._config.algo.minibatches:
+                        self._logbook.report_if_due()
+                        parts.watch.check()
+                parts.feed.release()
+            if team.size > 1:  # the others are busy until now, and could not serve a call on their environments
+                self._callbacks.on_rollout_start()
+            ending = self._after(last | {"episodes": episodes})
+            if not ending or ending[0] == "finished":
+                self._callbacks.on_rollout_end()
+        if ending:
+            raise _Done(*ending)
+        self._keep_up()
 
-    def save(self, path: str | Path) -> Path:
-        spec, learner, episodes = self.model.spec, self._learner, self._episodes
-        progress = {
-            "steps": learner.steps,
-            "updates": learner.updates,
-            "episodes": episodes.count,
-            "seconds": self.seconds,
-            "recent_returns": list(episodes.recent_returns),
-        }
-        checkpoint = Checkpoint(
-            self.config,
-            spec.observation_space,
-            spec.action_space,
-            self.model.state_dict(),
-            learner.optimizer_state(),
-            progress,
-            self._facts.mask_source,
-        )
-        save_checkpoint(Path(path), checkpoint)
-        return Path(path)
+    def _next_round(self) -> tuple[Batch, Episodes, float]:
+        return self._leader.next_round(self._keep_up, lambda: self._logbook.seconds)
 
-    def describe(self, result: Result) -> None:
-        result.steps, result.episodes = self._learner.steps, self._episodes.count
-        result.seconds, result.mean_return = self.seconds, self._episodes.mean_return
-        result.steps_per_second = result.steps / result.seconds
-        result.weights_sha256 = weights_sha256(self.model.state_dict())
-
-    def _train_on(self, sequences: Batch, episodes: Episodes) -> None:
-        learner = self._learner
+    def _updates(self, sequences: Batch, episodes: Episodes, seconds: float) -> Iterator[dict[str, Any]]:
+        """Gives the callbacks' locals of each."""
+        learner = self._parts.learner
         for batch, fresh in learner.minibatches(sequences):
-            started = self.seconds
-            rates = scheduled_rates(self.config, learner.steps, started)
+            started, rates = self._logbook.seconds, scheduled_rates(self._config, learner.steps, seconds)
             figures = learner.update(batch, fresh, rates)
-            self._publisher.publish()
-            self._update_seconds = self.seconds
-            self._meter.add_update({**figures, "lr": rates.lr}, self._update_seconds - started)
-            self._episodes.add(episodes, learner.steps, self._update_seconds)
-            self._callbacks.update_locals({"batch": batch, "episodes": episodes, "losses": figures})
+            self._parts.publisher.publish()
+            self._logbook.add_update({**figures, "lr": rates.lr}, started, episodes)
+            yield {"batch": batch, "episodes": episodes, "losses": figures}
             episodes = Episodes()  # they go with the round's first step
-            self._check_goals(go_on=self._callbacks.on_step())
-            self._keep_up()
-            self._watch.check()
 
-    def _check_goals(self, go_on: bool) -> None:
-        config = self.config
-        if self._episodes.reached(config.target_return):
-            raise _Done("stopped", f"target_return={config.target_return:g} was reached")
-        if not go_on:
-            raise _Done("stopped", f"{type(self._callbacks.first_voter()).__name__} asked to stop")
-        if config.total_steps and self._learner.steps >= config.total_steps:
-            raise _Done("finished", f"total_steps={config.total_steps} was reached")
+    def _after(self, step: dict[str, Any]) -> tuple[str, str] | None:
+        """Run the callbacks. Gives the status and the reason, if training is over."""
+        self._callbacks.update_locals(step)
+        go_on, episodes = self._callbacks.on_step(), self._logbook.episodes
+        goal = goal_met(self._config, self._parts.learner.steps, episodes.count, episodes.recent_returns)
+        if go_on or (goal and goal[0] == "stopped"):
+            return goal
+        voter = self._callbacks.first_voter()
+        key = next(key for key, callback in state.by_key(self._callbacks).items() if callback is voter)
+        reason = f"{type(voter).__name__} asked to stop"
+        self._saver.stopped_by = {"key": key, "settings": self._settings.get(key), "reason": reason}
+        return "stopped", reason
 
     def _keep_up(self) -> None:
         """What goes by the clock, whether the learner is training or waiting."""
-        self._publisher.publish()
-        if self.config.max_seconds and self.seconds >= self.config.max_seconds:
-            raise _Done("finished", f"max_seconds={self.config.max_seconds:g} was reached")
-        if self.seconds - self._meter.last_row_seconds >= _METRICS_SECONDS:
-            self._report()
-
-    def _report(self) -> None:
-        while self._watch.crew.news:
-            self._meter.add_info(self._watch.crew.news.popleft())
-        recorded, self._recorded = self._recorded, {}
-        self._write_row(self._meter.close_interval(self._learner.steps, self.seconds) | recorded)
-
-    def _write_row(self, figures: dict[str, float]) -> None:
-        row = {
-            "steps": self._learner.steps,
-            "seconds": self.seconds,
-            "updates": self._learner.updates,
-            "update_seconds": self._update_seconds,
-            "episodes": self._episodes.count,
-        }
-        if (mean_return := self._episodes.mean_return) is not None:
-            row["mean_return"] = mean_return
-        row = row | figures | row  # the totals come first, and cannot be replaced
-        print(json.dumps(row), file=self._metrics, flush=True)
-        self._callbacks.on_metrics(row)
+        self._parts.publisher.publish()
+        if ending := time_is_up(self._config, self._logbook.seconds):
+            self._logbook.stop_clock()
+            raise _Done(*ending)
+        self._logbook.report_if_due()
+        self._saver.save_if_due()

@@ -1,5 +1,7 @@
 """Waiting, without ever missing a dead worker or a signal."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -23,10 +25,19 @@ class Watch:
         self.crew.check()
 
     def until(self, attempt: Callable[[], T | None], meanwhile: Callable[[], None] = lambda: None) -> T:
-        while True:
+        result = self.within(math.inf, attempt, meanwhile)
+        assert result is not None
+        return result
+
+    def within(
+        self, seconds: float, attempt: Callable[[], T | None], meanwhile: Callable[[], None] = lambda: None
+    ) -> T | None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
             self.check()
             self.doorbell.clear()
             if result := attempt():
                 return result
             meanwhile()
             self.crew.wait(self.doorbell)
+        return None

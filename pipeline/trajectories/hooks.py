@@ -12,12 +12,10 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
-from pipeline.envs.calls import EnvCall
+from pipeline.envs.calls import EnvCall, carried_over
 from pipeline.envs.recipe import Recipe
 from pipeline.trajectories.origin import Origin
 from pipeline.trajectories.snapshot import AgentState
-
-_CALLS_CARRIED_OVER = 256  # so that a long curriculum does not pile up
 
 
 class EpisodeCallbacks:
@@ -47,7 +45,7 @@ class Seat:
     """What the recorder needs beside the hooks' public arguments."""
 
     origin: Origin
-    agent: Callable[[bool], AgentState]  # given whether the episode is at its start
+    agent: Callable[[bool], AgentState | None]  # given whether the episode is at its start
     calls: list[tuple[int, EnvCall]]  # as in `Record.calls`
 
 
@@ -61,7 +59,7 @@ class Hooks:
         """How many environments, from the first, have any callback."""
         return max((callback.envs or sys.maxsize for callback in self.callbacks), default=0)
 
-    def attach(self, env: gym.Env, recipe: Recipe, index: int, agent: Callable[[bool], AgentState]) -> gym.Env:
+    def attach(self, env: gym.Env, recipe: Recipe, index: int, agent: Callable[[bool], AgentState | None]) -> gym.Env:
         own = [callback for callback in self.callbacks if index < (callback.envs or index + 1)]
         if not own:
             return env
@@ -79,7 +77,8 @@ class Hooked(gym.Wrapper):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._steps, self._common["seed"] = 0, seed
-        self._seat.calls = [(-1, call) for call in _carried_over([call for _, call in self._seat.calls])]
+        calls = [call for _, call in self._seat.calls]
+        self._seat.calls = [(-1, call) for call in carried_over(calls, [(call.kind, call.name) for call in calls])]
         for callback in self._callbacks:
             callback.on_episode_start(**self._common, step=0, observation=observation, info=info)
         return observation, info
@@ -104,10 +103,3 @@ class Hooked(gym.Wrapper):
         with closing(self.env):
             for callback in self._callbacks:
                 callback.close()
-
-
-def _carried_over(calls: list[EnvCall]) -> list[EnvCall]:
-    """The calls that a new episode inherits: the last of each name, and the recent ones, whose effects may add up."""
-    last = {(call.kind, call.name): place for place, call in enumerate(calls)}
-    recent = len(calls) - _CALLS_CARRIED_OVER
-    return [call for place, call in enumerate(calls) if place >= recent or place == last[call.kind, call.name]]

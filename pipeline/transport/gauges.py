@@ -1,14 +1,15 @@
-"""Running totals that each worker keeps about itself, for the metrics. Nothing synchronises on them."""
+"""What each worker keeps about itself, for the metrics and the supervisor. Nothing synchronises on it."""
 
 import numpy as np
 
 from pipeline.transport.arena import Arena, Block
 
-BUSY_SECONDS, BATCHES, ROWS = range(3)
+# BEATS counts the turns of a worker's loop. CURSOR is an actor's: see `EnvGroup`.
+BUSY_SECONDS, BATCHES, ROWS, BEATS, CURSOR = range(5)
 
 
 def create_gauges(arena: Arena, workers: int) -> list[Block]:
-    layout = {"totals": ((3,), np.dtype(np.float64))}
+    layout = {"totals": ((5,), np.dtype(np.float64))}
     return arena.allocate([layout] * workers, cure="use fewer topology.actors")
 
 

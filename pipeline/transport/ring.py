@@ -44,6 +44,7 @@ class RingShape:
             **self.request_fields(),
             "valid": ((), _BOOL),  # the environment really took this row's action
             "first": ((), _BOOL),  # memory is reset before this row
+            "episode": ((), _LONG),  # the agent's count of them, from which their seeds come
             "action": ((self.action_size,), _FLOAT),
             "log_prob": ((), _FLOAT),
             "value": ((), _FLOAT),
@@ -63,8 +64,9 @@ class RingShape:
         return {
             **{name: (rows + shape, dtype) for name, (shape, dtype) in self.row_fields().items()},
             "initial_state": ((self.rollouts, agents, self.state_size), _FLOAT),  # from before row 0
+            "final_state": ((self.rollouts, agents, self.state_size), _FLOAT),  # from before row T
             "state": ((agents, self.state_size), _FLOAT),  # from before the live row
-            "request": ((3,), _LONG),  # sequence number, rollout, row
+            "request": ((3,), _LONG),  # sequence number, the rollout's number, row
             "slot_action": ((agents, self.action_size), _FLOAT),
             "slot_log_prob": ((agents,), _FLOAT),
             "slot_value": ((agents,), _FLOAT),
@@ -88,7 +90,7 @@ class RingAddress:
     agents: range  # global numbers
     block: Block
     doorbells: Doorbells
-    semaphores: tuple[str, str, str, str]  # requests, replies, filled, free
+    semaphores: tuple[str, ...]  # requests, replies, filled, free
 
 
 def create_rings(arena: Arena, shape: RingShape, groups: list[tuple[range, Doorbells]]) -> list[RingAddress]:
@@ -97,14 +99,7 @@ def create_rings(arena: Arena, shape: RingShape, groups: list[tuple[range, Doorb
         cure="lower topology.envs_per_actor, algo.rollout or algo.batch_size",
     )
     return [
-        RingAddress(
-            shape,
-            agents,
-            block,
-            doorbells,
-            # The actor starts out owning rollout 0.
-            (arena.semaphore(), arena.semaphore(), arena.semaphore(), arena.semaphore(shape.rollouts - 1)),
-        )
+        RingAddress(shape, agents, block, doorbells, tuple(arena.semaphore() for _ in range(4)))
         for (agents, doorbells), block in zip(groups, blocks, strict=True)
     ]
 
@@ -124,23 +119,36 @@ class Ring:
 
     def request(self, rollout: int, row: int) -> None:
         """Ask for a prediction. Call it last: the predictor may read the row at once."""
-        self._request[:] = self._request[0] + 1, rollout, row
+        self._request[1:] = rollout, row
+        self._request[0] += 1
         self.requests.send()
 
-    def requested_row(self) -> tuple[int, int]:
-        _, rollout, row = self._request.tolist()
-        return rollout, row
+    def open_request(self) -> tuple[int, int, int]:
+        """Its sequence number, rollout and row."""
+        number, rollout, row = self._request.tolist()
+        return number, rollout, row
 
-    def reply(self, version: int) -> None:
+    def take_request(self) -> bool:
+        """A restart can leave a token too many, so the sequence numbers decide."""
+        while self.requests.take():
+            if self._request[0] != self._reply[0]:
+                return True
+        return False
+
+    def reply(self, number: int, version: int) -> None:
         """Hand the slots back to the actor."""
-        self._reply[:] = self._request[0], version
+        self._reply[1] = version
+        self._reply[0] = number
         self.replies.send()
 
     def take_reply(self) -> int | None:
         """The version of the weights that answered the open request, or None while there is no answer."""
-        if not self.replies.take():
-            return None
-        number, version = self._reply.tolist()
-        if number != self._request[0]:
-            raise RuntimeError(f"Agents {self.agents} got reply {number} to request {self._request[0]}.")
-        return version
+        while self.replies.take():
+            number, version = self._reply.tolist()
+            if number == self._request[0]:  # any other was asked by an actor that has since been replaced
+                return version
+        return None
+
+    def post_again(self) -> None:
+        """Make up for the token that a predictor may have held when it died."""
+        (self.replies if self._request[0] == self._reply[0] else self.requests).send()

@@ -27,16 +27,16 @@ class Tokens:
             return False
         return True
 
+    def clear(self) -> None:
+        while self.take():
+            pass
+
 
 class Doorbell(Tokens):
     """Lets one process sleep until any of its many `Tokens` may have something.
 
     The owner clears it, looks for work, and waits only if there was none; so no ring is missed.
     """
-
-    def clear(self) -> None:
-        while self.take():
-            pass
 
     def wait(self, timeout_s: float) -> None:
         with suppress(posix_ipc.BusyError, posix_ipc.SignalError):

@@ -22,30 +22,54 @@ class WeightsAddress:
     read: str
 
 
-def create_mailboxes(arena: Arena, weights: Mapping[str, np.ndarray], count: int) -> list[WeightsAddress]:
+def create_buffers(arena: Arena, weights: Mapping[str, np.ndarray], count: int) -> list[Block]:
     layout: Layout = {
         _VERSION: ((), np.dtype(np.int64)),
         **{name: (array.shape, array.dtype) for name, array in weights.items()},
     }
-    blocks = arena.allocate([layout] * count, cure="use a smaller model or fewer topology.predictors")
+    return arena.allocate([layout] * count, cure="use a smaller model or fewer topology.predictors")
+
+
+def create_mailboxes(arena: Arena, weights: Mapping[str, np.ndarray], count: int) -> list[WeightsAddress]:
+    blocks = create_buffers(arena, weights, count)
     return [WeightsAddress(block, arena.semaphore(0), arena.semaphore(1)) for block in blocks]
+
+
+class WeightsBuffer:
+    """With no token of its own, it is safe only where a timetable keeps its writer and its readers apart."""
+
+    def __init__(self, block: Block) -> None:
+        self.arrays = block.open()
+        self._version = self.arrays.pop(_VERSION)
+
+    @property
+    def version(self) -> int:
+        return int(self._version)
+
+    def write(self, weights: Mapping[str, np.ndarray], version: int) -> None:
+        for name, array in self.arrays.items():
+            array[...] = weights[name]
+        self._version[...] = version
 
 
 class WeightsMailbox:
     def __init__(self, address: WeightsAddress) -> None:
-        self._arrays = address.block.open()
-        self._version = self._arrays.pop(_VERSION)
+        self._buffer = WeightsBuffer(address.block)
         self._unread, self._read = Tokens(address.unread), Tokens(address.read)
 
     def offer(self, weights: Mapping[str, np.ndarray], version: int) -> bool:
         """Replace what is there, read or not. False if the predictor is reading just now."""
         if not (self._unread.take() or self._read.take()):
             return False
-        for name, array in self._arrays.items():
-            array[...] = weights[name]
-        self._version[...] = version
+        self._buffer.write(weights, version)
         self._unread.post()
         return True
+
+    def reset(self) -> None:
+        """Once its predictor is dead, perhaps with the token."""
+        self._unread.clear()
+        self._read.clear()
+        self._read.post()
 
     def take(self) -> bool:
         """Whether there are new weights. If so, the caller must go on to `reading`."""
@@ -54,6 +78,6 @@ class WeightsMailbox:
     @contextmanager
     def reading(self) -> Iterator[tuple[Arrays, int]]:
         try:
-            yield self._arrays, int(self._version)
+            yield self._buffer.arrays, self._buffer.version
         finally:
             self._read.post()

@@ -1,5 +1,6 @@
 """An actor: a few groups of environments, so that one is stepped while another is predicted."""
 
+from collections.abc import Container
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +15,11 @@ from pipeline.errors import EnvError
 from pipeline.trajectories.hooks import Hooks
 from pipeline.trajectories.snapshot import AgentState
 from pipeline.transport.arena import Block
+from pipeline.transport.gauges import CURSOR, open_gauge
 from pipeline.transport.ring import Ring, RingAddress
 from pipeline.workers.info_numbers import InfoNumbers, InfoTotals
 from pipeline.workers.protocol import Worker
-from pipeline.workers.rollout_writer import RolloutWriter
+from pipeline.workers.rollout_writer import RolloutWriter, Start
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ActorJob:
     doorbell: str
     gauge: Block
     hooks: Hooks
+    starts: list[Start]  # one per ring
 
     def build(self, owner: ExitStack) -> "Actor":
         return Actor(self, owner)
@@ -37,8 +40,9 @@ class ActorJob:
 
 class Actor(Worker):
     def __init__(self, job: ActorJob, owner: ExitStack) -> None:
-        """Builds the environments, and leaves their closing to `owner`."""
+        """Builds and resets the environments, and leaves their closing to `owner`."""
         self._job, self._info_numbers = job, InfoNumbers()
+        self._cursor = open_gauge(job.gauge)[CURSOR:]
         self._groups = groups = [self._build_group(ring.agents, owner) for ring in job.rings]
         envs = [env.unwrapped for group in groups for env in group.envs]
         if len(set(map(id, envs))) < len(envs):
@@ -47,15 +51,16 @@ class Actor(Worker):
                 "Build a new one inside it, as in `lambda: MyEnv()`."
             )
         self._writers = [
-            RolloutWriter(group, Ring(ring), job.seed, job.log_keys, self._info_numbers)
-            for group, ring in zip(groups, job.rings, strict=True)
+            RolloutWriter(group, Ring(ring), job.seed, job.log_keys, self._info_numbers, start)
+            for group, ring, start in zip(groups, job.rings, job.starts, strict=True)
         ]
+        self.step()  # here, since a first reset may be as slow as a build
 
     def step(self) -> bool:
         """Advance each group that has what it was waiting for. False if none had."""
         return sum(writer.step() for writer in self._writers) > 0
 
-    def answer(self, request: tuple[EnvCall, set[int]]) -> dict[int, Any]:
+    def answer(self, request: tuple[EnvCall, Container[int]]) -> dict[int, Any]:
         return {agent: result for group in self._groups for agent, result in group.call(*request).items()}
 
     def news(self) -> InfoTotals | None:
@@ -64,12 +69,12 @@ class Actor(Worker):
     def _build_group(self, agents: range, owner: ExitStack) -> EnvGroup:
         job = self._job
         # Episode callbacks follow one environment, so the topology keeps theirs out of vector environments.
-        if agents.start < job.hooks.reach:
-            return SingleEnvs(job.recipe, job.facts, agents, job.seed, owner, self._attach_hooks)
-        return (VectorEnvs if job.facts.vector else SingleEnvs)(job.recipe, job.facts, agents, job.seed, owner)
+        wrap = self._attach_hooks if agents.start < job.hooks.reach else None
+        kind = VectorEnvs if job.facts.vector and not wrap else SingleEnvs
+        return kind(job.recipe, job.facts, agents, job.seed, owner, wrap, self._cursor)
 
     def _attach_hooks(self, env: Any, agent: int) -> Any:
-        def agent_state(at_start: bool) -> AgentState:
+        def agent_state(at_start: bool) -> AgentState | None:
             writer = next(writer for writer in self._writers if agent in writer.agents)
             return writer.agent_state(agent, at_start)
 

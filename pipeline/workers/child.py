@@ -18,17 +18,17 @@ from typing import Any, NoReturn
 
 import cloudpickle
 
-from pipeline.envs.probe import probe
 from pipeline.errors import PipelineError
 from pipeline.transport.arena import unlink_all
 from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
-from pipeline.workers.protocol import Job, ProbeRequest, Report, Welcome, timed_step
+from pipeline.workers.protocol import DUMP_STACK, TAG_VARIABLE, Job, ProbeRequest, Report, Welcome, timed_step
 from pipeline.workers.stop_signals import STOP_SIGNALS, handle_here
+from pipeline.workers.strays import kill_strays
 
 _POLL_SECONDS = 0.1  # the longest that an idle worker takes to notice a stop
 _PATIENCE_SECONDS = 0.5  # for the step under way, before it is interrupted
-_INTERRUPT = signal.SIGRTMIN + 4  # a signal that no scheduler sends and no library takes
+_INTERRUPT = signal.SIGRTMIN + 4  # as free as DUMP_STACK
 
 
 class _Stopped(BaseException):
@@ -97,9 +97,11 @@ def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
         # The main process decides when to stop. SIG_IGN would be inherited by simulators.
         handle_here(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    faulthandler.enable()
     signal.signal(_INTERRUPT, _raise_stopped)
     line = _Line(descriptor)
+    os.set_inheritable(line.welcome.dump, False)
+    faulthandler.enable(line.welcome.dump, all_threads=False)
+    faulthandler.register(DUMP_STACK, line.welcome.dump)
     _adopt(line)
     try:
         with _Owner(line) as owner:
@@ -132,7 +134,7 @@ def _adopt(line: _Line) -> None:
 
 def _serve(line: _Line, owner: ExitStack) -> None:
     while isinstance(message := _receive(line), ProbeRequest):
-        line.send(Report.FACTS, probe(message.recipe, message.seed))
+        line.send(Report.FACTS, message.answer())
     job: Job = message
     worker, doorbell, gauge = job.build(owner), Doorbell(job.doorbell), open_gauge(job.gauge)
     line.wake = doorbell.post
@@ -163,6 +165,7 @@ def _exit(line: _Line) -> NoReturn:
     """Without unloading torch or joining a simulator's threads, which is slow at best."""
     with suppress(OSError):
         sys.stdout.flush()
-    if line.orphaned:
-        os.killpg(0, signal.SIGKILL)  # nobody else is left to end the simulators
+    if line.orphaned:  # nobody else is left to end the simulators
+        kill_strays(os.environ[TAG_VARIABLE])
+        os.killpg(0, signal.SIGKILL)
     os._exit(0)

@@ -1,22 +1,24 @@
 """The workers of a run, as the learner sees them; and the crew that works in the learner's own thread."""
 
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Any, Protocol
 
 import numpy as np
 
-from pipeline.envs.probe import EnvFacts, probe
+from pipeline.envs.probe import EnvFacts
 from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
-from pipeline.workers.protocol import Job, ProbeRequest, Worker, timed_step
+from pipeline.workers.protocol import Casualty, Job, ProbeRequest, Worker, give_up, timed_step
 
 
 class Crew(Protocol):
     """No method blocks for long, so the caller can always notice a signal."""
 
     news: deque[Any]  # from all workers; the reader empties it
+    on_casualty: Callable[[Casualty], None]  # must `assign` the worker's job again, or raise
 
     def request_probe(self, request: ProbeRequest) -> None: ...
 
@@ -27,7 +29,7 @@ class Crew(Protocol):
     def assign(self, role: str, number: int, job: Job) -> None: ...
 
     def ask(self, role: str, number: int, request: Any) -> Future:
-        """A worker answers in the order asked. If it fails instead, `check` raises."""
+        """A worker answers in the order asked. If it dies first, its successor is asked."""
 
     @property
     def ready(self) -> bool:
@@ -37,7 +39,7 @@ class Crew(Protocol):
         """Let the learner come first where it shares a core with a worker."""
 
     def check(self) -> None:
-        """Raise what ended a worker, if one has ended."""
+        """Pass each worker that has died to `on_casualty`, in this thread."""
 
     def wait(self, doorbell: Doorbell) -> None:
         """Let the workers work for a moment, or until the doorbell rings."""
@@ -50,12 +52,13 @@ class InlineCrew:
 
     def __init__(self, owner: ExitStack) -> None:
         self._owner = owner
+        self.on_casualty: Callable[[Casualty], None] = give_up
         self._workers: dict[tuple[str, int], tuple[Worker, np.ndarray]] = {}
         self.news: deque[Any] = deque()
         self.facts: EnvFacts | None = None
 
     def request_probe(self, request: ProbeRequest) -> None:
-        self.facts = probe(request.recipe, request.seed)
+        self.facts = request.answer()
 
     def assign(self, role: str, number: int, job: Job) -> None:
         self._workers[role, number] = job.build(self._owner), open_gauge(job.gauge)

@@ -13,6 +13,7 @@ from pipeline.models.spec import EncoderFactory
 from pipeline.policy import Policy
 from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.transport.arena import Block
+from pipeline.transport.gauges import BEATS, open_gauge
 from pipeline.workers.protocol import Worker
 
 
@@ -36,6 +37,7 @@ class Evaluator(Worker):
     def __init__(self, job: EvaluatorJob, owner: ExitStack) -> None:
         self._job, self._env = job, job.recipe.build_single(job.env_index)
         owner.callback(self._env.close)
+        self._gauge = open_gauge(job.gauge)
         # Now, since the first evaluation may be hours away.
         ours, theirs = spaces_of(self._env), (job.training.observation_space, job.training.action_space)
         if not all(map(same_layout, theirs, ours)):
@@ -50,4 +52,9 @@ class Evaluator(Worker):
     def answer(self, request: Path) -> Scores:
         job = self._job
         policy = Policy(load_checkpoint(request), encoder=job.encoder)
-        return Evaluation(policy, job.sample, render=job.render).run(self._env, job.recipe.name, range(job.episodes))
+        evaluation = Evaluation(policy, job.sample, render=job.render, after_step=self._beat)
+        return evaluation.run(self._env, job.recipe.name, range(job.episodes))
+
+    def _beat(self) -> None:
+        """A long evaluation is not a hang."""
+        self._gauge[BEATS] += 1

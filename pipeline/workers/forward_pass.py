@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pipeline.models.actor_critic import ActorCritic, Prediction
-from pipeline.transport.ring import RingShape
+from pipeline.transport.ring import Ring, RingShape
 
 _SLOTS = [f"slot_{field}" for field in Prediction._fields]
 
@@ -19,15 +19,24 @@ class ForwardPass:
         self._model, self._masked = model, shape.mask_size > 0
         self._observation_names = shape.observation_names
         layout = {**shape.request_fields(), "state": ((shape.state_size,), np.dtype(np.float32))}
+        # Cloned for torch's fixed alignment: numpy's varies, and can change the last bits of a product.
         self._staging = {
-            name: torch.from_numpy(np.zeros((capacity, *size), dtype)) for name, (size, dtype) in layout.items()
+            name: torch.from_numpy(np.zeros((capacity, *size), dtype)).clone() for name, (size, dtype) in layout.items()
         }
         if pinned:
             self._staging = {name: tensor.pin_memory() for name, tensor in self._staging.items()}
         self.inputs = {name: tensor.numpy() for name, tensor in self._staging.items()}
         # Rows that only pad a batch must still be a sound request.
         self.inputs["mask"][:], self.inputs["noise"][:] = True, 0.5
+        self._fields = [name for name in shape.request_fields() if self.inputs[name].size]
         self._heads: dict[int, dict[str, Tensor]] = {}
+
+    def stage(self, ring: Ring, rollout: int, row: int, agents: slice, rows: slice) -> None:
+        """Copy the request of some of a ring's agents into some rows of `inputs`."""
+        live = rollout % ring.shape.rollouts, row, agents
+        for name in self._fields:
+            self.inputs[name][rows] = ring.arrays[name][live]
+        self.inputs["state"][rows] = ring.arrays["state"][agents]
 
     def run(self, size: int) -> dict[str, np.ndarray]:
         """By slot name, with `size` rows or more. They last until the next call."""

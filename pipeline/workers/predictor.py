@@ -53,33 +53,30 @@ class Predictor(Worker):
         shape, sizes = job.rings[0].shape, [len(ring.agents) for ring in self._rings]
         self._capacity = min(job.max_batch, sum(sizes))
         self._pass = build_pass(model, shape, self._capacity, min(sizes), job.device)
-        self._request_fields = [name for name in shape.request_fields() if self._pass.inputs[name].size]
+        for ring in self._rings:
+            ring.post_again()
 
     def step(self) -> bool:
         """Answer the oldest requests that fit in one batch, without waiting for more. False if there were none."""
-        self._asking.extend(ring for ring in self._rings if ring.requests.take())
+        self._asking.extend(ring for ring in self._rings if ring not in self._asking and ring.take_request())
         if not self._asking:
             return False
         self._refresh()
         places, size = [], 0
         while self._asking and size + len(self._asking[0].agents) <= self._capacity:
             ring = self._asking.popleft()
-            places.append((ring, slice(size, size := size + len(ring.agents))))
-            self._gather(*places[-1])
+            number, rollout, row = ring.open_request()
+            rows = slice(size, size := size + len(ring.agents))
+            self._pass.stage(ring, rollout, row, slice(None), rows)
+            places.append((ring, number, rows))
         outputs = self._pass.run(size)
-        for ring, rows in places:
+        for ring, number, rows in places:
             for name, values in outputs.items():
                 ring.arrays[name][:] = values[rows]
-            ring.reply(self._version)
+            ring.reply(number, self._version)
         self._gauge[BATCHES] += 1
         self._gauge[ROWS] += size
         return True
-
-    def _gather(self, ring: Ring, rows: slice) -> None:
-        inputs, live = self._pass.inputs, ring.requested_row()
-        for name in self._request_fields:
-            inputs[name][rows] = ring.arrays[name][live]
-        inputs["state"][rows] = ring.arrays["state"]
 
     def _refresh(self) -> None:
         if self._mailbox.take():

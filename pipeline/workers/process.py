@@ -5,31 +5,31 @@ import os
 import signal
 import subprocess
 import sys
-from collections import deque
-from concurrent.futures import Future
+import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing import Pipe
 
 import cloudpickle
 
 from pipeline.errors import ConfigError
-from pipeline.workers.protocol import GRACE_SECONDS, Welcome
+from pipeline.workers.protocol import DUMP_STACK, GRACE_SECONDS, TAG_VARIABLE, Welcome
 from pipeline.workers.stop_signals import STOP_SIGNALS
 
 _NICER_BY = 5
 _ONE_MATHS_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Ends a worker's process group once the main process is gone. The worker cannot be trusted to: a simulator that is
 # stuck with the interpreter's lock stops all of its threads.
-_GUARD = f"trap '' INT TERM USR1 USR2 HUP; read line; sleep {GRACE_SECONDS:.0f}; kill -9 0"
+_GUARD = f"""trap '' INT TERM USR1 USR2 HUP; read line; sleep {GRACE_SECONDS:.0f}
+kill -9 $(grep -lsxzF "$0" /proc/[0-9]*/environ | cut -d/ -f3) 0 2>/dev/null"""
 
 
 class WorkerProcess:
     """A fresh interpreter, not a fork or a `multiprocessing` child: it never runs the user's script again."""
 
-    def __init__(self, role: str, number: int, arena: str) -> None:
-        self.name = f"{role} {number}"
-        self.ready = False
-        self.unanswered: deque[Future] = deque()
+    def __init__(self, role: str, number: int, arena: str, variables: Mapping[str, str]) -> None:
+        self.name, self.tag = f"{role} {number}", f"{arena}/{role}/{number}/"
+        self._dump = tempfile.TemporaryFile()  # noqa: SIM115  # see `close`
         self.connection, theirs = Pipe()
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
         # The worker inherits the blocked signals, and so survives one that comes before it has its handlers.
@@ -38,17 +38,20 @@ class WorkerProcess:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "pipeline.workers", role, str(number), str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env={**os.environ, **_ONE_MATHS_THREAD, "PYTHONPATH": search_path},
+                pass_fds=[theirs.fileno(), self._dump.fileno()],
+                env={**variables, **os.environ, **_ONE_MATHS_THREAD, "PYTHONPATH": search_path, TAG_VARIABLE: self.tag},
                 process_group=0,  # its simulators can be ended with it, and a terminal's Ctrl-C misses them
             )
             self._guard = subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD], stdin=subprocess.PIPE, process_group=self._process.pid
+                ["/bin/sh", "-c", _GUARD, f"{TAG_VARIABLE}={self.tag}"],
+                stdin=subprocess.PIPE,
+                process_group=self._process.pid,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
             theirs.close()
-        self.send(Welcome(arena, logging.getLogger().getEffectiveLevel(), os.environ.get("PYTHONPATH")))
+        log_level = logging.getLogger().getEffectiveLevel()
+        self.send(Welcome(arena, log_level, os.environ.get("PYTHONPATH"), self._dump.fileno()))
 
     def send(self, message: object) -> None:
         try:
@@ -70,6 +73,14 @@ class WorkerProcess:
         with suppress(OSError):
             self.connection.send_bytes(b"")
 
+    def dump_stack(self) -> None:
+        os.kill(self._process.pid, DUMP_STACK)
+
+    def stack_dump(self) -> str:
+        """What it wrote on a fatal signal, or for `dump_stack`."""
+        self._dump.seek(0)
+        return self._dump.read().decode(errors="replace").strip()
+
     def ending(self) -> str | None:
         """How it ended, or None while it runs. It is not reaped, so its id stays safe to signal."""
         status = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -83,9 +94,13 @@ class WorkerProcess:
         return f"was killed by {names.get(status.si_status, 'a signal')} ({signal.strsignal(status.si_status)})"
 
     def kill(self) -> None:
-        """End it, and whatever it started."""
+        """End it, and its process group."""
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
         self._process.wait()
         self._guard.communicate()
         self.connection.close()
+        self._dump.close()

@@ -1,5 +1,6 @@
 """What the main process and a worker say to each other. Never steps: those go through shared memory."""
 
+import signal
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,11 +9,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from pipeline.envs.probe import EnvFacts, probe
 from pipeline.envs.recipe import Recipe
+from pipeline.envs.repeatability import require_repeatable
+from pipeline.errors import PipelineError
 from pipeline.transport.arena import Block
-from pipeline.transport.gauges import BUSY_SECONDS
+from pipeline.transport.gauges import BEATS, BUSY_SECONDS
 
 GRACE_SECONDS = 3.0  # that a worker gets to close each environment before it is killed
+DUMP_STACK = signal.SIGRTMIN + 5  # a signal that no scheduler sends and no library takes
+TAG_VARIABLE = "PIPELINE_WORKER"  # in the environment of a worker, and so of whatever it starts
 
 
 class Worker(Protocol):
@@ -41,6 +47,7 @@ class Job(Protocol):
 
 
 def timed_step(worker: Worker, gauge: np.ndarray) -> bool:
+    gauge[BEATS] += 1
     started = time.perf_counter()
     if worked := worker.step():
         gauge[BUSY_SECONDS] += time.perf_counter() - started
@@ -54,6 +61,7 @@ class Welcome:
     arena: str  # to unlink if the main process dies
     log_level: int
     python_path: str | None  # the user's own, for simulators that the worker starts
+    dump: int  # the descriptor that takes its stack when it faults or hangs
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,28 @@ class ProbeRequest:
 
     recipe: Recipe
     seed: int
+    deterministic: bool
+
+    def answer(self) -> EnvFacts:
+        facts = probe(self.recipe, self.seed)
+        return require_repeatable(self.recipe, facts, self.seed) if self.deterministic else facts
+
+
+@dataclass(frozen=True)
+class Casualty:
+    """A worker that is dead, with all that it started."""
+
+    role: str
+    number: int
+    error: PipelineError  # a WorkerError, or what the worker itself found wrong with the environment
+    job: Job | None
+    was_ready: bool
+    was_killed: bool  # or ended without a word; as opposed to raising, or hanging
+    hung_seconds: float
+
+
+def give_up(casualty: Casualty) -> None:
+    raise casualty.error
 
 
 class Report(Enum):

@@ -1,24 +1,40 @@
 """One group's side of the conversation: step its environments, write the rows, ask for predictions."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pipeline.envs.calls import PastCall
 from pipeline.envs.faults import Fault
 from pipeline.envs.group import EnvGroup, Outcome, Sight
 from pipeline.envs.seeding import AgentRandomness
+from pipeline.envs.singles import Past, SingleEnvs
 from pipeline.errors import EnvError
 from pipeline.trajectories.snapshot import AgentState
+from pipeline.transport.journal import Boundary, checksums
 from pipeline.transport.ring import LOG_CELL_BYTES, Ring
 from pipeline.workers.info_numbers import InfoNumbers
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a group takes up its work."""
+
+    rollout: int
+    calls: list[PastCall]
+    boundary: Boundary | None = None  # in deterministic mode; otherwise every agent begins a new episode
 
 
 class RolloutWriter:
     """A state machine: `_resume` is what it does when the thing that it waits for has come."""
 
-    def __init__(self, envs: EnvGroup, ring: Ring, seed: int, log_keys: list[str], info_numbers: InfoNumbers) -> None:
-        self.agents, self._seed, self._info_numbers = ring.agents, seed, info_numbers
+    def __init__(
+        self, envs: EnvGroup, ring: Ring, seed: int, log_keys: list[str], info_numbers: InfoNumbers, start: Start
+    ) -> None:
+        self.agents, self._seed, self._info_numbers, self._start = ring.agents, seed, info_numbers, start
         self._envs, self._ring, self._log_keys = envs, ring, log_keys
         self._randomness = AgentRandomness(seed, ring.agents)
         self._arrays, self._steps = ring.arrays, ring.shape.steps
@@ -29,35 +45,77 @@ class RolloutWriter:
         self._returns = np.zeros(len(ring.agents))
         self._lengths = np.zeros(len(ring.agents), np.int64)
         self._episodes = np.zeros(len(ring.agents), np.int64)
-        self._finished_rollouts = 0
-        self._version = 0
+        self._rollout, self._row, self._version = start.rollout, -1, 0
+        self._first_row: dict[str, Any]  # of the next rollout
         self._outcome: Outcome
-        self._resume: Callable[[], bool] = self._start
+        self._resume: Callable[[], bool] = self._begin
 
     def step(self) -> bool:
-        """Go on as far as the next wait. False if it is still waiting."""
+        """Go on as far as the next wait. False if it is still waiting. The first call resets the environments."""
         try:
             return self._resume()
         except Fault as fault:
             index = fault.index
+            if isinstance(self._envs, SingleEnvs):
+                self._envs.cursor[0] = self.agents[index] + 1.0
             raise EnvError(
-                f"Environment {self._ring.agents[index]} ({self._envs.name}), step {self._lengths[index]} "
+                f"Environment {self.agents[index]} ({self._envs.name}), step {self._lengths[index]} "
                 f"of episode {self._episodes[index] + 1}: {fault}"
             ) from None
 
-    def agent_state(self, agent: int, at_start: bool) -> AgentState:
+    def agent_state(self, agent: int, at_start: bool) -> AgentState | None:
         """For an episode callback, so from inside a step or a reset: as the agent will meet the next row."""
-        state = self._arrays["state"][agent - self.agents.start]
-        next_row = 0 if self._resume == self._start else self._finished_rollouts * self._steps + self._row + 1
+        index = agent - self.agents.start
+        if self._resume == self._begin and self._lengths[index]:
+            return None  # its episode is being played again, without the network
+        state, next_row = self._arrays["state"][index], self._rollout * self._steps + self._row + 1
         return AgentState(
             np.zeros_like(state) if at_start else state.copy(), (self._seed, agent, next_row), self._version
         )
 
-    def _start(self) -> bool:
-        self._open_rollout()
-        self._rows["valid"][0] = self._rows["first"][0] = True
-        self._request(self._envs.reset())
+    def _begin(self) -> bool:
+        if boundary := self._start.boundary:
+            sight, ended = self._restore(boundary)
+            self._make_calls(self._rollout)
+        else:
+            self._make_calls(0)
+            sight, ended = self._envs.reset(), np.zeros(len(self.agents), bool)
+        self._arrays["state"][:] = boundary.state if boundary else 0
+        self._first_row = {
+            **dict(zip(self._observation_names, sight.observations, strict=True)),
+            "mask": True if sight.masks is None else sight.masks,
+            "valid": ~ended,
+            "first": ~ended & (self._lengths == 0),
+            "episode": self._episodes,
+        }
+        self._resume = self._on_free_rollout
         return True
+
+    def _restore(self, boundary: Boundary) -> tuple[Sight, np.ndarray]:
+        assert isinstance(self._envs, SingleEnvs)
+        self._lengths[:] = [len(actions) for actions in boundary.actions]
+        earlier = [past for past in self._start.calls if past.rollout < self._rollout]
+        pasts = []
+        for agent, episode, actions in zip(self.agents, boundary.episodes, boundary.actions, strict=True):
+            first_row = self._rollout * self._steps - len(actions)
+            calls = [(at * self._steps - first_row, call) for at, call, agents in earlier if agent in agents]
+            pasts.append(Past(episode, actions, calls))
+        self._episodes[:] = boundary.episodes
+        sight, returns, _, ended, *_ = self._envs.restore(pasts)
+        if (strayed := (checksums(sight.observations) != boundary.checksums) & (self._lengths > 0)).any():
+            raise Fault(
+                int(strayed.argmax()),
+                "played again from its seed, it gives another observation than it did. deterministic=true needs an "
+                "environment that has not changed, and that keeps nothing from one episode to the next.",
+            )
+        self._returns[:] = returns
+        self._close_episodes(ended)
+        return sight, ended
+
+    def _make_calls(self, rollout: int) -> None:
+        for past in self._start.calls:
+            if past.rollout == rollout:
+                self._envs.call(copy.deepcopy(past.call), past.agents)
 
     def _on_prediction(self) -> bool:
         if (version := self._ring.take_reply()) is None:
@@ -70,20 +128,19 @@ class RolloutWriter:
         if self._row < self._steps:
             self._act()
         else:
-            self._finished_rollouts += 1
-            self._ring.filled.send()
-            self._resume = self._on_free_rollout
+            self._close_rollout()
         return True
 
     def _on_free_rollout(self) -> bool:
         if not self._ring.free.take():
             return False
-        before = self._rows
         self._open_rollout()
-        # The last row is this rollout's first. Its prediction is still in the slots.
-        for name in (*self._observation_names, "mask", "valid", "first"):
-            self._rows[name][0] = before[name][-1]
-        self._act()
+        if self._start.boundary or self._rollout == self._start.rollout:
+            # In deterministic mode, the prediction in the slots may be from the last generation's weights.
+            self._resume = self._on_prediction
+            self._ring.request(self._rollout, 0)
+        else:
+            self._act()
         return True
 
     def _on_final_values(self) -> bool:
@@ -94,11 +151,23 @@ class RolloutWriter:
         return True
 
     def _open_rollout(self) -> None:
-        self._index, self._row = self._finished_rollouts % len(self._views), 0
-        self._rows = self._views[self._index]
-        self._arrays["initial_state"][self._index] = self._arrays["state"]
-        first_row = self._finished_rollouts * self._steps
+        index = self._rollout % len(self._views)
+        self._rows, self._row = self._views[index], 0
+        self._arrays["initial_state"][index] = self._arrays["state"]
+        for name, values in self._first_row.items():
+            self._rows[name][0] = values
+        first_row = self._rollout * self._steps
         self._rows["noise"][:] = self._randomness.noise(first_row, self._steps + 1, self._ring.shape.action_size)
+
+    def _close_rollout(self) -> None:
+        """Its last row is the next one's first."""
+        self._arrays["final_state"][self._rollout % len(self._views)] = self._arrays["state"]
+        self._first_row = {name: self._rows[name][-1] for name in self._first_row}
+        self._rollout += 1
+        if self._start.boundary:
+            self._make_calls(self._rollout)
+        self._resume = self._on_free_rollout
+        self._ring.filled.send()
 
     def _act(self) -> None:
         rows, row, slots = self._rows, self._row, self._arrays
@@ -129,7 +198,7 @@ class RolloutWriter:
             valid, first = ~ended, ~rows["valid"][row - 1]
         else:
             valid, first = np.ones_like(ended), ended
-        rows["valid"][row], rows["first"][row] = valid, first
+        rows["valid"][row], rows["first"][row], rows["episode"][row] = valid, first, self._episodes
         self._arrays["state"][first] = 0
         self._request(self._outcome.sight)
 
@@ -139,7 +208,7 @@ class RolloutWriter:
         if sight.masks is not None:
             self._rows["mask"][self._row] = sight.masks
         self._resume = self._on_prediction
-        self._ring.request(self._index, self._row)
+        self._ring.request(self._rollout, self._row)
 
     def _record_episodes(self, outcome: Outcome) -> None:
         rows, row, ended = self._rows, self._row, outcome.ended
@@ -150,6 +219,9 @@ class RolloutWriter:
                 self._info_numbers.add(info)
             if self._log_keys:
                 rows["episode_log"][row, index] = [_log_cell(info, key, index) for key in self._log_keys]
+        self._close_episodes(ended)
+
+    def _close_episodes(self, ended: np.ndarray) -> None:
         self._returns[ended] = self._lengths[ended] = 0
         self._episodes += ended
 

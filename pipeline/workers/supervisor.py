@@ -1,34 +1,45 @@
 """The crew of worker processes, watched by a thread, since an update can keep the learner busy for long."""
 
 import logging
-import pickle
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing.connection import wait
 from typing import Any, Self
 
+from pipeline.config.schema import Config
 from pipeline.envs.probe import EnvFacts
-from pipeline.errors import PipelineError, WorkerError
+from pipeline.errors import PipelineError
+from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
+from pipeline.workers.post import Post
 from pipeline.workers.process import WorkerProcess
-from pipeline.workers.protocol import GRACE_SECONDS, Job, ProbeRequest, Report
+from pipeline.workers.protocol import GRACE_SECONDS, Casualty, Job, ProbeRequest, Report, give_up
+from pipeline.workers.strays import kill_strays
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
+_LONGEST_LOOK_SECONDS = 1.0  # a longer gap means that the whole job was suspended, which is no worker's fault
 
 
 class Supervisor:
-    def __init__(self, arena: str, learners_doorbell: str) -> None:
-        self._arena = arena
+    """The thread only finds casualties. They are replaced in the learner's thread, which owns the rings' other end."""
+
+    def __init__(self, arena: str, learners_doorbell: str, config: Config) -> None:
+        self._arena, self._timeout = arena, config.recovery.timeout_seconds
+        # The order of a set of strings is a source of chance too.
+        self._variables = {"PYTHONHASHSEED": "0"} if config.deterministic else {}
         self._doorbell = Doorbell(learners_doorbell)
-        self._processes: dict[tuple[str, int], WorkerProcess] = {}
-        self._failure: BaseException | None = None
+        self._posts: dict[tuple[str, int], Post] = {}  # replaced, not changed: the thread may be reading it
+        self._casualties: deque[Casualty] = deque()
+        self._failure: Exception | None = None
         self._deadline: float | None = None  # by which the workers must have stopped
-        self._out_of_patience = False
+        self._out_of_patience = self._giving_way = False
         self._thread = threading.Thread(target=self._watch, name="supervisor", daemon=True)
+        self.on_casualty: Callable[[Casualty], None] = give_up
         self.news: deque[Any] = deque()
         self.facts: EnvFacts | None = None
 
@@ -39,109 +50,115 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         try:
             self._deadline = time.monotonic() + GRACE_SECONDS
-            for process in self._processes.values():
-                process.ask_to_stop()
+            for post in self._posts.values():
+                post.process.ask_to_stop()
+                if not post.ready and post.role == "predictor":  # it has nothing to close, and imports are slow
+                    post.process.kill()
             self._thread.join()
         finally:
             self._deadline, self._out_of_patience = 0.0, True  # a second Ctrl-C ends up here
             self._thread.join()
-            for process in self._processes.values():
-                if process.ready and not process.ending():
-                    log.warning("The %s process did not stop in time, and is killed.", process.name)
-                process.kill()
-
-    def start(self, role: str, number: int) -> WorkerProcess:
-        """A process can be started before its job is known, so that its imports overlap with ours."""
-        if (role, number) not in self._processes:
-            # Replaced, not changed: the thread may be reading it.
-            self._processes = {**self._processes, (role, number): WorkerProcess(role, number, self._arena)}
-        return self._processes[role, number]
+            for post in self._posts.values():
+                if post.ready and not post.process.ending():
+                    log.warning("The %s process did not stop in time, and is killed.", post.process.name)
+                post.process.close()
+            kill_strays(f"{self._arena}/")
+            self._posts, self.on_casualty = {}, give_up  # so that their shared memory is unmapped now
 
     def request_probe(self, request: ProbeRequest) -> None:
-        self.start("predictor", 0)
-        self.start("actor", 0).send(request)
+        self._start("predictor", 0)
+        post = self._start("actor", 0)
+        post.probing = True
+        post.process.send(request)
 
     def assign(self, role: str, number: int, job: Job) -> None:
-        self.start(role, number).send(job)
+        post = self._start(role, number)
+        post.job, post.gauge = job, open_gauge(job.gauge)
+        if self._giving_way:
+            post.process.give_way()
+        post.process.send(job)
 
     def ask(self, role: str, number: int, request: Any) -> Future:
-        process, answer = self._processes[role, number], Future[Any]()
-        process.unanswered.append(answer)
-        try:
-            process.send(request)
-        except PipelineError:
-            process.unanswered.pop()
-            raise
-        return answer
+        return self._ask(self._posts[role, number], request, Future())
 
     @property
     def ready(self) -> bool:
-        return all(process.ready for process in self._processes.values())
+        return all(post.ready for post in self._posts.values())
 
     def give_way(self) -> None:
-        for process in self._processes.values():
-            process.give_way()
+        self._giving_way = True
+        for post in self._posts.values():
+            post.process.give_way()
 
     def check(self) -> None:
+        while self._casualties and self._failure is None:
+            try:
+                self._replace(self._casualties.popleft())
+            except Exception as error:
+                self._failure = error
         if self._failure is not None:
             raise self._failure
 
     def wait(self, doorbell: Doorbell) -> None:
         doorbell.wait(_POLL_SECONDS)
 
+    def _start(self, role: str, number: int) -> Post:
+        """A process can be started before its job is known, so that its imports overlap with ours."""
+        if (role, number) not in self._posts:
+            process = WorkerProcess(role, number, self._arena, self._variables)
+            self._posts = {**self._posts, (role, number): Post(role, number, process, self._timeout)}
+        return self._posts[role, number]
+
+    def _ask(self, post: Post, request: Any, answer: Future) -> Future:
+        post.unanswered.append((request, answer))
+        try:
+            post.process.send(request)
+        except PipelineError:
+            post.unanswered.pop()
+            raise
+        return answer
+
+    def _replace(self, casualty: Casualty) -> None:
+        dead = self._posts[casualty.role, casualty.number]
+        self._posts = {key: post for key, post in self._posts.items() if post is not dead}
+        dead.process.close()
+        kill_strays(dead.process.tag)
+        self.on_casualty(casualty)
+        for request, answer in dead.unanswered:
+            self._ask(self._posts[casualty.role, casualty.number], request, answer)
+
     def _watch(self) -> None:
-        ended: set[WorkerProcess] = set()
-        hung_up: set[WorkerProcess] = set()
+        looked = time.monotonic()
         try:
             while True:
-                live = [process for process in self._processes.values() if process not in ended]
+                live = [post for post in self._posts.values() if not post.over]
                 if self._deadline is not None and (
                     not live or self._out_of_patience or time.monotonic() > self._deadline
                 ):
                     return
                 # A line is closed a moment before its process has ended, so look again soon.
-                soon = any(process in hung_up or not process.ready for process in live) or not live
-                wait([p.connection for p in live if p not in hung_up], 0.02 if soon else _POLL_SECONDS)
-                for process in live:
-                    ending = process.ending()  # first, so that its last words are read before it is reported
-                    if process not in hung_up and not self._read(process):
-                        hung_up.add(process)
-                    if ending:
-                        ended.add(process)
-                        self._fail(WorkerError(f"The {process.name} process {ending}."))
+                soon = any(post.hung_up or not post.ready for post in live) or not live
+                wait([post.process.connection for post in live if not post.hung_up], 0.02 if soon else _POLL_SECONDS)
+                before, looked = looked, time.monotonic()
+                for post in live:
+                    self._look_at(post, min(looked - before, _LONGEST_LOOK_SECONDS))
         except Exception as error:  # with no supervisor, the learner could wait for ever
-            self._fail(error)
+            self._failure = error
+            self._doorbell.post()
 
-    def _read(self, process: WorkerProcess) -> bool:
-        """False once the line is closed."""
-        while True:
-            try:
-                if not process.connection.poll():
-                    return True
-                message = process.connection.recv_bytes()
-            except (EOFError, OSError):
-                return False
-            report, content = pickle.loads(message)
-            if report is Report.LOG:
-                logging.getLogger(content.name).handle(content)
-            elif report is Report.ERROR:
-                short = isinstance(content, PipelineError)
-                self._fail(content if short else WorkerError(f"The {process.name} process failed:\n{content.rstrip()}"))
-            elif report is Report.FACTS:
+    def _look_at(self, post: Post, elapsed: float) -> None:
+        ending = post.process.ending()  # first, so that its last words are read before it is reported
+        for report, content in post.reports():
+            if report is Report.FACTS:
                 self.facts = content
-                self._doorbell.post()
-            elif report is Report.ANSWER:
-                process.unanswered.popleft().set_result(content)
-                self._doorbell.post()
             elif report is Report.NEWS:
                 self.news.append(content)
-            elif report is Report.READY:
-                process.ready = True
-                self._doorbell.post()
             elif report is Report.CLOSED_ONE and self._deadline is not None:
                 self._deadline = time.monotonic() + GRACE_SECONDS
-
-    def _fail(self, failure: BaseException) -> None:
-        if self._failure is None and self._deadline is None:
-            self._failure = failure
+            if report in (Report.FACTS, Report.ANSWER, Report.READY):
+                self._doorbell.post()
+        if casualty := post.examine(ending, elapsed):
+            post.process.kill()  # a simulator may hold its line open, with the learner blocked in a send
+            post.over = True
+            self._casualties.append(casualty)
             self._doorbell.post()

@@ -1,8 +1,9 @@
 """How many processes, environments and threads a run gets, and which agents form each group."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from typing import Self
 
 from pipeline.config.schema import Config
 from pipeline.envs.images import has_pictures
@@ -32,7 +33,16 @@ class Topology:
 
     @property
     def agents(self) -> int:
-        return self.groups[-1][-1].stop
+        return len(self.agent_numbers)
+
+    @property
+    def agent_numbers(self) -> range:
+        return range(self.groups[0][0].start, self.groups[-1][-1].stop)
+
+    def starting_at(self, first: int) -> Self:
+        """For a rank whose agents come after those of the ranks before it."""
+        groups = [[range(group.start + first, group.stop + first) for group in own] for own in self.groups]
+        return replace(self, groups=groups)
 
 
 def check_limits(config: Config) -> None:
@@ -101,6 +111,15 @@ def lag_warning(config: Config, topology: Topology) -> str | None:
     )
 
 
+def usual_agents(config: Config, pictures: bool) -> int:
+    """More environments make larger predictions, which are cheaper, but each rollout of theirs adds lag."""
+    return 32 if pictures else max(32, min(256, _within_lag(config, _DEFAULT_LAG)))
+
+
+def _within_lag(config: Config, lag: int) -> int:
+    return lag * config.algo.sequences_per_batch // config.algo.epochs
+
+
 def _compute_shares(cpus: int, heavy: bool, on_gpu: bool) -> tuple[int, int]:
     """Predictors and learner threads. Convolutions on a CPU take most of it; otherwise the actors should."""
     if cpus <= _SMALL_MACHINE or on_gpu:
@@ -113,10 +132,8 @@ def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool
     smallest_share = 2 if pictures or facts.build_seconds > 0.1 else 8
     total = config.env.num_envs
     if total is None:
-        # More environments make larger predictions, which are cheaper, but each rollout of theirs adds lag.
-        within_lag = _DEFAULT_LAG * config.algo.sequences_per_batch // config.algo.epochs
-        usual, for_the_actors = (32, 4 * actors) if pictures else (min(256, within_lag), smallest_share * actors)
-        total = max(32, usual, min(for_the_actors, within_lag * _HARMFUL_LAG // _DEFAULT_LAG))
+        for_the_actors = (4 if pictures else smallest_share) * actors
+        total = max(usual_agents(config, pictures), min(for_the_actors, _within_lag(config, _HARMFUL_LAG)))
         affordable = max(1.0, _BUILD_BUDGET_SECONDS / max(facts.build_seconds, 1e-6))
         if not facts.vector:  # in powers of two, so that noise in the timing seldom changes the answer
             total = min(total, actors * 2 ** int(math.log2(affordable)))

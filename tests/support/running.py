@@ -19,6 +19,7 @@ SMALL = [
     "device=cpu",
     "total_steps=128",
     "target_return=null",
+    "recovery.max_restarts=0",
     "algo.rollout=8",
     "algo.batch_size=32",
     "algo.minibatches=1",

@@ -1,0 +1,53 @@
+"""What callbacks keep across a resume, and telling them apart from one start to the next."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from pipeline.callbacks.base import BaseCallback
+from pipeline.errors import ConfigError
+
+
+def by_key(root: BaseCallback, key: str = "") -> dict[str, BaseCallback]:
+    """A key is the way down by class names, so it survives the adding or removing of other kinds of callback."""
+    found, seen = {key: root}, Counter[str]()
+    for child in root.nested_callbacks:
+        seen[name := type(child).__name__] += 1
+        found |= by_key(child, f"{key}/{name}.{seen[name]}")
+    return found
+
+
+def settings_of(root: BaseCallback) -> dict[str, Any]:
+    """Before the run, a callback's plain attributes are its arguments."""
+    return {
+        key: {name: repr(value) for name, value in vars(callback).items() if isinstance(value, int | float | str)}
+        for key, callback in by_key(root).items()
+    }
+
+
+def capture(root: BaseCallback) -> dict[str, Any]:
+    states = {}
+    for key, callback in by_key(root).items():
+        try:
+            states[key] = json.loads(json.dumps([callback.n_calls, callback.checkpoint_state()], default=_as_list))
+        except (TypeError, ValueError) as error:
+            raise ConfigError(
+                f"{type(callback).__name__}.checkpoint_state() cannot be saved: {error}. "
+                "Return numbers, text, lists and dictionaries."
+            ) from None
+    return states
+
+
+def restore(root: BaseCallback, states: Mapping[str, Any]) -> None:
+    for key, callback in by_key(root).items():
+        callback.n_calls, state = states.get(key, (0, None))
+        if state is not None:
+            callback.restore_checkpoint_state(state)
+
+
+def _as_list(value: Any) -> Any:
+    """numpy's and torch's numbers and arrays."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.tolist()

@@ -1,0 +1,1 @@
+"""Several pipelines, started by torchrun or srun, that train one model."""

@@ -1,0 +1,143 @@
+"""Going on with a run: from which checkpoint, with which changes, and whether there is anything left to do."""
+
+import dataclasses
+import json
+import logging
+import statistics
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pipeline.config.changes import changes
+from pipeline.config.schema import Config
+from pipeline.errors import ConfigError
+from pipeline.runs.checkpoints import Checkpoint, DamagedCheckpoint, load_checkpoint, weights_sha256
+from pipeline.runs.episodes import WINDOW, cut_episodes
+from pipeline.runs.folder import RunFolder
+from pipeline.runs.summary import Result
+
+log = logging.getLogger(__name__)
+
+_MAY_CHANGE = {
+    "total_steps",
+    "max_seconds",
+    "target_return",
+    "topology",
+    "device",
+    "recovery",
+    "callbacks",
+    "snapshots",
+}
+
+
+def find_resumable(folder: RunFolder, config: Config, volatile: Collection[str]) -> Checkpoint | None:
+    """The newest sound checkpoint, or None to start from nothing. A refusal leaves the folder as it was."""
+    damaged: dict[Path, DamagedCheckpoint] = {}
+    found, has_sound = None, False
+    for path in folder.trained_checkpoints():
+        try:
+            checkpoint = load_checkpoint(path)
+        except DamagedCheckpoint as error:
+            damaged[path] = error
+            continue
+        has_sound = True
+        _refuse_changes(folder, checkpoint.config, config, volatile)
+        if checkpoint.progress.get("exact") or not config.deterministic:
+            found = checkpoint
+            break
+        log.warning("%s was written in the middle of a round, so a deterministic run cannot go on from it.", path.name)
+    if damaged and not has_sound:
+        raise ConfigError(
+            f"{next(iter(damaged.values())).problem}, and so is any other checkpoint of that run. "
+            "Restore one from a backup, or choose another hydra.run.dir."
+        )
+    for path, damage in damaged.items():
+        log.warning("%s. It is set aside, and an earlier checkpoint is used.", damage.problem)
+        path.replace(path.with_name(f"{path.name}.damaged"))
+    return found
+
+
+def _refuse_changes(folder: RunFolder, before: Config, now: Config, volatile: Collection[str]) -> None:
+    if refused := changes(before, now, ignoring={*_MAY_CHANGE, *volatile}):
+        listed = "".join(f"\n  {key}: {old} then, {new} now" for key, (old, new) in refused.items())
+        raise ConfigError(
+            f"{folder.path} holds a run with other settings:{listed}\nTo resume it, put them back: only "
+            f"{', '.join(sorted(_MAY_CHANGE))} may change. For a new run, choose another hydra.run.dir, "
+            "with init_from=THIS_FOLDER to start from its weights."
+        )
+
+
+def goal_met(config: Config, steps: int, episodes: int, recent_returns: Collection[float]) -> tuple[str, str] | None:
+    """A status and its reason."""
+    target = config.target_return
+    if target is not None and episodes >= WINDOW and statistics.fmean(recent_returns) >= target:
+        return "stopped", f"target_return={target:g} was reached"
+    if config.total_steps and steps >= config.total_steps:
+        return "finished", f"total_steps={config.total_steps} was reached"
+    return None
+
+
+def time_is_up(config: Config, seconds: float) -> tuple[str, str] | None:
+    if config.max_seconds and seconds >= config.max_seconds:
+        return "finished", f"max_seconds={config.max_seconds:g} was reached"
+    return None
+
+
+def ending_of(checkpoint: Checkpoint, config: Config, callbacks: Mapping[str, Any]) -> tuple[str, str] | None:
+    """How the run has ended, or None if `config` asks for more. `callbacks` are their settings, by key."""
+    progress = checkpoint.progress
+    ending = goal_met(config, progress["steps"], progress["episodes"], progress["recent_returns"])
+    if ending := ending or time_is_up(config, progress["seconds"]):
+        return ending
+    stop = progress.get("stopped_by")
+    if stop and callbacks.get(stop["key"]) == stop["settings"] and not any(_raised(checkpoint.config, config)):
+        return "stopped", stop["reason"]
+    return None
+
+
+def _raised(before: Config, now: Config) -> Iterator[bool]:
+    for budget in ("total_steps", "max_seconds"):
+        old, new = getattr(before, budget), getattr(now, budget)
+        yield old is not None and (new is None or new > old)
+
+
+def result_at(folder: RunFolder, checkpoint: Checkpoint) -> Result:
+    progress = checkpoint.progress
+    returns = progress["recent_returns"]
+    return Result(
+        folder.path,
+        steps=progress["steps"],
+        episodes=progress["episodes"],
+        seconds=progress["seconds"],
+        mean_return=statistics.fmean(returns) if returns else None,
+        restarts=progress.get("restarts", 0),
+        weights_sha256=weights_sha256(checkpoint.model),
+    )
+
+
+def finished_result(folder: RunFolder, checkpoint: Checkpoint, ending: tuple[str, str]) -> Result:
+    """The summary on disk; or, if the run was killed before it wrote one for this ending, a new one."""
+    result = dataclasses.replace(result_at(folder, checkpoint), status=ending[0], reason=ending[1])
+    stored = Result.read(folder)
+    if stored and stored.status in ("finished", "stopped") and stored.weights_sha256 == result.weights_sha256:
+        return stored
+    cut_logs(folder, checkpoint)
+    result.write()
+    return result
+
+
+def cut_logs(folder: RunFolder, checkpoint: Checkpoint) -> None:
+    """Drop what was logged after the checkpoint, which the run is about to log again."""
+    progress = checkpoint.progress
+    cut_episodes(folder.episodes, progress["steps"])
+    with folder.metrics.open("a+b") as file:
+        file.seek(size := 0)
+        for line in file:
+            try:
+                row = json.loads(line)
+            except ValueError:  # cut short by a kill or a full disk
+                break
+            if not line.endswith(b"\n") or row["updates"] > progress["updates"] or row["seconds"] > progress["seconds"]:
+                break
+            size += len(line)
+        file.truncate(size)

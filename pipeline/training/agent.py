@@ -1,0 +1,87 @@
+"""The run as its callbacks see it."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.envs.calls import EVERYONE, EnvCall
+from pipeline.envs.recipe import Recipe
+from pipeline.errors import ConfigError
+from pipeline.training.assembly import Assembly
+from pipeline.training.logbook import Logbook
+from pipeline.training.meetings import Leader
+from pipeline.training.saver import Saver
+from pipeline.transport.gauges import create_gauges
+from pipeline.workers.evaluator import EvaluatorJob
+
+Indices = int | Sequence[int] | None
+
+
+class RemoteEnvs:
+    """The environments of all ranks."""
+
+    def __init__(self, leader: Leader) -> None:
+        self._leader = leader
+        self.parallel_env_num = self.num_envs = sum(leader.send_on(lambda parts: parts.topology.agents))
+
+    def env_method(self, name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
+        return self._make(EnvCall("method", name, args, kwargs), indices)
+
+    def get_attr(self, name: str, indices: Indices = None) -> list[Any]:
+        return self._make(EnvCall("get", name, (), {}), indices)
+
+    def set_attr(self, name: str, value: Any, indices: Indices = None) -> None:
+        self._make(EnvCall("set", name, (value,), {}), indices)
+
+    def _make(self, call: EnvCall, indices: Indices) -> list[Any]:
+        everyone = range(self.parallel_env_num)
+        chosen = list(everyone) if indices is None else np.ravel(indices).tolist()
+        if not all(index in everyone for index in chosen):
+            raise ConfigError(f"indices={indices} is not allowed. The environments are 0 to {everyone[-1]}.")
+        agents: Container[int] = EVERYONE if indices is None else frozenset(chosen)
+        answers = self._leader.send_on(lambda parts: parts.calls.make(call, agents))
+        results = {index: result for answer in answers for index, result in answer.items()}
+        return [results[index] for index in chosen]
+
+
+class RunningAgent:
+    def __init__(self, parts: Assembly, leader: Leader, logbook: Logbook, saver: Saver, run_dir: Path) -> None:
+        self.config, self.run_dir, self.model = parts.config, run_dir, parts.learner.model
+        self.training_env = RemoteEnvs(leader)
+        self._parts, self._logbook, self._saver = parts, logbook, saver
+        self._evaluators = 0
+
+    @property
+    def num_time_steps(self) -> int:
+        return self._parts.learner.steps
+
+    @property
+    def num_episodes(self) -> int:
+        return self._logbook.episodes.count
+
+    @property
+    def seconds(self) -> float:
+        return self._logbook.seconds
+
+    def save(self, path: str | Path) -> Path:
+        self._saver.save(Path(path))
+        return Path(path)
+
+    def record(self, values: Mapping[str, float], now: bool = False) -> None:
+        self._logbook.record(values, now)
+
+    def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
+        parts, number = self._parts, self._evaluators
+        self._evaluators += 1
+        doorbell, (gauge,) = parts.arena.semaphore(), create_gauges(parts.arena, 1)
+        index, encoder = self.training_env.num_envs + number, self.model.spec.encoder
+        job = EvaluatorJob(recipe, parts.facts, index, encoder, episodes, sample, render, doorbell, gauge)
+        parts.watch.crew.assign("evaluator", number, job)
+        return lambda checkpoint: parts.watch.crew.ask("evaluator", number, checkpoint)
+
+    def wait_for(self, future: Future) -> Any:
+        self._parts.watch.until(future.done)
+        return future.result()

@@ -1,0 +1,38 @@
+"""Finding out, at a run's start, whether it is one of several ranks."""
+
+import logging
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from pipeline.config.changes import changes
+from pipeline.ranks.launch import find_launch
+from pipeline.ranks.team import Team
+from pipeline.training.plan import Plan
+from pipeline.training.signals import StopSignals
+
+log = logging.getLogger(__name__)
+
+
+def join_team(plan: Plan, run_dir: Path, signals: StopSignals, stack: ExitStack) -> tuple[Team, Path]:
+    """Gives the team and its folder. Tasks that were given different settings are different runs."""
+    config = plan.config
+    if not config.topology.distributed or not (launch := find_launch()):
+        return Team(), run_dir
+    from pipeline.ranks.group import Group  # brings in torch
+
+    with ExitStack() as attempt:
+        team = attempt.enter_context(Group(launch, config.recovery.timeout_seconds, signals.check))
+        configs, folders = zip(*team.gather((config, run_dir)), strict=True)
+        ignored = {"topology", "device", "callbacks", *plan.volatile}
+        differing = {key for other in configs for key in changes(configs[0], other, ignored)}
+        # torchrun is only ever used to train together, and there each rank makes up its own default folder.
+        if launch.by_slurm and len(set(folders)) > 1:
+            differing.add("hydra.run.dir")
+        if differing:
+            log.warning("The %d tasks differ in %s, so each trains alone.", team.size, ", ".join(sorted(differing)))
+            return Team(), run_dir
+        stack.enter_context(attempt.pop_all())
+    if run_dir != folders[0]:
+        with suppress(OSError):
+            run_dir.rmdir()  # Hydra has made it
+    return team, folders[0]

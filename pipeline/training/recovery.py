@@ -1,0 +1,158 @@
+"""Replacing a worker that has died or hung, within a budget, and keeping a record of what happened."""
+
+import itertools
+import json
+import logging
+import shlex
+import time
+from collections import deque
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.config.schema import Config
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.seeding import AgentRandomness, fresh_seed
+from pipeline.errors import WorkerError
+from pipeline.files import write_atomically
+from pipeline.learning.feed import Lane, RolloutFeed
+from pipeline.learning.publisher import Publisher
+from pipeline.training.env_calls import EnvCalls
+from pipeline.trajectories.cells import Cells
+from pipeline.trajectories.crash import CAUSE, Crash
+from pipeline.trajectories.origin import Origin
+from pipeline.transport.gauges import CURSOR, open_gauge
+from pipeline.workers.actor import ActorJob
+from pipeline.workers.crew import Crew
+from pipeline.workers.predictor import PredictorJob
+from pipeline.workers.protocol import Casualty
+from pipeline.workers.rollout_writer import Start
+
+log = logging.getLogger(__name__)
+
+_WINDOW_SECONDS = 3600.0
+
+
+class _Scene(NamedTuple):
+    """The episode that an actor was in when it ended."""
+
+    agent: int
+    episode: int
+    actions: np.ndarray | None  # None if it was too long to keep
+    rollout: int
+
+
+class Recovery:
+    def __init__(
+        self,
+        config: Config,
+        crew: Crew,
+        feed: RolloutFeed,
+        publisher: Publisher,
+        calls: EnvCalls,
+        crashes: Path,
+        rank: int,
+    ) -> None:
+        self._config, self._crew, self._feed, self._publisher, self._calls = config, crew, feed, publisher, calls
+        self._crashes, self._suffix = crashes, f"_rank{rank}" if rank else ""
+        self.restarts = 0
+        self._recent: deque[float] = deque()  # the times of the restarts that count against the budget
+        self._hung_seconds = 0.0
+        self._have_worked: set[tuple[str, int]] = set()
+        self._last_scene: dict[int, tuple[int, int]] = {}  # by agent: the episode and the step
+        self._given_up: dict[int, _Scene] = {}  # by agent
+
+    def __call__(self, casualty: Casualty) -> None:
+        job, scene = casualty.job, None
+        if isinstance(job, ActorJob):
+            self._feed.collect()
+            scene = self._find_scene(job) if casualty.was_ready else None
+        record = self._write_record(casualty, scene)
+        if casualty.was_ready:
+            self._have_worked.add((casualty.role, casualty.number))
+        # An environment that breaks the rules, or that has never started, would only do the same again.
+        is_mishap = casualty.was_killed or (casualty.role, casualty.number) in self._have_worked
+        if job is None or not is_mishap or not isinstance(casualty.error, WorkerError):
+            raise casualty.error
+        self._spend(casualty, record)
+        self.restarts += 1
+        log.warning("Restarting %s %d. %s%s", casualty.role, casualty.number, casualty.error, record)
+        if isinstance(job, ActorJob):
+            job = self._next_job(job, casualty.number, scene)
+        elif isinstance(job, PredictorJob):
+            self._publisher.start_again(casualty.number)
+        self._crew.assign(casualty.role, casualty.number, job)
+
+    def _spend(self, casualty: Casualty, record: str) -> None:
+        # Hangs do not age the earlier restarts, or a worker that always hangs would never use up the budget.
+        self._hung_seconds += casualty.hung_seconds
+        now, budget = time.monotonic() - self._hung_seconds, self._config.recovery.max_restarts
+        while self._recent and now - self._recent[0] > _WINDOW_SECONDS:
+            self._recent.popleft()
+        if len(self._recent) >= budget:
+            raise WorkerError(
+                f"{casualty.error}{record}\nThe run ends, as recovery.max_restarts={budget} allows no "
+                f"{'more restarts within an hour' if budget else 'restart'}. The same command resumes it."
+            )
+        self._recent.append(now)
+
+    def _lanes(self, job: ActorJob) -> list[Lane]:
+        return [lane for lane in self._feed.lanes if any(lane.ring.agents == ring.agents for ring in job.rings)]
+
+    def _find_scene(self, job: ActorJob) -> _Scene | None:
+        agent = int(open_gauge(job.gauge)[CURSOR]) - 1
+        for lane in self._lanes(job):
+            if agent in lane.ring.agents:
+                return _Scene(agent, *lane.journal.live_episode(agent), lane.arrived)
+        return None
+
+    def _next_job(self, job: ActorJob, number: int, scene: _Scene | None) -> ActorJob:
+        open_gauge(job.gauge)[CURSOR] = 0
+        lanes, calls = self._lanes(job), self._calls.made_on(number)
+        for lane in lanes:
+            lane.reopen()
+        if not self._config.deterministic:
+            for lane in lanes:
+                lane.journal.clear()
+            # With the old seed, it would begin the same episodes again.
+            return replace(job, seed=fresh_seed(job.seed, 0), starts=[Start(lane.arrived, calls) for lane in lanes])
+        if scene and scene.actions is not None:
+            self._give_up_if_repeated(scene, len(scene.actions))
+        starts = [Start(lane.arrived, calls, lane.journal.boundary(lane.arrived)) for lane in lanes]
+        for lane, start in zip(lanes, starts, strict=True):
+            for agent, episode, _, rollout in self._given_up.values():
+                if start.boundary and agent in lane.ring.agents and rollout == start.rollout:
+                    start.boundary.give_up(lane.ring.agents.index(agent), episode)
+        return replace(job, starts=starts)
+
+    def _give_up_if_repeated(self, scene: _Scene, step: int) -> None:
+        """A deterministic run tries the same steps again, so that a chance fault does not change its result."""
+        if self._last_scene.get(scene.agent) == (scene.episode, step):
+            log.warning("Environment %d has failed twice at one step, so that episode is given up.", scene.agent)
+            self._given_up[scene.agent] = scene
+        self._last_scene[scene.agent] = scene.episode, step
+
+    def _write_record(self, casualty: Casualty, scene: _Scene | None) -> str:
+        """Gives a line that says where it is."""
+        try:
+            names = (path.name.partition("_")[0] for path in self._crashes.glob("*"))
+            number = 1 + max(map(int, itertools.chain("0", filter(str.isdecimal, names))))
+            folder = self._crashes / f"{number:04d}_{casualty.role}{casualty.number}{self._suffix}"
+            write_atomically(folder / CAUSE, f"{casualty.error}\n".encode(errors="replace"))
+            if scene is None or scene.actions is None or not isinstance(job := casualty.job, ActorJob):
+                return f"\nThis is kept in {folder}."
+            codec, cells = (
+                ActionCodec(job.facts.action_space),
+                Cells(job.facts.observation_space, job.facts.action_space),
+            )
+            (seed,) = AgentRandomness(job.seed, range(scene.agent, scene.agent + 1)).episode_seeds(
+                np.array([scene.episode])
+            )
+            actions = [json.loads(cells.write_action(action)) for action in codec.each(scene.actions)]
+            calls = [(-1, past.call) for past in self._calls.made_on(casualty.number) if scene.agent in past.agents]
+            Crash(Origin(job.recipe, scene.agent), seed, actions, calls).save(folder)
+        except OSError as error:
+            return f"\nNo record of it could be written: {error}"
+        return f"\nTo see it again: pipeline replay {shlex.quote(str(folder))} --pdb"

@@ -1,0 +1,94 @@
+"""Bringing one rank's pipeline up, as far as its first rollout."""
+
+import logging
+import os
+import socket
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from pipeline.config.schema import Config
+from pipeline.envs.probe import EnvFacts
+from pipeline.errors import ConfigError
+from pipeline.ranks.team import Team
+from pipeline.runs.folder import RunFolder
+from pipeline.training.plan import Plan
+from pipeline.training.signals import StopSignals
+from pipeline.training.watch import Watch
+from pipeline.trajectories.hooks import Hooks
+from pipeline.transport.arena import Arena
+from pipeline.transport.semaphores import Doorbell
+from pipeline.workers.cpus import usable_cpus
+from pipeline.workers.crew import Crew, InlineCrew
+from pipeline.workers.lockstep_topology import plan_lockstep_topology
+from pipeline.workers.protocol import ProbeRequest
+from pipeline.workers.supervisor import Supervisor
+from pipeline.workers.topology import Topology, lag_warning, plan_topology
+
+if TYPE_CHECKING:
+    from pipeline.runs.checkpoints import Checkpoint
+    from pipeline.training.assembly import Assembly
+
+log = logging.getLogger(__name__)
+
+
+def start_pipeline(
+    plan: Plan, team: Team, folder: RunFolder, resumed: "Checkpoint | None", signals: StopSignals, stack: ExitStack
+) -> "Assembly":
+    config = plan.config
+    arena = stack.enter_context(Arena())
+    doorbell = arena.semaphore()
+    # Entered after the arena, so the workers stop before their memory is unlinked.
+    crew: Crew = (
+        InlineCrew(stack) if config.topology.inline else stack.enter_context(Supervisor(arena.name, doorbell, config))
+    )
+    watch = Watch(crew, signals, Doorbell(doorbell))
+    crew.request_probe(ProbeRequest(plan.recipe, config.seed, config.deterministic))
+
+    # These bring in torch, which takes seconds. The first workers use them for their own imports.
+    from pipeline.models.devices import resolve_device, tuned_torch
+    from pipeline.training.assembly import Site, assemble
+
+    device, cpus = resolve_device(config.device, team.local_rank), _share_of_cpus(team)
+    facts = watch.until(lambda: crew.facts)
+    hooks = Hooks(tuple(plan.callbacks.episode_callbacks), folder.trajectories)
+    topology = _plan_topology(config, facts, team, cpus, device.type == "cuda", hooks, resumed)
+    counts = team.gather(topology.agents)
+    topology = topology.starting_at(sum(counts[: team.rank]))
+    if config.deterministic and len(set(counts)) > 1:
+        raise ConfigError(f"The ranks have {counts} environments. For deterministic=true, give each the same number.")
+    stack.enter_context(tuned_torch(topology.learner_threads, device if config.deterministic else None))
+    parts = assemble(plan, Site(team, folder, arena, watch, device, hooks), facts, topology, resumed)
+    watch.until(lambda: crew.ready)
+    if topology.learner_first:
+        crew.give_way()
+    team.gather(None)
+    log.info(
+        f"Training {plan.recipe.name} on {device}, sized for {cpus} CPU(s): {topology.agents} environment(s), "
+        f"{topology.actors} actor(s), {topology.predictors} predictor(s), {topology.learner_threads} learner thread(s)"
+        + f", as rank {team.rank} of {team.size}"
+        * (team.size > 1)
+    )
+    return parts
+
+
+def _share_of_cpus(team: Team) -> int:
+    """torchrun gives every rank of a node all of its CPUs. srun usually gives each its own."""
+    places = team.gather((socket.gethostname(), os.sched_getaffinity(0)))
+    return max(1, usable_cpus() // places.count(places[team.rank]))
+
+
+def _plan_topology(
+    config: Config, facts: EnvFacts, team: Team, cpus: int, on_gpu: bool, hooks: Hooks, resumed: "Checkpoint | None"
+) -> Topology:
+    if config.deterministic:
+        earlier = resumed.progress["exact"] if resumed else None
+        if earlier and earlier["ranks"] != team.size:
+            raise ConfigError(f"This deterministic run has {earlier['ranks']} rank(s). Resume it with as many.")
+        topology = plan_lockstep_topology(config, facts, cpus, on_gpu, earlier)
+        if config.max_seconds and not (config.total_steps or config.algo.schedule_steps):
+            log.warning("Deterministic runs do not follow the clock. For a schedule, set algo.schedule_steps.")
+    else:
+        topology = plan_topology(config, facts, cpus, on_gpu, hooked=0 if team.rank else hooks.reach)
+    if warning := lag_warning(config, topology):
+        log.warning(warning)
+    return topology

@@ -1,0 +1,34 @@
+"""Deterministic mode's timetable: which weights act in each rollout, whatever the timing.
+
+Rollouts come in generations, each at least a round of training. Once generation g has been trained on, the weights of
+that moment go to generation g + 2. So one generation is collected while the one before it is trained on.
+"""
+
+import math
+from dataclasses import dataclass
+
+LIVE_GENERATIONS = 2
+
+
+@dataclass(frozen=True)
+class Lockstep:
+    agents: range  # global numbers
+    sequences: int  # per round
+    block: int  # agents per forward pass; a batch's shape changes the last bits of its results
+
+    @property
+    def rollouts_per_generation(self) -> int:
+        return math.ceil(self.sequences / len(self.agents))
+
+    def shelf_of(self, rollout: int) -> int:
+        """Which of the live versions of the weights acts in it."""
+        return rollout // self.rollouts_per_generation % LIVE_GENERATIONS
+
+    def position(self, rounds: int) -> tuple[int, int]:
+        """The first rollout that is not wholly trained on after so many rounds, and how many of its agents are."""
+        return divmod(rounds * self.sequences, len(self.agents))
+
+    def frontier(self, rounds: int) -> int:
+        """The first rollout that has no weights yet. Every actor comes to rest there."""
+        generation = self.position(rounds)[0] // self.rollouts_per_generation
+        return (generation + LIVE_GENERATIONS) * self.rollouts_per_generation
