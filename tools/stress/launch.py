@@ -1,0 +1,132 @@
+"""One start of `pipeline train`, and whatever processes and shared memory come of it."""
+
+import os
+import re
+import secrets
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from benchmark.job import SHARED_MEMORY, TOOLS
+from benchmark.logs import whole_lines
+from benchmark.ours import FIRST_STEP_LINE
+
+PATIENCE_S = 120.0  # for what takes seconds; longer than a restarted worker may take to build
+_TAG = "PIPELINE_STRESS_TAG"
+_ARENA = re.compile(rf"{SHARED_MEMORY}/(pipeline-[0-9a-f]+)")
+
+
+class Failure(Exception):
+    """The product broke a promise."""
+
+
+class Launch:
+    """Its descendants inherit a tag in their environment, which finds them even as orphans in sessions of their own."""
+
+    def __init__(self, arguments: Sequence[str], output: Path) -> None:
+        self._output, self._tag = output, secrets.token_hex(8)
+        self._arenas: set[str] = set()
+        with output.open("wb") as file:
+            self.main = psutil.Popen(
+                [sys.executable, "-m", "pipeline", "train", *arguments],
+                cwd=output.parent,
+                env={**os.environ, _TAG: self._tag, "PYTHONPATH": str(TOOLS), "PYTHONUNBUFFERED": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    def output(self) -> list[str]:
+        return whole_lines(self._output)
+
+    def jobs_begun(self) -> int:
+        """How many times it has said that it is training."""
+        return sum(bool(FIRST_STEP_LINE.match(line)) for line in self.output())
+
+    def failure(self, what: str) -> Failure:
+        return Failure("\n".join([f"{what}. {self._output.name} ends with:", *self.output()[-20:]]))
+
+    def run_until(self, condition: Callable[[], object], what: str, poll_s: float = 0.03) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while not condition():
+            if (status := self.main.poll()) is not None:
+                raise self.failure(f"The run exited with status {status}, and did not {what}")
+            if time.monotonic() > deadline:
+                raise self.failure(f"A hang: the run did not {what} within {PATIENCE_S:.0f} s")
+            time.sleep(poll_s)
+
+    def expect_exit(self, expected: int, limit_s: float = PATIENCE_S) -> None:
+        try:
+            status = self.main.wait(limit_s)
+        except psutil.TimeoutExpired:
+            raise self.failure(f"A hang: the run did not exit within {limit_s:.0f} s") from None
+        if status != expected:
+            raise self.failure(f"The run exited with status {status}, not {expected}")
+
+    def family(self) -> list[psutil.Process]:
+        """All that are alive. A zombie has no environment."""
+        found = []
+        for pid in psutil.pids():
+            with suppress(OSError, psutil.Error):
+                process = psutil.Process(pid)
+                if f"{_TAG}={self._tag}".encode() in Path(f"/proc/{pid}/environ").read_bytes():
+                    found.append(process)
+        return found
+
+    def workers(self, role: str) -> list[psutil.Process]:
+        return [child for child in self.main.children() if role_of(child) == role]
+
+    def note_shared_memory(self) -> None:
+        """By the lock that the main process holds, which tells this run's segments from other runs'."""
+        with suppress(psutil.Error):
+            self._arenas |= {match[1] for file in self.main.open_files() if (match := _ARENA.match(file.path))}
+
+    def segments(self) -> list[Path]:
+        return [path for arena in self._arenas for path in SHARED_MEMORY.glob(f"*{arena}*")]
+
+    def kill(self, everything: bool = False) -> None:
+        self.note_shared_memory()
+        # Repeated, as a process may start another just before it dies.
+        while everything and (family := self.family()):
+            for process in family:
+                send(process, signal.SIGKILL)
+        send(self.main, signal.SIGKILL)
+        self.main.wait()
+
+    def close(self) -> None:
+        self.kill(everything=True)
+        for path in self.segments():
+            path.unlink(missing_ok=True)
+
+
+def send(process: psutil.Process, number: signal.Signals) -> None:
+    with suppress(psutil.NoSuchProcess):
+        process.send_signal(number)
+
+
+def words_of(process: psutil.Process) -> list[str]:
+    """Its command line, which is empty once it is dead."""
+    with suppress(psutil.Error):
+        return process.cmdline() if process.is_running() else []
+    return []
+
+
+def role_of(process: psutil.Process) -> str | None:
+    words = words_of(process)
+    return words[words.index("pipeline.workers") + 1] if "pipeline.workers" in words else None
+
+
+def mappings_of(process: psutil.Process) -> list[str]:
+    with suppress(OSError):
+        return whole_lines(Path(f"/proc/{process.pid}/maps"))
+    return []
+
+
+def shared_mappings_of(process: psutil.Process) -> list[str]:
+    return [line for line in mappings_of(process) if f" {SHARED_MEMORY}/" in line]
