@@ -73,7 +73,8 @@ def start_pipeline(
 
 def _share_of_cpus(team: Team) -> int:
     """torchrun gives every rank of a node all of its CPUs. srun usually gives each its own."""
-    places = team.gather((socket.gethostname(), os.sched_getaffinity(0)))
+    task = os.environ.get("SLURM_PROCID") if "SLURM_CPUS_PER_TASK" in os.environ else None  # which has its own grant
+    places = team.gather((socket.gethostname(), os.sched_getaffinity(0), task))
     return max(1, usable_cpus() // places.count(places[team.rank]))
 
 

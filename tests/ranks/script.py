@@ -1,0 +1,40 @@
+"""What each rank runs: it trains, and writes down its own weights and what its callback saw."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+
+import pipeline
+from pipeline.callbacks import BaseCallback
+
+
+class Numbered(gym.Wrapper):
+    def __init__(self, env_index):
+        super().__init__(gym.make("CartPole-v1"))
+        self.number = env_index
+
+    def step(self, action):
+        if self.number == 5 and Path("crash").exists():
+            raise RuntimeError("the pole snapped")
+        return super().step(action)
+
+
+class Census(BaseCallback):
+    def _on_step(self):
+        if self.n_calls == 2:
+            Path(f"census{os.environ['RANK']}.json").write_text(json.dumps(self.training_env.get_attr("number")))
+        return not Path("stop").exists()
+
+
+if __name__ == "__main__":
+    from pipeline.learning.learner import Learner
+    from pipeline.runs.checkpoints import weights_sha256
+
+    learners, build = [], Learner.__init__
+    Learner.__init__ = lambda self, *args: (learners.append(self), build(self, *args))[1]  # only to look at it later
+    result = pipeline.train(Numbered, ["env=cartpole", "device=cpu", *sys.argv[2:]], [Census()], sys.argv[1])
+    seen = {"weights": weights_sha256(learners[0].model.state_dict()), "steps": result.steps, "status": result.status}
+    Path(f"rank{os.environ['RANK']}.json").write_text(json.dumps(seen))
