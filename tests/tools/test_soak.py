@@ -12,16 +12,33 @@ from tests.support.toys import Paid
 STEADY = Usage(memory_mib=300, descriptors=20, threads=4, mappings=900, shared_mappings=12)
 
 
-def test_descriptors_threads_and_shared_mappings_do_not_grow_over_jobs():
-    def held_after(train):
-        train(Paid, "snapshots=every_100", "recovery.checkpoint_seconds=0.01")
-        gc.collect()
-        usage = usage_of(psutil.Process())
-        return usage.descriptors, usage.threads, usage.shared_mappings
+def held_after(train):
+    train(Paid, "snapshots=every_100", "recovery.checkpoint_seconds=0.01")
+    usage = usage_of(psutil.Process())
+    return usage.descriptors, usage.threads, usage.shared_mappings
 
-    # The first of each kind imports what it needs.
-    _, early, *later = map(held_after, [train_inline, train_in_processes, train_in_processes, *[train_inline] * 4])
-    assert all(now <= before for held in later for now, before in zip(held, early, strict=True)), (early, later)
+
+def is_within(held, earlier):
+    return all(now <= before for now, before in zip(held, earlier, strict=True))
+
+
+def test_a_job_frees_what_the_one_before_held_without_waiting_for_the_collector():
+    """A sweep can run many jobs between two full collections, and each one's rings would stay in memory."""
+    gc.collect()
+    gc.disable()
+    try:
+        first, second = held_after(train_in_processes), held_after(train_in_processes)
+    finally:
+        gc.enable()
+    assert is_within(second, first), (first, second)
+
+
+def test_descriptors_threads_and_shared_mappings_do_not_grow_over_inline_jobs():
+    held = []
+    for _ in range(5):
+        gc.collect()
+        held.append(held_after(train_inline))
+    assert is_within(held[-1], held[0]), held
 
 
 def growing(usages):

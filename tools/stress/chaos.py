@@ -19,7 +19,8 @@ from stress.workspace import run_in_workspace
 
 PASS_MARK = 400  # of 500; random actions score 22
 _FEWEST_STEPS = 200_000
-_STEPS_PER_FAULT = 15_000  # about what is trained between two, so that learning lasts as long as the faults do
+# About what is trained between two, so that learning lasts as long as the faults do. In lockstep any fault stops all.
+_STEPS_PER_FAULT, _LOCKSTEP_STEPS_PER_FAULT = 15_000, 6_000
 _LEAP = 10_000  # steps that must be trained within the patience
 
 
@@ -47,7 +48,7 @@ def _training(args: argparse.Namespace, steps: int) -> list[str]:
 
 def _chaos(args: argparse.Namespace, folder: Path) -> None:
     started, faults = time.monotonic(), draw_faults(args.faults, args.seed)
-    steps = max(_FEWEST_STEPS, _STEPS_PER_FAULT * args.faults)
+    steps = max(_FEWEST_STEPS, args.faults * (_LOCKSTEP_STEPS_PER_FAULT if args.deterministic else _STEPS_PER_FAULT))
     recovery = [f"recovery.max_restarts={10 * args.faults}", "recovery.timeout_seconds=1.5"]
     saving = ["recovery.checkpoint_seconds=0.2", "total_steps=null"]
     with closing(Subject([*_training(args, steps), *recovery, *saving], folder)) as subject:

@@ -45,9 +45,8 @@ class Launch:
     def output(self) -> list[str]:
         return whole_lines(self._output)
 
-    def jobs_begun(self) -> int:
-        """How many times it has said that it is training."""
-        return sum(bool(FIRST_STEP_LINE.match(line)) for line in self.output())
+    def has_begun(self) -> bool:
+        return any(FIRST_STEP_LINE.match(line) for line in self.output())
 
     def failure(self, what: str) -> Failure:
         return Failure("\n".join([f"{what}. {self._output.name} ends with:", *self.output()[-20:]]))

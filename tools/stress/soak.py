@@ -12,11 +12,12 @@ from stress.usage import FEWEST_SAMPLES, Sample, sample, trends
 from stress.workspace import run_in_workspace
 
 _SAMPLES = 100  # of a run
-_JOB_S = 2.0
+_JOB_STEPS = 30_000
 # Whatever works all through a run is on: saves, evaluations, trackers and recording.
 _BUSY = [
     *["env=cartpole", "device=cpu", "total_steps=null", "callbacks=[checkpoint,eval,progress,tensorboard]"],
     *["callbacks.checkpoint.args.keep_last=2", "callbacks.eval.args.eval_freq=100000"],
+    "callbacks.eval.args.n_eval_episodes=2",
     *["snapshots=every_100", "snapshots.max_megabytes=5", "recovery.checkpoint_seconds=5"],
 ]
 
@@ -25,7 +26,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/soak", description=__doc__)
     modes = parser.add_subparsers(dest="mode", required=True)
     run = modes.add_parser("run", help="one long run")
-    run.add_argument("--seconds", type=float, default=600, help="default: 600")
+    run.add_argument(
+        "--seconds", type=float, default=600, help="of which the first fifth must cover the warm-up (default: 600)"
+    )
     sweep = modes.add_parser("sweep", help="many short jobs in one process, under Hydra's basic launcher")
     sweep.add_argument("--jobs", type=int, default=30, help="default: 30")
     for mode in (run, sweep):
@@ -42,7 +45,7 @@ def _sample_run(args: argparse.Namespace, folder: Path) -> list[Sample]:
     arguments = [*_BUSY, f"max_seconds={args.seconds}", "hydra.run.dir=run", *args.overrides]
     samples = []
     with closing(Launch(arguments, folder / "run.log")) as launch:
-        launch.run_until(launch.jobs_begun, "begin to train")
+        launch.run_until(launch.has_begun, "begin to train")
         started = time.monotonic()
         for number in range(_SAMPLES):
             time.sleep(max(0.0, started + args.seconds * number / _SAMPLES - time.monotonic()))
@@ -56,21 +59,20 @@ def _sample_run(args: argparse.Namespace, folder: Path) -> list[Sample]:
 
 
 def _sample_sweep(args: argparse.Namespace, folder: Path) -> list[Sample]:
-    """Each job is sampled at the same point of its training."""
-    jobs = [f"seed=range({args.jobs})", f"max_seconds={_JOB_S}", "hydra.sweep.dir=sweep"]
+    """Each job is sampled after its first evaluation, when all of its processes are at work."""
+    jobs = [
+        *[f"seed=range({args.jobs})", f"total_steps={_JOB_STEPS}", "hydra.sweep.dir=sweep"],
+        *[f"callbacks.eval.args.eval_freq={_JOB_STEPS // 3}", "callbacks.eval.args.asynchronous=false"],
+        "hydra.sweep.subdir=${hydra.job.num}",
+    ]
     samples = []
     with closing(Launch(["-m", *_BUSY, *jobs, *args.overrides], folder / "sweep.log")) as launch:
         for number in range(1, args.jobs + 1):
-            launch.run_until(partial(_has_begun, launch, number), f"begin job {number}")
-            time.sleep(0.75 * _JOB_S)
+            launch.run_until((folder / f"sweep/{number - 1}/evaluations.npz").exists, f"evaluate job {number}")
             samples.append(sample(launch.main))
             print(f"Job {number} of {args.jobs}", file=sys.stderr)
         launch.expect_exit(0)
     return samples
-
-
-def _has_begun(launch: Launch, job: int) -> bool:
-    return launch.jobs_begun() >= job
 
 
 def _soak(args: argparse.Namespace, folder: Path) -> None:

@@ -90,7 +90,7 @@ class Subject:
 
     def _await_training(self) -> None:
         launch = self.launch
-        launch.run_until(launch.jobs_begun, "begin to train")
+        launch.run_until(launch.has_begun, "begin to train")
         launch.note_shared_memory()
         if self._must_resume and not any("Resuming from" in line for line in launch.output()):
             raise launch.failure("The run started afresh, though it had a checkpoint")
