@@ -45,6 +45,7 @@ def train_job(settings: DictConfig) -> float | None:
         if job.mode is not RunMode.MULTIRUN:
             sys.exit(f"Error: {error}")  # Hydra would add a traceback
         print(f"Error: {error}", file=sys.stderr)
+        error.__traceback__ = None  # Hydra keeps the error, and its frames would keep the job's memory
         # An exit would end the sweep. Hydra runs the other jobs, and then prints this without a traceback.
         cause = f" {error}" if under_submitit() else ""
         raise CompactHydraException(f"The job in {job.runtime.output_dir} failed.{cause}") from None

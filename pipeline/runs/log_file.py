@@ -14,7 +14,8 @@ class LogFile:
 
     def append(self, text: str) -> None:
         """All of it or none, so that no later row is joined to half of this one."""
-        content = text.encode()
+        if not (content := text.encode()):
+            return
         try:
             rest = memoryview(content)
             while rest:

@@ -1,5 +1,6 @@
 """One run, from claiming its folder to its summary. Whatever ends it, it saves and cleans up."""
 
+import gc
 import logging
 import signal
 import time
@@ -14,7 +15,8 @@ from pipeline.errors import PipelineError, WorkerError
 from pipeline.files import write_atomically
 from pipeline.ranks.team import Team
 from pipeline.runs.folder import RunFolder
-from pipeline.runs.logs import logging_to, logging_to_console
+from pipeline.runs.logs import gc
+import logging_to, logging_to_console
 from pipeline.runs.summary import Result
 from pipeline.training.joining import join_team
 from pipeline.training.plan import Plan
@@ -32,6 +34,8 @@ def run(plan: Plan, run_dir: Path, keep_source: bool = False) -> tuple[Result, s
 
     `keep_source` is for an environment that the configuration alone would not rebuild.
     """
+    if not plan.config.topology.inline:
+        gc.collect()  # an earlier job's callbacks and agent form a cycle, which keeps its shared memory mapped
     folder = RunFolder(run_dir)
     with StopSignals() as signals, logging_to_console(), ExitStack() as stack:
         try:

@@ -15,6 +15,7 @@ import cloudpickle
 from pipeline.errors import ConfigError
 from pipeline.workers.protocol import DUMP_STACK, GRACE_SECONDS, TAG_VARIABLE, Welcome
 from pipeline.workers.stop_signals import STOP_SIGNALS
+from pipeline.workers.strays import kill_strays
 
 _NICER_BY = 5
 _ONE_MATHS_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -28,7 +29,7 @@ class WorkerProcess:
     """A fresh interpreter, not a fork or a `multiprocessing` child: it never runs the user's script again."""
 
     def __init__(self, role: str, number: int, arena: str, variables: Mapping[str, str]) -> None:
-        self.name, self.tag = f"{role} {number}", f"{arena}/{role}/{number}/"
+        self.name, self._tag = f"{role} {number}", f"{arena}/{role}/{number}/"
         self._dump = tempfile.TemporaryFile()  # noqa: SIM115  # see `close`
         self.connection, theirs = Pipe()
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
@@ -39,11 +40,11 @@ class WorkerProcess:
                 [sys.executable, "-P", "-m", "pipeline.workers", role, str(number), str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), self._dump.fileno()],
-                env={**variables, **os.environ, **_ONE_MATHS_THREAD, "PYTHONPATH": search_path, TAG_VARIABLE: self.tag},
+                env={**variables, **os.environ, **_ONE_MATHS_THREAD, "PYTHONPATH": search_path, TAG_VARIABLE: self._tag},
                 process_group=0,  # its simulators can be ended with it, and a terminal's Ctrl-C misses them
             )
             self._guard = subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD, f"{TAG_VARIABLE}={self.tag}"],
+                ["/bin/sh", "-c", _GUARD, f"{TAG_VARIABLE}={self._tag}"],
                 stdin=subprocess.PIPE,
                 process_group=self._process.pid,
             )
@@ -94,12 +95,17 @@ class WorkerProcess:
         return f"was killed by {names.get(status.si_status, 'a signal')} ({signal.strsignal(status.si_status)})"
 
     def kill(self) -> None:
-        """End it, and its process group."""
+        """End it, and whatever it started."""
+        kill_strays(self._tag)  # first, since the guard, which would do this if we died, goes with the group
+        self._kill_group()
+
+    def _kill_group(self) -> None:
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
-        self.kill()
+        """Once its strays are dead."""
+        self._kill_group()
         self._process.wait()
         self._guard.communicate()
         self.connection.close()

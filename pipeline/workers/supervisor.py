@@ -61,8 +61,9 @@ class Supervisor:
             for post in self._posts.values():
                 if post.ready and not post.process.ending():
                     log.warning("The %s process did not stop in time, and is killed.", post.process.name)
-                post.process.close()
             kill_strays(f"{self._arena}/")
+            for post in self._posts.values():
+                post.process.close()
             self._posts, self.on_casualty = {}, give_up  # so that their shared memory is unmapped now
 
     def request_probe(self, request: ProbeRequest) -> None:
@@ -122,7 +123,6 @@ class Supervisor:
         dead = self._posts[casualty.role, casualty.number]
         self._posts = {key: post for key, post in self._posts.items() if post is not dead}
         dead.process.close()
-        kill_strays(dead.process.tag)
         self.on_casualty(casualty)
         for request, answer in dead.unanswered:
             self._ask(self._posts[casualty.role, casualty.number], request, answer)
