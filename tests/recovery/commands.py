@@ -1,4 +1,4 @@
-"""`pipeline train` in the background."""
+"""`pipeline train` in the background, and the processes that it starts."""
 
 import subprocess
 from contextlib import contextmanager, suppress
@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from tests.support.running import PIPELINE, SMALL, environ
+
+CLEAN_UP_SECONDS = 15
 
 
 def is_alive(process):
@@ -18,6 +20,14 @@ def kill_all(processes):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.kill()
+
+
+def simulators_of(folder):
+    found = []
+    for pid in (folder / "simulators").read_text().split():
+        with suppress(psutil.NoSuchProcess):
+            found.append(psutil.Process(int(pid)))
+    return found
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.callbacks.subjects import saved_steps
-from tests.recovery.commands import is_alive, kill_all, training
+from tests.recovery.commands import CLEAN_UP_SECONDS, is_alive, kill_all, simulators_of, training
 from tests.support.running import (
     DEADLINE_SECONDS,
     arena_of,
@@ -20,7 +20,6 @@ from tests.support.running import (
 )
 
 COMMAND = "env.factory=tests.recovery.subjects:Detached", "total_steps=null", f"max_seconds={10 * DEADLINE_SECONDS}"
-CLEAN_UP_SECONDS = 15
 SIGNALS = [signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM]
 # The kill is not last, so that a start follows it.
 ENDINGS = [signal.SIGUSR1, signal.SIGUSR2, signal.SIGKILL, signal.SIGTERM]
@@ -34,14 +33,6 @@ def rows_of(run_dir):
     with suppress(FileNotFoundError):
         return (run_dir / "episodes.csv").read_text().count("\n")
     return 0
-
-
-def simulators_of(folder):
-    found = []
-    for pid in (folder / "simulators").read_text().split():
-        with suppress(psutil.NoSuchProcess):
-            found.append(psutil.Process(int(pid)))
-    return found
 
 
 def start_and_end(folder, number):

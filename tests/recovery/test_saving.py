@@ -156,6 +156,20 @@ def test_a_periodic_save_that_fails_is_warned_of_and_costs_nothing(by, caplog):
     assert (result.status, checkpoints()[-1]) == ("stopped", 6 * UPDATE)
 
 
+def test_a_log_that_takes_no_more_is_warned_of_once_and_keeps_whole_rows(caplog):
+    def long_rows():
+        return Paid(length=20, info={"note": "x" * 40})  # most updates have no episode
+
+    train([], "env.log_keys=[note]", env=long_rows)
+    with Path("run/episodes.csv").open("a") as file:
+        while file.tell() < LARGEST_FILE - 50:
+            file.write("0,0,0,20,20,x\n")
+    with full_disk():
+        result = train([], "env.log_keys=[note]", "total_steps=512", env=long_rows)
+    assert (result.status, warnings_of(caplog).count("episodes.csv")) == ("finished", 1)
+    assert all(row["note"] in ("x", "x" * 40) for row in episodes_of(result.run_dir))
+
+
 def test_a_final_save_that_fails_fails_the_run_and_the_one_before_is_resumed():
     train([], LARGE, "total_steps=64")
     with ExitStack() as stack, pytest.raises(PipelineError, match=r"(?s)checkpoint.*File too large"):

@@ -18,8 +18,8 @@ from pipeline import EnvError, WorkerError
 from pipeline.callbacks import EvalCallback
 from pipeline.files import write_atomically
 from tests.callbacks.subjects import evaluations
-from tests.recovery.commands import training
-from tests.recovery.subjects import FATAL_STEP, LENGTH, Doomed, Fragile, Script, Warnings, until
+from tests.recovery.commands import CLEAN_UP_SECONDS, is_alive, simulators_of, training
+from tests.recovery.subjects import FATAL_STEP, LENGTH, Detached, Doomed, Fragile, Script, Warnings, until
 from tests.support.mishaps import MISHAPS
 from tests.support.running import (
     DEADLINE_SECONDS,
@@ -28,6 +28,7 @@ from tests.support.running import (
     command,
     environ,
     episodes_of,
+    eventually,
     summary_of,
     train_in_processes,
     train_inline,
@@ -270,6 +271,20 @@ def test_restarts_are_counted_over_resumes(doomed):
 def test_without_restarts_a_hang_is_reported_with_the_role_and_the_stack():
     with pytest.raises(WorkerError, match=r"(?s)actor 0.*recovery\.timeout_seconds.*in _block\b"):
         train_in_processes(partial(Doomed, "block"), "total_steps=null", "max_seconds=60", TIMEOUT, run_dir="run")
+
+
+def test_a_dead_actors_simulators_go_while_the_learner_is_busy():
+    """Their guard has died with the actor, so a kill of the main process in that time would leave them for good."""
+    gone = []
+
+    def play(_):
+        simulators = simulators_of(Path.cwd())
+        worker("actor0").kill()
+        gone.append(simulators and eventually(lambda: not any(map(is_alive, simulators)), CLEAN_UP_SECONDS))
+        yield
+
+    train_in_processes(Detached, "recovery.max_restarts=1", callbacks=[Script(play)])
+    assert gone == [True]
 
 
 def second_cannot_be_built(env_index):
