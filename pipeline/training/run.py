@@ -15,8 +15,7 @@ from pipeline.errors import PipelineError, WorkerError
 from pipeline.files import write_atomically
 from pipeline.ranks.team import Team
 from pipeline.runs.folder import RunFolder
-from pipeline.runs.logs import gc
-import logging_to, logging_to_console
+from pipeline.runs.logs import logging_to, logging_to_console
 from pipeline.runs.summary import Result
 from pipeline.training.joining import join_team
 from pipeline.training.plan import Plan
