@@ -17,3 +17,19 @@ ensure_venv() {
     (cd "$ROOT" && "$VENV/bin/pip" install --quiet --constraint tools/constraints.txt --editable ".${extras:+[$extras]}") >&2
     touch "$stamp"
 }
+
+# flatland-rl pins numpy<2. Its environment holds only what differs, and finds the rest, torch included, in .venv.
+FLATLAND_VENV="$VENV/flatland"
+
+ensure_flatland_venv() {
+    local stamp="$FLATLAND_VENV/.installed-$( (echo "$ROOT"; cat "$ROOT/tools/flatland.txt") | cksum | cut -d' ' -f1)"
+    [ -e "$stamp" ] && return
+    local packages='import sysconfig; print(sysconfig.get_path("purelib"))'
+    "$VENV/bin/python" -m venv --clear --without-pip "$FLATLAND_VENV"
+    # Without a compiler, flatland-rl uses its Python sources and skips the slowest part of its build.
+    CC=false "$VENV/bin/pip" --python "$FLATLAND_VENV/bin/python" install --quiet --no-deps --no-compile \
+        --requirement "$ROOT/tools/flatland.txt" >&2
+    "$VENV/bin/python" -c "$packages" | sed 's/.*/import site; site.addsitedir(r"&")/' \
+        >"$("$FLATLAND_VENV/bin/python" -c "$packages")/shared.pth"
+    touch "$stamp"
+}

@@ -1,0 +1,109 @@
+"""A `RailEnv` behind PettingZoo's parallel interface. A train is asked to act only where it has a choice."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from gymnasium.spaces import Dict, Discrete, MultiBinary
+
+from pipeline.envs.flatland import choices, railway
+from pipeline.envs.flatland.scenario import Scenario
+from pipeline.envs.flatland.tree import FlatTrees
+
+ByTrain = dict[str, Any]
+
+_ARRIVAL_REWARD, _DEADLOCK_REWARD, _STEP_REWARD = 1.0, -1.0, -0.01
+
+
+class Trains:
+    def __init__(self, scenario: Scenario, depth: int, prediction_steps: int, shaped: bool) -> None:
+        self._scenario, self._shaped = scenario, shaped
+        self._env = self.callback_env = railway.build(scenario)
+        self._trees = FlatTrees(self._env, depth, prediction_steps)
+        self._observation_space = Dict(observation=self._trees.space, action_mask=MultiBinary(choices.ACTIONS))
+        self._action_space: Discrete = Discrete(choices.ACTIONS)
+        self.possible_agents = [f"train_{handle}" for handle in range(scenario.trains)]
+        self.agents: list[str] = []
+
+    def observation_space(self, agent: str) -> Dict:
+        return self._observation_space
+
+    def action_space(self, agent: str) -> Discrete:
+        return self._action_space
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByTrain, ByTrain]:
+        railway.reset(self._env, self._scenario, seed)
+        self._take_up_map()
+        # No train may depart before the first step, so none has a choice.
+        return {}, {name: {} for name in self.agents}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[ByTrain, ByTrain, ByTrain, ByTrain, ByTrain]:
+        env, running = self._env, self._running()
+        moves = {
+            train.handle: int(actions[name]) if name in actions else choices.action_without_choice(train)
+            for name, train in running.items()
+        }
+        _, earned, dones, _ = env.step(moves)
+        stuck = choices.deadlocked(env)
+        rewards, terminated, truncated, observing = {}, {}, {}, []
+        infos: ByTrain = {}
+        for name, train in running.items():
+            over, arrived, is_stuck = dones[train.handle], train.arrival_time is not None, train.handle in stuck
+            rewards[name] = float(earned[train.handle])
+            # More time would not help a deadlocked train, so it has no value to bootstrap from.
+            terminated[name] = arrived or (over and is_stuck)
+            truncated[name] = over and not terminated[name]
+            infos[name] = {"arrived": int(arrived), "is_success": arrived, "deadlocked": int(is_stuck)} if over else {}
+            if self._shaped:
+                infos[name]["training_reward"] = self._training_reward(train, over and is_stuck)
+            if truncated[name] or (not over and not is_stuck and choices.has_choice(env, train)):
+                observing.append(train.handle)
+        self.agents = list(self._running())
+        return self._observe(observing), rewards, terminated, truncated, infos
+
+    def close(self) -> None:
+        """A `RailEnv` holds nothing to release."""
+
+    def replay_checks(self) -> dict[str, Any]:
+        """Each train's row, column and direction, or None off the map."""
+        places = (train.current_configuration for train in self._env.agents)
+        return {
+            f"position of {name}": place and [*place[0], int(place[1])]
+            for name, place in zip(self.possible_agents, places, strict=True)
+        }
+
+    def snapshot_state(self) -> dict[str, Any]:
+        return railway.save(self._env)
+
+    def restore_snapshot_state(self, state: dict[str, Any]) -> None:
+        railway.load(self._env, state)
+        self._take_up_map()
+
+    def snapshot_extras(self) -> dict[str, Any]:
+        """At the top of a snapshot's file, where `RailEnvPersister` looks for them."""
+        return railway.save(self._env)
+
+    def _take_up_map(self) -> None:
+        self._trees.reset()
+        self.agents = list(self._running())
+
+    def _running(self) -> ByTrain:
+        env = self._env
+        return {self.possible_agents[train.handle]: train for train in env.agents if not env.dones[train.handle]}
+
+    def _observe(self, handles: Collection[int]) -> ByTrain:
+        env = self._env
+        return {
+            self.possible_agents[handle]: {
+                "observation": tree,
+                "action_mask": choices.action_mask(env, env.agents[handle]),
+            }
+            for handle, tree in self._trees.observe(handles).items()
+        }
+
+    def _training_reward(self, train: Any, ends_deadlocked: bool) -> float:
+        """Flatland's own reward comes once, and is 0 for a train that is on time, however close it came."""
+        if train.arrival_time is not None:
+            return _ARRIVAL_REWARD
+        if ends_deadlocked:
+            return _DEADLOCK_REWARD
+        return _STEP_REWARD if self._env._elapsed_steps > train.earliest_departure else 0.0
