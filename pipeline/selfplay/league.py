@@ -1,0 +1,213 @@
+"""A run's opponents, their results and the strategy. The trainer and the HTTP server's threads share one."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from pipeline.errors import ConfigError, did_you_mean
+from pipeline.files import write_atomically
+from pipeline.selfplay.errors import NameTaken, NotReady, Unreadable
+from pipeline.selfplay.players import LEARNER_ID, UNTRIED_LOSS_RATE, Opponent, Player
+from pipeline.selfplay.pool import Pool, inside
+from pipeline.selfplay.ratings import rate
+from pipeline.selfplay.strategies import SampleStrategyFactory
+from pipeline.selfplay.turnover import is_in_a_checkpoint, next_to_leave
+
+log = logging.getLogger(__name__)
+
+_RATED_PER_ROUND = 32  # games; a rating takes 30 microseconds, and a small game ends thousands of times a second
+_RECENT_GAMES = 100  # the memory of learner_loss_rate
+_OWN_TYPE = "policy"
+
+
+class League:
+    def __init__(self, pool: Pool, size: int, strategy: str, seed: str, require_fit: Callable[[Path], None]) -> None:
+        self.steps = 0  # the run's
+        self.learner = Player()
+        self._pool, self._size, self._require_fit = pool, size, require_fit
+        self._run = secrets.token_hex(8)  # tells whether another run has had the pool since a checkpoint
+        self._known: dict[int, Opponent] = {}  # oldest first, with those who have left but still have a file
+        self._random, self._lock, self._is_closed = Random(seed), threading.RLock(), False
+        self.set_strategy(strategy)
+
+    @property
+    def opponents(self) -> list[Opponent]:
+        with self._lock:
+            return [opponent for opponent in self._known.values() if opponent.left is None]
+
+    @property
+    def has_departed(self) -> bool:
+        with self._lock:
+            return len(self.opponents) < len(self._known)
+
+    def standings(self) -> dict[str, Any]:
+        with self._lock:
+            return {
+                "run": self._run,
+                "sample_strategy": self._strategy_name,
+                "learner": asdict(self.learner),
+                "opponents": [asdict(opponent) for opponent in self._known.values()],
+            }
+
+    def begin(self, saved: Mapping[str, Any] | None, clear: bool) -> None:
+        """`saved` are the standings in the checkpoint that the run goes on from."""
+        on_disk = self._pool.standings
+        if saved:
+            self._run, self.learner = saved["run"], Player(**saved["learner"])
+        if saved and on_disk.get("run") == self._run:
+            entries = saved["opponents"]  # what happened after the checkpoint is about to happen again
+        else:
+            if saved:
+                log.warning("%s is not the pool that this run left. It is taken as it is now.", self._pool.folder)
+            anew = {"joined": 0, "learner_loss_rate": UNTRIED_LOSS_RATE}
+            entries = [] if clear else [each | anew for each in on_disk.get("opponents", ()) if each["left"] is None]
+        for opponent in (Opponent(**entry) for entry in entries):
+            if (path := self._pool.path_of(opponent.number)) and (opponent.left is not None or self._fits(path)):
+                opponent.opponent_path = str(path)  # the folder may have moved
+                self._known[opponent.number] = opponent
+            elif opponent.left is None:
+                log.warning("%s leaves the pool, as its weights are missing or damaged.", opponent.opponent_id)
+        self._trim()
+        self._pool.keep_only(self._known)
+        self.save()
+
+    def save(self) -> None:
+        with self._open():
+            self._pool.standings = self.standings()
+            self._pool.write()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._pool.close()
+
+    def set_strategy(self, name: str) -> None:
+        with self._open():
+            self._strategy, self._strategy_name = SampleStrategyFactory.get_sample_strategy(name)(), name
+            self._strategy.random = self._random
+
+    def draw(self) -> Opponent:
+        with self._open():
+            if not (opponents := self.opponents):
+                raise NotReady("The pool has no opponent yet.")
+            drawn = self._strategy.sample_opponent(tuple(opponents))
+            if not any(drawn is opponent for opponent in opponents):
+                raise ConfigError(
+                    f"{self._strategy_name} gave {drawn!r}. Return one of the opponents that it is given."
+                )
+            return drawn
+
+    def add_own(self, name: str, write: Callable[[Path], object]) -> Opponent:
+        """The learner as it is now, so with its rating."""
+        with self._open():
+            opponent_id, copy = name, 1
+            while opponent_id in self._players():  # an earlier run's, or another epoch of the same round
+                opponent_id = f"{name}_{(copy := copy + 1)}"
+            return self._add(opponent_id, write, opponent_type=_OWN_TYPE, mu=self.learner.mu, sigma=self.learner.sigma)
+
+    def add_guest(self, opponent_id: str, opponent_path: str, opponent_type: str) -> Opponent:
+        """The pool plays a copy, which nobody can swap or take away, and which is the pool's to delete."""
+        source = inside(self._pool.folder, opponent_path)
+        try:
+            is_file = source.is_file()
+        except OSError:
+            is_file = False
+        if not is_file:
+            raise ConfigError(f"{opponent_path} is not a file. Give a checkpoint inside {self._pool.folder}.")
+        self._require_fit(source)
+
+        def copy(path: Path) -> None:
+            write_atomically(path, source.read_bytes())
+            self._require_fit(path)  # the source may have been changing
+
+        with self._open():
+            if opponent_id in self._players():
+                raise NameTaken(f"opponent_id={opponent_id} is taken. Choose another.")
+            return self._add(opponent_id, copy, opponent_type=opponent_type, is_guest=True)
+
+    def add_games(self, numbers: Sequence[int], outcomes: Sequence[int]) -> None:
+        """The learner's games of one round. All are counted, and a sample is rated."""
+        with self._open():
+            rated = set(self._random.sample(range(len(numbers)), min(len(numbers), _RATED_PER_ROUND)))
+            for place, (number, outcome) in enumerate(zip(numbers, outcomes, strict=True)):
+                if opponent := self._known.get(number):
+                    self._add_game(self.learner, opponent, outcome, place in rated)
+                else:  # the learner itself, or one who is long gone
+                    self.learner.count(outcome)
+
+    def add_battle(self, first_id: str, second_id: str, outcome: int) -> None:
+        """A game that was played elsewhere. `outcome` is the first player's."""
+        with self._open():
+            players = self._players()
+            for name in (first_id, second_id):
+                if name not in players:
+                    raise ConfigError(f"{name} is not in the pool.{did_you_mean(name, players)}")
+            if second_id == LEARNER_ID:
+                first_id, second_id, outcome = second_id, first_id, -outcome
+            self._add_game(players[first_id], players[second_id], outcome, is_rated=True)
+
+    def delete_departed(self, in_play: Collection[int], checkpoint_steps: Collection[int]) -> None:
+        with self._open():
+            needed = {
+                number: opponent
+                for number, opponent in self._known.items()
+                if opponent.left is None or number in in_play or is_in_a_checkpoint(opponent, checkpoint_steps)
+            }
+            if len(needed) < len(self._known):
+                self._known = needed
+                self._pool.keep_only(needed)
+                self.save()
+
+    @contextmanager
+    def _open(self) -> Iterator[None]:
+        with self._lock:
+            if self._is_closed:
+                raise NotReady("The run has ended.")
+            yield
+
+    def _players(self) -> dict[str, Player]:
+        return {player.opponent_id: player for player in (self.learner, *self.opponents)}
+
+    def _fits(self, path: Path) -> bool:
+        try:
+            self._require_fit(inside(self._pool.folder, path))
+        except Unreadable:
+            return False
+        except ConfigError as error:
+            raise ConfigError(
+                f"{path} cannot play in this run. {error} "
+                "Give another opponent_pool_path, or begin a run with clear_past_opponents=true."
+            ) from None
+        return True
+
+    def _add(self, opponent_id: str, write: Callable[[Path], object], **facts: Any) -> Opponent:
+        try:
+            number, path = self._pool.reserve(opponent_id)
+            write(path)
+            opponent = Opponent(
+                opponent_id=opponent_id, number=number, opponent_path=str(path), joined=self.steps, **facts
+            )
+            self._known[number] = opponent
+        finally:
+            self._pool.keep_only(self._known)  # a failure leaves nothing behind
+        self._trim()
+        self.save()
+        return opponent
+
+    def _trim(self) -> None:
+        while len(opponents := self.opponents) > self._size:
+            next_to_leave(opponents, self._size).left = self.steps
+
+    def _add_game(self, first: Player, second: Player, outcome: int, is_rated: bool) -> None:
+        first.count(outcome)
+        second.count(-outcome)
+        if first is self.learner and isinstance(second, Opponent):
+            second.learner_loss_rate += ((outcome < 0) - second.learner_loss_rate) / _RECENT_GAMES
+        if is_rated:
+            rate(first, second, outcome)
