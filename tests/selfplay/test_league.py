@@ -55,7 +55,7 @@ def test_a_full_pool_keeps_the_first_the_newest_and_a_spread_between():
 
 def test_weights_stay_while_they_play_or_a_checkpoint_holds_them():
     league = grow(open_league(size=2), 0, 10, 20, 30, 40)
-    league.delete_departed(in_play={2}, checkpoint_steps=[25])
+    league.delete_departed(in_play={2}, checkpoint_steps=[25, 35])
     assert ids(league) == ["at_0", "at_40"] and on_disk() == [0, 10, 20, 30, 40]
     league.delete_departed(in_play=(), checkpoint_steps=[35])
     assert on_disk() == [0, 30, 40] and weights_of(POOL, 4).read_bytes() == b"30"
