@@ -1,6 +1,9 @@
 """Playing whole episodes with a policy, and scoring them."""
 
+import itertools
 import logging
+import statistics
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +11,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import Fault, require_new_api
+from pipeline.envs.game import learners_seat, names_of
 from pipeline.envs.group import read_numbers, require_usable_rewards
 from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.envs.probe import checked_reset, spaces_of
+from pipeline.envs.troupe import RandomPlayer, Troupe
 from pipeline.errors import EnvError
 from pipeline.policy import Policy
 from pipeline.runs.restore import require_spaces
@@ -19,6 +25,7 @@ from pipeline.trajectories.snapshot import AgentState
 
 log = logging.getLogger(__name__)
 
+_CUT_OFF = "The episode with seed %d was cut off after %d steps."
 MAX_EPISODE_STEPS = 100_000  # a greedy policy can loop for ever where there is no time limit
 
 
@@ -52,10 +59,13 @@ class Evaluation:
         self._policy, self._sample, self._max_steps, self._render = policy, sample, max_steps, render
         self._after_step = after_step
         self._state: np.ndarray | None = None
+        self._troupe: Troupe | None = None
 
     def agent_state(self, at_start: bool) -> AgentState:
         """For episode callbacks."""
         policy = self._policy
+        if self._troupe:
+            return AgentState(self._troupe.state.copy(), list(self._troupe.sampling), policy.weights_version)
         fresh = np.zeros(policy.config.model.state_size, np.float32)
         return AgentState(
             fresh if at_start or self._state is None else self._state, policy.sampling, policy.weights_version
@@ -69,7 +79,7 @@ class Evaluation:
             scores.returns.append(0.0)
             scores.lengths.append(0)
             try:
-                info = self._play(env, seed, scores)
+                info = (self._play_game if names_of(env) else self._play)(env, seed, scores)
             except Fault as fault:
                 raise EnvError(f"{name}, step {scores.lengths[-1]} with seed {seed}: {fault}") from None
             scores.successes.append(bool(info["is_success"]) if "is_success" in info else None)
@@ -94,5 +104,34 @@ class Evaluation:
                 env.render()
             if terminated or truncated:
                 return info
-        log.warning("The episode with seed %d was cut off after %d steps.", seed, self._max_steps)
+        log.warning(_CUT_OFF, seed, self._max_steps)
         return info
+
+    def _play_game(self, game: Any, seed: int, scores: Scores) -> dict[str, Any]:
+        """Scores the mean of the policy's agents. After self-play it has one seat, and a random player the other."""
+        self._policy.seed(seed)
+        names, chance = names_of(game), RandomPlayer(ActionCodec(game.action_space), seed)
+        ours = [names[learners_seat(seed)]] if self._policy.from_selfplay and len(names) == 2 else names
+        self._troupe = troupe = Troupe(self._policy, names, self._sample)
+        returns, lengths, successes = dict.fromkeys(names, 0.0), Counter[Any](), []
+        turn, infos = game.reset(seed=seed)
+        for step in itertools.count():
+            for name, reward in turn["rewards"].items():
+                returns[name] += reward
+            finals = (infos.get(name) or {} for name in turn["ended"] if name in ours)
+            successes += [info["is_success"] for info in finals if "is_success" in info]
+            if turn["over"] or step == self._max_steps:
+                break
+            actions = troupe.choose(turn, ours)
+            lengths.update(actions.keys())
+            others = {name: chance.choose(mask) for name, mask in turn["masks"].items() if name not in actions}
+            scores.lengths[-1] += 1
+            turn, *_, infos = game.step(actions | others)
+            self._after_step()
+            if self._render:
+                game.render()
+        if not turn["over"]:
+            log.warning(_CUT_OFF, seed, self._max_steps)
+        scores.returns[-1] = statistics.fmean(returns[name] for name in lengths or ours)
+        scores.lengths[-1] = round(lengths.total() / max(1, len(lengths)))
+        return {"is_success": all(successes)} if successes else {}

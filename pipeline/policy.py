@@ -33,6 +33,7 @@ class Policy:
     def __init__(self, checkpoint: Checkpoint, device: str = "cpu", encoder: EncoderFactory | None = None) -> None:
         self.config, self.weights_version = checkpoint.config, checkpoint.progress.get("updates", 0)
         self.observation_space, self.action_space = checkpoint.observation_space, checkpoint.action_space
+        self.from_selfplay: bool = checkpoint.progress.get("selfplay", False)
         self._device = resolve_device(device)
         spec = ModelSpec(
             self.observation_space, self.action_space, self.config.model, encoder or find_encoder(self.config.model)

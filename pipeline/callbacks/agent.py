@@ -46,6 +46,18 @@ class Agent(Protocol):
     def save(self, path: str | Path) -> Path:
         """Write a checkpoint."""
 
+    def save_policy(self, path: str | Path) -> Path:
+        """Write one without the optimiser, which cannot be resumed from."""
+
+    def check_opponent(self, path: Path) -> None:
+        """Raise `ConfigError` unless that checkpoint fits this run's network. Any thread may call it."""
+
+    def seat_opponents(self, numbers: Sequence[int]) -> None:
+        """In self-play: the one to four opponents, by their numbers in the pool, that new games draw from."""
+
+    def opponents_in_play(self) -> set[int]:
+        """Those that are seated, or in a game under way."""
+
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
         """Add figures to the next row of metrics, or with `now` write them at once, in a row of their own."""
 

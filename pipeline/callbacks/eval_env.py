@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from pipeline.config.parse import parse_config
 from pipeline.config.schema import EnvConfig
+from pipeline.envs.game import is_game
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
 
@@ -17,7 +18,7 @@ def evaluation_recipe(eval_env: Any, training: EnvConfig, recipe: Recipe) -> Rec
     """None is the training environment. An id, or a mapping of `env.` keys, changes only what it names."""
     if eval_env is None:
         return recipe
-    if isinstance(eval_env, gym.Env | gym.vector.VectorEnv):
+    if isinstance(eval_env, gym.Env | gym.vector.VectorEnv) or (is_game(eval_env) and not isinstance(eval_env, type)):
         return Recipe(lambda: eval_env, {}, (), sized=False)  # whole as it is; the evaluator gets a copy
     if OmegaConf.is_config(eval_env):
         eval_env = OmegaConf.to_container(eval_env, resolve=True)

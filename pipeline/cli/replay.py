@@ -66,9 +66,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _bring_back(crash: "Crash", folder: Path, debug: bool) -> None:
-    print(
-        f"Replaying {folder}: seed {crash.seed}, {len(crash.actions)} action(s). If it hangs, press Ctrl-C.", flush=True
-    )
+    print(f"Replaying {folder}: seed {crash.seed}, {crash.steps} step(s). If it hangs, press Ctrl-C.", flush=True)
     faulthandler.enable(sys.__stderr__ or 2)
     try:
         crash.replay()

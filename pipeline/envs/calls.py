@@ -1,5 +1,6 @@
 """A callback's request to a running environment."""
 
+import inspect
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,8 +9,15 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from pipeline.errors import EnvError
 
 T = TypeVar("T")
+_MISSING = object()
 EVERYONE = range(2**62)  # as a call's agents; a resumed run may have more than there were
 _CALLS_CARRIED_OVER = 256  # so that a long curriculum does not pile up
+
+
+def inner_layer(layer: Any) -> Any:
+    """What a wrapper of Gymnasium's, PettingZoo's or ours holds, or None."""
+    own = (name for name in ("env", "vector", "aec_env") if inspect.getattr_static(layer, name, None) is not None)
+    return next((getattr(layer, name) for name in own), None)
 
 
 class EnvCall(NamedTuple):
@@ -20,12 +28,19 @@ class EnvCall(NamedTuple):
 
     def apply(self, env: Any) -> Any:
         """To the outermost layer that has the name. Gymnasium's own vector environments pass it on to theirs."""
-        layer = env
-        while not hasattr(layer, self.name):
+        layer, forwarding = env, None
+        # PettingZoo's wrappers forward reading but not setting, so having a name is not enough.
+        while inspect.getattr_static(layer, self.name, _MISSING) is _MISSING:
             if isinstance(layer, SyncVectorEnv | AsyncVectorEnv) and all(layer.call("has_wrapper_attr", self.name)):
                 return self._pass_on(layer)
-            if (layer := getattr(layer, "env", getattr(layer, "vector", None))) is None:
-                raise EnvError(f"A callback asked for {self.name}, which the environment and its wrappers do not have.")
+            if forwarding is None and hasattr(layer, self.name):
+                forwarding = layer
+            if (layer := inner_layer(layer)) is None:
+                if (layer := forwarding) is None:
+                    raise EnvError(
+                        f"A callback asked for {self.name}, which the environment and its wrappers do not have."
+                    )
+                break
         if self.kind == "set":
             return setattr(layer, self.name, self.args[0])
         found = getattr(layer, self.name)

@@ -1,8 +1,12 @@
 """What one environment of a group did wrong, before it is known which one that is in the run."""
 
+from typing import Any
+
 import numpy as np
 
 from pipeline.errors import EnvError
+
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Fault(EnvError):
@@ -21,6 +25,16 @@ def require_finite(values: np.ndarray, field: str) -> None:
             f"{field}{element or ''} is {values[index, *element]}, and must be a finite float32. "
             "Fix the environment, or replace such values in a wrapper.",
         )
+
+
+def read_reward(value: Any, field: str) -> float:
+    try:
+        reward = float(value) if isinstance(value, int | float) else np.asarray(value, np.float64).item()
+    except (ValueError, TypeError):
+        raise Fault(0, f"{field} is {value!r}. It must be one value.") from None
+    if not abs(reward) <= LARGEST_FLOAT32:
+        raise Fault(0, f"{field} is {reward}, and must be a finite float32. Fix the environment.")
+    return reward
 
 
 def require_new_api(result: object, method: str) -> None:

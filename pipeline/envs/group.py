@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.envs.actions import ActionCodec
-from pipeline.envs.calls import EnvCall
-from pipeline.envs.faults import Fault, require_finite
+from pipeline.envs.calls import EnvCall, Several
+from pipeline.envs.faults import LARGEST_FLOAT32, Fault, require_finite
+from pipeline.envs.game import names_of
 from pipeline.envs.masks import MaskReader
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.probe import EnvFacts, spaces_of
@@ -18,7 +19,6 @@ from pipeline.envs.seeding import AgentRandomness
 from pipeline.errors import EnvError
 
 Wrap = Callable[[Any, int], Any]  # from an ordinary environment and its number to the one that is stepped
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Sight(NamedTuple):
@@ -40,14 +40,12 @@ class Outcome(NamedTuple):
     final_observations: list[np.ndarray] | None = None
 
 
-class EnvGroup(ABC):
-    """`reset` and `step` raise `Fault` for what an environment should not have returned.
+class EnvSet:
+    """Environments that one actor owns, by default one object per number in `agents`.
 
     `cursor[0]` changes with every call of an environment, so that another process can tell slow from hung. During a
     step of an ordinary environment it is that one's number plus 1, and at other times 0 or less.
     """
-
-    spare_rows: bool
 
     def __init__(
         self,
@@ -70,19 +68,19 @@ class EnvGroup(ABC):
         self.envs: list[Any] = []
         self._build()
 
-    @abstractmethod
-    def _build(self) -> None: ...
-
-    @abstractmethod
-    def reset(self) -> Sight: ...
-
-    @abstractmethod
-    def step(self, actions: np.ndarray) -> Outcome:
-        """`actions` is [agents, action size], flat."""
-
-    @abstractmethod
     def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
-        """Results by agent, for those of `chosen` that are in this group."""
+        """Results by environment, for those of `chosen` that are here."""
+        results = {}
+        for number, env in zip(self.agents, self.envs, strict=True):
+            if number in chosen:
+                self._show_progress()
+                results[number] = make_call(env, call)
+        return results
+
+    def _build(self) -> None:
+        for index in self.agents:
+            env = self._recipe.build_single(index)
+            self._adopt(self._wrap(env, index) if self._wrap else env, index)
 
     def _show_progress(self) -> None:
         self.cursor[0] = min(self.cursor[0], 0) - 1
@@ -96,7 +94,32 @@ class EnvGroup(ABC):
                 f"Environment {index} of {self._recipe.name} has the spaces {spaces_of(env)}, and environment 0 "
                 f"has {self._facts.observation_space, self._facts.action_space}. Give them all the same."
             )
+        if (names := names_of(env)) != self._facts.names:
+            raise EnvError(
+                f"Environment {index} of {self._recipe.name} has the possible_agents {names}, and environment 0 has "
+                f"{self._facts.names}. Give them all the same."
+            )
         return env
+
+
+class EnvGroup(EnvSet, ABC):
+    """One agent per environment. `reset` and `step` raise `Fault` for what one should not have returned."""
+
+    spare_rows: bool
+
+    @abstractmethod
+    def reset(self) -> Sight: ...
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> Outcome:
+        """`actions` is [agents, action size], flat."""
+
+
+def make_call(env: Any, call: EnvCall) -> Any:
+    result = call.apply(env)
+    if call.kind != "get" and hasattr(env, "note_call"):  # a replay must make it too
+        env.note_call(call)
+    return result[0] if isinstance(result, Several) else result
 
 
 def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) -> np.ndarray:
@@ -114,6 +137,6 @@ def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) ->
 
 
 def require_usable_rewards(rewards: np.ndarray) -> None:
-    if not np.abs(rewards).max() <= _LARGEST_FLOAT32:
+    if not np.abs(rewards).max() <= LARGEST_FLOAT32:
         with np.errstate(over="ignore"):
             require_finite(rewards.astype(np.float32), "reward")

@@ -11,7 +11,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import require_new_api
-from pipeline.envs.masks import MaskSource, find_mask_source
+from pipeline.envs.game import names_of
+from pipeline.envs.masks import MaskSource, find_mask_source, observation_has_mask
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.spaces import leaves_of
 from pipeline.envs.unbatch import autoreset_mode
@@ -27,6 +28,13 @@ class EnvFacts:
     fixed_size: int | None  # of a vector environment whose factory chooses its size itself
     spare_rows: bool  # a final observation takes a step of its own, and so has a row
     build_seconds: float
+    names: tuple[Any, ...] = ()  # a game's possible agents
+    opponents: bool = False  # one of its two seats is an opponent's
+
+    @property
+    def trained_seats(self) -> int:
+        """Agents per environment."""
+        return len(self.names) if self.names and not self.opponents else 1
 
 
 def probe(recipe: Recipe, seed: int) -> EnvFacts:
@@ -37,6 +45,9 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
         observation_space, action_space = spaces_of(env)
         leaves_of(observation_space, "observation")
         has_choices = bool(ActionCodec(action_space).choice_counts)
+        if names := names_of(env):
+            source = _game_mask_source(env, seed % 2**30) if has_choices else None
+            return EnvFacts(observation_space, action_space, source, False, None, False, build_seconds, names)
         _, info = checked_reset(env, seed % 2**30)
         return EnvFacts(
             observation_space,
@@ -47,6 +58,15 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
             spare_rows=not isinstance(env, VectorEnv) or autoreset_mode(env) is AutoresetMode.NEXT_STEP,
             build_seconds=build_seconds,
         )
+
+
+def _game_mask_source(game: Any, seed: int) -> MaskSource | None:
+    turn, _ = game.reset(seed=seed)
+    while not (turn["acting"] or turn["over"]):
+        turn, *_ = game.step({})
+    if observation_has_mask(game.observation_space):
+        return MaskSource.OBSERVATION
+    return MaskSource.INFO if any(mask is not None for mask in turn["masks"].values()) else None
 
 
 def spaces_of(env: gym.Env | VectorEnv) -> tuple[gym.Space, gym.Space]:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -11,7 +12,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from pipeline.config.schema import EnvConfig
-from pipeline.envs.registry import find_spec
+from pipeline.envs.game import as_game, is_game
+from pipeline.envs.registry import find_spec, require_extra_of
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import ConfigError, EnvError
 from pipeline.imports import bind_target, check_arguments, import_callable
@@ -58,6 +60,9 @@ class Recipe:
         for wrapper in self.wrappers:
             for_vectors = isinstance(wrapper.func, type) and issubclass(wrapper.func, VectorWrapper)
             for_singles = isinstance(wrapper.func, type) and issubclass(wrapper.func, gym.Wrapper)
+            if is_game(env) and (for_singles or for_vectors):
+                env.close()
+                raise ConfigError(f"env.wrappers: {wrapper.func.__name__} does not fit {self.name}. Use PettingZoo's.")
             if isinstance(env, VectorEnv) and for_singles and env.num_envs == 1 and self.sized:
                 env = Unbatched(env)
             elif for_singles if isinstance(env, VectorEnv) else for_vectors:
@@ -65,7 +70,13 @@ class Recipe:
                 kind = "gymnasium.Wrapper" if for_vectors else "gymnasium.vector.VectorWrapper"
                 raise ConfigError(f"env.wrappers: {wrapper.func.__name__} does not fit {self.name}. Use a {kind}.")
             env = wrapper(env)
-        return env
+        if not is_game(env):
+            return env
+        with ExitStack() as on_error:
+            on_error.callback(env.close)
+            game = as_game(env)
+            on_error.pop_all()
+        return game
 
     def build_single(self, index: int) -> gym.Env:
         """As an ordinary environment, which can be seeded and followed by itself."""
@@ -93,16 +104,18 @@ class Recipe:
         if self.sized:
             numbers["num_envs"] = size
         env = self.source(**{**numbers, **self.kwargs})
-        if not isinstance(env, gym.Env | VectorEnv):
+        if not (isinstance(env, gym.Env | VectorEnv) or is_game(env)):
             raise EnvError(
                 f"The factory {self.name} returned a {type(env).__module__}.{type(env).__name__}. It must "
-                "return a gymnasium.Env or gymnasium.vector.VectorEnv; wrap an old Gym one with shimmy."
+                "return a gymnasium.Env, a gymnasium.vector.VectorEnv or a PettingZoo environment; wrap an old Gym "
+                "one with shimmy."
             )
         return env
 
 
 def find_source(config: EnvConfig) -> Source:
     if config.factory:
+        require_extra_of(config.factory)
         return import_callable(config.factory, "env.factory")
     if config.id:
         return find_spec(config.id)

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -21,6 +22,12 @@ _BY_ENTRY_POINT = {
     "gymnasium.envs.box2d": _Extra("box2d", "Box2D"),
     "gymnasium.envs.mujoco": _Extra("mujoco", "mujoco"),
 }
+_BY_PACKAGE = {name: _Extra("multiagent", name) for name in ("pettingzoo", "mpe2")}
+
+
+def require_extra_of(factory: str) -> None:
+    if extra := _BY_PACKAGE.get(re.split(r"[.:]", factory)[0]):
+        require_extra(*extra, f"env.factory={factory}")
 
 
 def find_spec(env_id: str) -> EnvSpec:

@@ -13,10 +13,11 @@ import numpy as np
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import refuse_old_step, require_new_api
-from pipeline.envs.masks import MaskReader, mask_fetcher
+from pipeline.envs.masks import mask_fetcher
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
+from pipeline.envs.troupe import RandomPlayer
 from pipeline.errors import EnvError
 
 _MOST_STEPS, _MOST_SECONDS = 300, 1.5  # of each of the two passes
@@ -43,33 +44,42 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
             for step, (was, now) in enumerate(zip(seen, _play(env, facts, episode_seed), strict=False)):
                 # Environments that share a process would share the global generators, even if each seeds them.
                 random.random(), np.random.random()
-                if field := next((name for name in was if not np.array_equal(was[name], now[name])), None):
+                if field := next(
+                    (name for name in was | now if not np.array_equal(was.get(name, ()), now.get(name, ()))), None
+                ):
                     raise EnvError(
                         f"{recipe.name} does not repeat from its seed: with seed {episode_seed} and the same actions, "
                         f"{field} differs at step {step}. Have it draw only from self.np_random, which reset(seed=...) "
                         "seeds, and keep nothing between episodes. Or use deterministic=false."
                     )
-    return replace(facts, vector=False, fixed_size=None, spare_rows=True)
+    return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names)
 
 
 def _play(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[str, Any]]:
     """One episode of random legal actions."""
-    reader, codec = ObservationReader(facts.observation_space), ActionCodec(facts.action_space)
-    masks, fetch_mask, choose = MaskReader(codec), mask_fetcher(facts.mask_source, env), np.random.default_rng(seed)
+    reader, player = ObservationReader(facts.observation_space), RandomPlayer(ActionCodec(facts.action_space), seed)
+    fetch_mask = mask_fetcher(facts.mask_source, env)
+
+    def leaves(observation: Any, owner: str = "") -> dict[str, Any]:
+        return {
+            leaf.name + owner: values for leaf, values in zip(reader.leaves, reader.stack([observation]), strict=True)
+        }
+
     (observation, info), reward, terminated, truncated = env.reset(seed=seed), 0.0, False, False
     while True:
-        leaves = zip(reader.leaves, reader.stack([observation]), strict=True)
-        row = {leaf.name: values for leaf, values in leaves}
+        seen = observation["acting"].items() if facts.names else [(None, observation)]
+        row = {
+            key: leaf for name, each in seen for key, leaf in leaves(each, f" of {name}" * bool(facts.names)).items()
+        }
         yield row | {"reward": np.array(reward), "terminated": terminated, "truncated": truncated}
         if terminated or truncated:
             return
-        scores = choose.random(masks.size) + 1
-        if facts.mask_source:
-            scores *= masks.stack([fetch_mask(observation, info)], np.ones(1, bool))[0]
-        choices = [part.argmax() for part in np.split(scores, np.cumsum(codec.choice_counts, dtype=int))[:-1]]
-        flat = np.array([[*choices, *choose.uniform(-1, 1, codec.continuous_size)]], np.float32)
+        if facts.names:
+            action = {name: player.choose(mask) for name, mask in observation["masks"].items()}
+        else:
+            action = player.choose(fetch_mask(observation, info))
         try:
-            result: Any = env.step(codec.each(flat)[0])
+            result: Any = env.step(action)
         except ValueError as error:
             refuse_old_step(error)
             raise

@@ -29,8 +29,17 @@ class AgentRandomness:
         """[agents] episode numbers -> seeds of 30 bits, which leaves room in an int32 to count up from."""
         return (_mix(self._episode_keys, episodes) >> np.uint64(34)).tolist()
 
+    def episode_seed(self, index: int, episode: int) -> int:
+        return int(_mix(self._episode_keys[index : index + 1], np.array([episode]))[0]) >> 34
+
     def noise(self, first_row: int, rows: int, size: int) -> np.ndarray:
         """[rows, agents, size] float32, uniform and strictly inside (0, 1)."""
-        counters = np.arange(first_row * size, (first_row + rows) * size).reshape(rows, 1, size)
+        return self._uniform(np.arange(first_row * size, (first_row + rows) * size).reshape(rows, 1, size))
+
+    def noise_at(self, rows: np.ndarray, size: int) -> np.ndarray:
+        """[agents] rows -> [agents, size], as `noise` has them."""
+        return self._uniform(rows[:, None] * size + np.arange(size))
+
+    def _uniform(self, counters: np.ndarray) -> np.ndarray:
         bits = _mix(self._noise_keys[:, None], counters) >> np.uint64(41)
         return (bits.astype(np.float32) + np.float32(0.5)) * np.float32(2.0**-23)

@@ -2,15 +2,15 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.envs.calls import EnvCall, Several
+from pipeline.envs.calls import EnvCall
 from pipeline.envs.faults import refuse_old_step, require_new_api
-from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
+from pipeline.envs.group import EnvGroup, Outcome, Sight, make_call, read_numbers, require_usable_rewards
 from pipeline.envs.masks import mask_fetcher
 
 
@@ -28,9 +28,7 @@ class SingleEnvs(EnvGroup):
     spare_rows = True
 
     def _build(self) -> None:
-        for index in self.agents:
-            env = self._recipe.build_single(index)
-            self._adopt(self._wrap(env, index) if self._wrap else env, index)
+        super()._build()
         self._fetchers = [mask_fetcher(self._facts.mask_source, env) for env in self.envs]
         self._episodes = np.zeros(len(self.envs), np.int64)
         # What each environment does with its next action, so that the hot loop has no branch.
@@ -58,14 +56,6 @@ class SingleEnvs(EnvGroup):
         cursor[0] = 0.0
         return self._outcome(results)
 
-    def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
-        results = {}
-        for agent, env in zip(self.agents, self.envs, strict=True):
-            if agent in chosen:
-                self._show_progress()
-                results[agent] = _make_call(env, call)
-        return results
-
     def _replay(self, index: int, seed: int, past: Past) -> tuple[Any, float, Any, Any, Any]:
         env, calls = self.envs[index], defaultdict(list)
         for step, call in past.calls:
@@ -74,7 +64,7 @@ class SingleEnvs(EnvGroup):
         def catch_up(step: int) -> None:
             self._show_progress()
             for call in calls.get(step, ()):
-                _make_call(env, call)
+                make_call(env, call)
 
         catch_up(-1)
         observation, total, terminated, truncated, info = self._restart(index, seed, None)
@@ -118,10 +108,3 @@ class SingleEnvs(EnvGroup):
             for fetch, observation, info, over in zip(self._fetchers, observations, infos, ended.tolist(), strict=True)
         ]
         return Sight(arrays, self._masks.stack(masks, ~ended))
-
-
-def _make_call(env: Any, call: EnvCall) -> Any:
-    result = call.apply(env)
-    if call.kind != "get" and hasattr(env, "note_call"):  # a replay must make it too
-        env.note_call(call)
-    return result[0] if isinstance(result, Several) else result

@@ -12,6 +12,7 @@ from pipeline.transport.journal import Journal
 from pipeline.transport.ring import Ring, RingShape
 
 _EPISODE_FIELDS = ["episode_return", "episode_length", "episode_log"]
+_BATTLE_FIELDS = ["opponent", "outcome"]
 
 
 def empty_batch(shape: RingShape, sequences: int, pinned: bool) -> Batch:
@@ -84,6 +85,7 @@ class RolloutFeed:
             **{name: leaf.numpy() for name, leaf in zip(shape.observation_names, batch.observations, strict=True)},
             **{name: getattr(batch, name).numpy() for name in ROW_FIELDS},
             **{name: _empty_rows(shape, sequences, name) for name in _EPISODE_FIELDS},
+            **{name: _empty_rows(shape, sequences, name) for name in _BATTLE_FIELDS if shape.opponents},
         }
         self._states = self._batch.initial_state.numpy()
         self._agents = np.zeros(sequences, np.int64)
@@ -138,4 +140,5 @@ class RolloutFeed:
         ended = self._rows["ended"].nonzero()
         returns, lengths, cells = (self._rows[name][ended] for name in _EPISODE_FIELDS)
         logs = {key: [cell.decode() for cell in cells[:, i]] for i, key in enumerate(self._log_keys)}
-        return Episodes(self._agents[ended[1]].tolist(), returns.tolist(), lengths.tolist(), logs)
+        battles = [self._rows[name][ended].tolist() for name in _BATTLE_FIELDS if name in self._rows]
+        return Episodes(self._agents[ended[1]].tolist(), returns.tolist(), lengths.tolist(), logs, *battles)

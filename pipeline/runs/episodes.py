@@ -24,6 +24,8 @@ class Episodes:
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     logs: dict[str, list[str]] = field(default_factory=dict)  # env.log_keys; "" where the info lacked one
+    opponents: list[int] = field(default_factory=list)  # in self-play, their numbers
+    outcomes: list[int] = field(default_factory=list)  # in self-play: 1, 0 or -1 for a win, a draw or a loss
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -32,6 +34,8 @@ class Episodes:
             [total for part in parts for total in part.returns],
             [length for part in parts for length in part.lengths],
             {key: [cell for part in parts for cell in part.logs[key]] for key in parts[0].logs},
+            [opponent for part in parts for opponent in part.opponents],
+            [outcome for part in parts for outcome in part.outcomes],
         )
 
 

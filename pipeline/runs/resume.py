@@ -42,6 +42,8 @@ def find_resumable(folder: RunFolder, config: Config, volatile: Collection[str])
             continue
         has_sound = True
         _refuse_changes(folder, checkpoint.config, config, volatile)
+        if not checkpoint.optimizer:  # only a policy
+            continue
         if checkpoint.progress.get("exact") or not config.deterministic:
             found = checkpoint
             break

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,15 @@ import numpy as np
 from pipeline.envs.calls import EVERYONE, EnvCall
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
+from pipeline.models.actor_critic import build_model
+from pipeline.runs.checkpoints import load_checkpoint
+from pipeline.runs.restore import restore_weights
 from pipeline.training.assembly import Assembly
 from pipeline.training.logbook import Logbook
 from pipeline.training.meetings import Leader
 from pipeline.training.saver import Saver
 from pipeline.transport.gauges import create_gauges
+from pipeline.transport.ring import CARRY, LINE_UP
 from pipeline.workers.evaluator import EvaluatorJob
 
 Indices = int | Sequence[int] | None
@@ -25,7 +30,7 @@ class RemoteEnvs:
 
     def __init__(self, leader: Leader) -> None:
         self._leader = leader
-        self.parallel_env_num = self.num_envs = sum(leader.send_on(lambda parts: parts.topology.agents))
+        self.parallel_env_num = self.num_envs = sum(leader.send_on(lambda parts: parts.topology.envs))
 
     def env_method(self, name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
         return self._make(EnvCall("method", name, args, kwargs), indices)
@@ -51,7 +56,7 @@ class RunningAgent:
     def __init__(self, parts: Assembly, leader: Leader, logbook: Logbook, saver: Saver, run_dir: Path) -> None:
         self.config, self.run_dir, self.model = parts.config, run_dir, parts.learner.model
         self.training_env = RemoteEnvs(leader)
-        self._parts, self._logbook, self._saver = parts, logbook, saver
+        self._parts, self._leader, self._logbook, self._saver = parts, leader, logbook, saver
         self._evaluators = 0
 
     @property
@@ -70,6 +75,19 @@ class RunningAgent:
         self._saver.save(Path(path))
         return Path(path)
 
+    def save_policy(self, path: str | Path) -> Path:
+        self._saver.save_policy(Path(path))
+        return Path(path)
+
+    def check_opponent(self, path: Path) -> None:
+        restore_weights(build_model(self.model.spec), load_checkpoint(path))
+
+    def seat_opponents(self, numbers: Sequence[int]) -> None:
+        self._leader.send_on(partial(_seat_opponents, list(numbers)))
+
+    def opponents_in_play(self) -> set[int]:
+        return set().union(*self._leader.send_on(_opponents_in_play)) - {0}
+
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
         self._logbook.record(values, now)
 
@@ -85,3 +103,13 @@ class RunningAgent:
     def wait_for(self, future: Future) -> Any:
         self._parts.watch.until(future.done)
         return future.result()
+
+
+def _seat_opponents(numbers: list[int], parts: Assembly) -> None:
+    for lane in parts.feed.lanes:
+        lane.ring.arrays["line_up"][:] = np.resize(numbers, LINE_UP)
+
+
+def _opponents_in_play(parts: Assembly) -> set[int]:
+    arrays = [lane.ring.arrays for lane in parts.feed.lanes]
+    return {number for each in arrays for number in (*each["line_up"].tolist(), *each[CARRY + "player"][-1].tolist())}

@@ -1,6 +1,7 @@
 """Laying out the shared memory, building the learner, and giving each worker its job."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -50,6 +51,7 @@ class Site:
     watch: Watch
     device: torch.device
     hooks: Hooks
+    pool: Path | None  # of self-play's opponents
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ def ring_shape(config: Config, facts: EnvFacts, rollouts: int) -> RingShape:
         mask_size=sum(codec.choice_counts) if facts.mask_source else 0,
         state_size=config.model.state_size,
         log_keys=len(config.env.log_keys),
+        seats=len(facts.names),
+        opponents=facts.opponents,
     )
 
 
@@ -151,7 +155,8 @@ def _lay_out(config: Config, site: Site, facts: EnvFacts, topology: Topology) ->
         [_Station(arena.semaphore(), gauge, []) for gauge in create_gauges(arena, count)]
         for count in (topology.actors, topology.predictors)
     )
-    groups = [(agents, actor) for actor, own in zip(actors, topology.groups, strict=True) for agents in own]
+    owned = zip(actors, topology.groups, strict=True)
+    groups = [(topology.agents_of(envs), actor) for actor, own in owned for envs in own]
     # Groups are dealt to the predictors in turn. In deterministic mode neighbours share a pass, so they stay together.
     servers = [predictors[place % len(predictors)] for place in range(len(groups))]
     if config.deterministic:
@@ -195,6 +200,7 @@ def _connect(
             mailbox,
             own.doorbell,
             own.gauge,
+            site.pool,
         )
         for own, mailbox in zip(predictors, mailboxes, strict=True)
     ]

@@ -50,6 +50,8 @@ def boundary_to_tensors(boundary: Boundary) -> dict[str, Tensor]:
         "actions": np.concatenate(boundary.actions),
         "lengths": np.array([len(actions) for actions in boundary.actions]),
     }
+    del arrays["carry"]
+    arrays |= {f"carry/{name}": values for name, values in boundary.carry.items()}
     return {f"agents/{name}": torch.from_numpy(array) for name, array in arrays.items()}
 
 
@@ -57,4 +59,6 @@ def boundary_from_tensors(tensors: Mapping[str, Tensor]) -> Boundary:
     episodes, actions, lengths, state, checksums = (
         tensors[f"agents/{name}"].numpy() for name in ("episodes", "actions", "lengths", "state", "checksums")
     )
-    return Boundary(episodes, np.split(actions, lengths.cumsum()[:-1]), state, checksums)
+    prefix = "agents/carry/"
+    carry = {name.removeprefix(prefix): each.numpy() for name, each in tensors.items() if name.startswith(prefix)}
+    return Boundary(episodes, np.split(actions, lengths.cumsum()[:-1]), state, checksums, carry)

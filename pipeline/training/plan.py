@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.callbacks import CallbackList
 from pipeline.callbacks.selection import select_callbacks
+from pipeline.callbacks.selfplay import SelfplayCallback
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe, Source
 from pipeline.errors import ConfigError
@@ -26,6 +27,7 @@ class Plan:
     callbacks: CallbackList
     base: Path  # where relative paths start
     volatile: frozenset[str]  # settings that may differ between two starts of one command
+    selfplay: SelfplayCallback | None
 
     @cached_property
     def initial(self) -> "Checkpoint | None":
@@ -50,7 +52,16 @@ def make_plan(
         from pipeline.models.devices import resolve_device
 
         resolve_device(config.device)
-    return Plan(config, recipe, find_encoder(config.model), selected, base, volatile)
+    return Plan(config, recipe, find_encoder(config.model), selected, base, volatile, _find_selfplay(config, selected))
+
+
+def _find_selfplay(config: Config, callbacks: CallbackList) -> SelfplayCallback | None:
+    found = next((callback for callback in callbacks.with_nested() if isinstance(callback, SelfplayCallback)), None)
+    if found and config.deterministic:
+        raise ConfigError(
+            "Self-play draws its opponents as results come in, so it cannot repeat. Use deterministic=false."
+        )
+    return found
 
 
 def _load_initial(config: Config, run: Path) -> "Checkpoint":

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from pipeline.config.schema import Config
 from pipeline.envs.actions import ActionCodec
+from pipeline.envs.calls import EnvCall
+from pipeline.envs.game import learners_seat
 from pipeline.envs.seeding import AgentRandomness, fresh_seed
 from pipeline.errors import WorkerError
 from pipeline.files import write_atomically
@@ -24,6 +24,7 @@ from pipeline.trajectories.cells import Cells
 from pipeline.trajectories.crash import CAUSE, Crash
 from pipeline.trajectories.origin import Origin
 from pipeline.transport.gauges import CURSOR, open_gauge
+from pipeline.transport.journal import LiveEpisode
 from pipeline.workers.actor import ActorJob
 from pipeline.workers.crew import Crew
 from pipeline.workers.predictor import PredictorJob
@@ -38,9 +39,8 @@ _WINDOW_SECONDS = 3600.0
 class _Scene(NamedTuple):
     """The episode that an actor was in when it ended."""
 
-    agent: int
-    episode: int
-    actions: np.ndarray | None  # None if it was too long to keep
+    env: int
+    episode: LiveEpisode
     rollout: int
 
 
@@ -61,8 +61,8 @@ class Recovery:
         self._recent: deque[float] = deque()  # the times of the restarts that count against the budget
         self._hung_seconds = 0.0
         self._have_worked: set[tuple[str, int]] = set()
-        self._last_scene: dict[int, tuple[int, int]] = {}  # by agent: the episode and the step
-        self._given_up: dict[int, _Scene] = {}  # by agent
+        self._last_scene: dict[int, tuple[int, int]] = {}  # by environment: the episode and the step
+        self._given_up: dict[int, _Scene] = {}  # by environment
 
     def __call__(self, casualty: Casualty) -> None:
         job, scene = casualty.job, None
@@ -102,10 +102,10 @@ class Recovery:
         return [lane for lane in self._feed.lanes if any(lane.ring.agents == ring.agents for ring in job.rings)]
 
     def _find_scene(self, job: ActorJob) -> _Scene | None:
-        agent = int(open_gauge(job.gauge)[CURSOR]) - 1
+        env = int(open_gauge(job.gauge)[CURSOR]) - 1
         for lane in self._lanes(job):
-            if agent in lane.ring.agents:
-                return _Scene(agent, *lane.journal.live_episode(agent), lane.arrived)
+            if env in lane.ring.envs:
+                return _Scene(env, lane.journal.live_episode(env), lane.arrived)
         return None
 
     def _next_job(self, job: ActorJob, number: int, scene: _Scene | None) -> ActorJob:
@@ -118,21 +118,22 @@ class Recovery:
                 lane.journal.clear()
             # With the old seed, it would begin the same episodes again.
             return replace(job, seed=fresh_seed(job.seed, 0), starts=[Start(lane.arrived, calls) for lane in lanes])
-        if scene and scene.actions is not None:
-            self._give_up_if_repeated(scene, len(scene.actions))
+        if scene:
+            self._give_up_if_repeated(scene)
         starts = [Start(lane.arrived, calls, lane.journal.boundary(lane.arrived)) for lane in lanes]
         for lane, start in zip(lanes, starts, strict=True):
-            for agent, episode, _, rollout in self._given_up.values():
-                if start.boundary and agent in lane.ring.agents and rollout == start.rollout:
-                    start.boundary.give_up(lane.ring.agents.index(agent), episode)
+            for env, episode, rollout in self._given_up.values():
+                if start.boundary and env in lane.ring.envs and rollout == start.rollout:
+                    for column in lane.ring.columns_of(env):
+                        start.boundary.give_up(column, episode.number)
         return replace(job, starts=starts)
 
-    def _give_up_if_repeated(self, scene: _Scene, step: int) -> None:
+    def _give_up_if_repeated(self, scene: _Scene) -> None:
         """A deterministic run tries the same steps again, so that a chance fault does not change its result."""
-        if self._last_scene.get(scene.agent) == (scene.episode, step):
-            log.warning("Environment %d has failed twice at one step, so that episode is given up.", scene.agent)
-            self._given_up[scene.agent] = scene
-        self._last_scene[scene.agent] = scene.episode, step
+        if self._last_scene.get(scene.env) == scene.episode[:2]:
+            log.warning("Environment %d has failed twice at one step, so that episode is given up.", scene.env)
+            self._given_up[scene.env] = scene
+        self._last_scene[scene.env] = scene.episode[:2]
 
     def _write_record(self, casualty: Casualty, scene: _Scene | None) -> str:
         """Gives a line that says where it is."""
@@ -141,18 +142,21 @@ class Recovery:
             number = 1 + max(map(int, itertools.chain("0", filter(str.isdecimal, names))))
             folder = self._crashes / f"{number:04d}_{casualty.role}{casualty.number}{self._suffix}"
             write_atomically(folder / CAUSE, f"{casualty.error}\n".encode(errors="replace"))
-            if scene is None or scene.actions is None or not isinstance(job := casualty.job, ActorJob):
+            if scene is None or scene.episode.actions is None or not isinstance(job := casualty.job, ActorJob):
                 return f"\nThis is kept in {folder}."
-            codec, cells = (
-                ActionCodec(job.facts.action_space),
-                Cells(job.facts.observation_space, job.facts.action_space),
-            )
-            (seed,) = AgentRandomness(job.seed, range(scene.agent, scene.agent + 1)).episode_seeds(
-                np.array([scene.episode])
-            )
-            actions = [json.loads(cells.write_action(action)) for action in codec.each(scene.actions)]
-            calls = [(-1, past.call) for past in self._calls.made_on(casualty.number) if scene.agent in past.agents]
-            Crash(Origin(job.recipe, scene.agent), seed, actions, calls).save(folder)
+            calls = [(-1, past.call) for past in self._calls.made_on(casualty.number) if scene.env in past.agents]
+            _crash(job, scene, calls).save(folder)
         except OSError as error:
             return f"\nNo record of it could be written: {error}"
         return f"\nTo see it again: pipeline replay {shlex.quote(str(folder))} --pdb"
+
+
+def _crash(job: ActorJob, scene: _Scene, calls: list[tuple[int, EnvCall]]) -> Crash:
+    facts, (number, steps, flat) = job.facts, scene.episode
+    seed = AgentRandomness(job.seed, range(scene.env, scene.env + 1)).episode_seed(0, number)
+    codec, cells = ActionCodec(facts.action_space), Cells(facts.observation_space, facts.action_space)
+    actions = [[json.loads(cells.write_action(action)) for action in codec.each(own)] for own in flat or ()]
+    if facts.opponents and learners_seat(seed):
+        actions.reverse()
+    origin = Origin(job.recipe, scene.env)
+    return Crash(origin, seed, actions, calls, steps) if facts.names else Crash(origin, seed, actions[0], calls)

@@ -23,6 +23,7 @@ from pipeline.transport.journal import Boundary
 
 log = logging.getLogger(__name__)
 
+_Tensors = dict[str, torch.Tensor]
 _TIMED_KEPT = 2  # so that there is one to fall back on
 
 
@@ -70,6 +71,11 @@ class Saver:
             if self._mid_round is not None:
                 self._mid_round.append(path)
         self._write(path, state.capture(self._callbacks))
+
+    def save_policy(self, path: Path) -> None:
+        """Without what only a resume needs."""
+        learner = self._parts.learner
+        save_checkpoint(path, self._checkpoint({}, {"steps": learner.steps, "updates": learner.updates}, {}))
 
     def save_if_due(self) -> None:
         interval, learner = self._parts.config.recovery.checkpoint_seconds, self._parts.learner
@@ -131,20 +137,21 @@ class Saver:
             "timed": self._timed,
             "exact": exact,
         }
-        spec, model, optimizer = learner.model.spec, learner.model.state_dict(), learner.optimizer_state()
-        spaces = spec.observation_space, spec.action_space
-        save_checkpoint(
-            path, Checkpoint(parts.config, *spaces, model, optimizer, progress, parts.facts.mask_source, tensors)
-        )
+        save_checkpoint(path, self._checkpoint(learner.optimizer_state(), progress, tensors))
         if self._can_resume() and path.absolute() in self._folder.checkpoints_by_steps().values():
             self._saved_at, self._saved_updates = time.monotonic(), learner.updates
 
-    def _exact_part(self) -> tuple[dict[str, int] | None, dict[str, torch.Tensor]]:
+    def _checkpoint(self, optimizer: _Tensors, progress: dict[str, Any], resume: _Tensors) -> Checkpoint:
+        config, facts, model = self._parts.config, self._parts.facts, self._parts.learner.model
+        spaces, progress = (facts.observation_space, facts.action_space), progress | {"selfplay": facts.opponents}
+        return Checkpoint(config, *spaces, model.state_dict(), optimizer, progress, facts.mask_source, resume)
+
+    def _exact_part(self) -> tuple[dict[str, int] | None, _Tensors]:
         parts = self._parts
         if parts.shelves and isinstance(parts.feed, LockstepFeed) and self._can_resume():
             with suppress(WorkerError, Interrupted):  # a rank is lost, and the weights are still worth saving
                 boundary = Boundary.join(self._leader.send_on(_boundary))
-                counts = {"agents": parts.topology.agents, "learner_threads": parts.topology.learner_threads}
+                counts = {"envs": parts.topology.envs, "learner_threads": parts.topology.learner_threads}
                 exact = {"rounds": parts.feed.rounds, "ranks": self._leader.team.size, **counts}
                 return exact, parts.shelves.to_tensors() | boundary_to_tensors(boundary)
         return None, {}

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pipeline.config.schema import Config
@@ -50,25 +51,39 @@ def start_pipeline(
 
     device, cpus = resolve_device(config.device, team.local_rank), _share_of_cpus(team)
     facts = watch.until(lambda: crew.facts)
+    if plan.selfplay:
+        facts = _with_opponents(facts, plan.recipe.name)
+    pool = plan.selfplay.pool_folder(folder.path) if plan.selfplay else None
     hooks = Hooks(tuple(plan.callbacks.episode_callbacks), folder.trajectories)
     topology = _plan_topology(config, facts, team, cpus, device.type == "cuda", hooks, resumed)
-    counts = team.gather(topology.agents)
+    counts = team.gather(topology.envs)
     topology = topology.starting_at(sum(counts[: team.rank]))
     if config.deterministic and len(set(counts)) > 1:
         raise ConfigError(f"The ranks have {counts} environments. For deterministic=true, give each the same number.")
     stack.enter_context(tuned_torch(topology.learner_threads, device if config.deterministic else None))
-    parts = assemble(plan, Site(team, folder, arena, watch, device, hooks), facts, topology, resumed)
+    parts = assemble(plan, Site(team, folder, arena, watch, device, hooks, pool), facts, topology, resumed)
     watch.until(lambda: crew.ready)
     if topology.learner_first:
         crew.give_way()
     team.gather(None)
     log.info(
-        f"Training {plan.recipe.name} on {device}, sized for {cpus} CPU(s): {topology.agents} environment(s), "
+        f"Training {plan.recipe.name} on {device}, sized for {cpus} CPU(s): {topology.envs} environment(s)"
+        + f" of {len(facts.names)} agents" * bool(facts.names)
+        + ", "
         f"{topology.actors} actor(s), {topology.predictors} predictor(s), {topology.learner_threads} learner thread(s)"
         + f", as rank {team.rank} of {team.size}"
         * (team.size > 1)
     )
     return parts
+
+
+def _with_opponents(facts: EnvFacts, name: str) -> EnvFacts:
+    if len(facts.names) != 2:
+        raise ConfigError(
+            f"Self-play needs a PettingZoo game of two players, and {name} has {len(facts.names) or 1}. "
+            "Use one, such as env=tictactoe, or leave the selfplay callback out."
+        )
+    return replace(facts, opponents=True)
 
 
 def _share_of_cpus(team: Team) -> int:

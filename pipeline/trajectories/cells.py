@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Discrete
 
+from pipeline.envs.game import names_of
+from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.envs.spaces import leaves_of, nest
 
 
@@ -37,6 +39,39 @@ class Cells:
             for leaf, value in zip(self._actions, values, strict=True)
         ]
         return nest(self._action_space, leaves)
+
+
+class GameCells(Cells):
+    """An observation is a turn, and an action is an object with one entry per acting agent."""
+
+    def __init__(self, game: Any) -> None:
+        super().__init__(game.observation_space, game.action_space)
+        self._names = {str(name): name for name in names_of(game)}
+
+    def digest(self, observation: Any) -> str:
+        """Of who acts on what, who has ended, and each one's reward."""
+        turn, digest_one = observation, super().digest
+        acting = {str(name): digest_one(each) for name, each in turn["acting"].items()}
+        ended = {str(name): name in turn["truncated"] for name in turn["ended"]}
+        rewards = {str(name): reward for name, reward in turn["rewards"].items()}
+        return _digest([np.array(json.dumps([acting, ended, rewards], sort_keys=True))])
+
+    def write_action(self, action: Any) -> str:
+        write_one = super().write_action
+        return json.dumps({str(name): json.loads(write_one(each)) for name, each in action.items()})
+
+    def read_action(self, cell: str) -> Any:
+        read_one = super().read_action
+        return {self._names[name]: read_one(json.dumps(each)) for name, each in dict(json.loads(cell)).items()}
+
+
+def cells_of(env: Any) -> Cells:
+    return GameCells(env) if names_of(env) else Cells(env.observation_space, env.action_space)
+
+
+def mask_reader_of(env: Any, info: dict[str, Any]) -> Callable[[Any, dict[str, Any]], Any]:
+    """`info` is from a reset. A game's masks are in its turns."""
+    return mask_fetcher(None if names_of(env) else find_mask_source(env, env.observation_space, info), env)
 
 
 def write_info(info: Mapping[Any, Any] | None) -> str:

@@ -1,16 +1,15 @@
 """The episode in which an environment crashed or hung: its seed and actions, from which the crash comes back."""
 
-import copy
+import itertools
 import json
+from collections import deque
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from pipeline.envs.calls import EnvCall
-from pipeline.envs.group import read_numbers, require_usable_rewards
+from pipeline.envs.faults import read_reward
 from pipeline.envs.observations import ObservationReader
 from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
@@ -26,13 +25,16 @@ class Crash:
     origin: Origin
     seed: int
     actions: list[Any]  # as in a trajectory's table; the last is the fatal one, and there are none if the reset was
-    calls: list[tuple[int, EnvCall]]  # as in `Record.calls`
+    calls: list[tuple[int, EnvCall]]  # as in `Record.calls`; all are made before the reset
+    game_steps: int | None = None  # of a game, whose `actions` are one list per seat
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / _ENVIRONMENT, self.origin.content)
         if self.calls:
             write_atomically(folder / _CALLS, pickled(calls=[(step, *call) for step, call in self.calls]))
         episode = {"format": TRAJECTORY_FORMAT, "env_index": self.origin.index, "seed": self.seed}
+        if self.game_steps is not None:
+            episode["game_steps"] = self.game_steps
         write_atomically(folder / _EPISODE, json.dumps(episode | {"actions": self.actions}).encode())
 
     @staticmethod
@@ -50,21 +52,39 @@ class Crash:
             raise ConfigError(f"{folder / _EPISODE} is damaged ({error!r}). Replay another crash.") from None
         require_known_format(version, folder / _EPISODE)
         calls = unpickle(folder / _CALLS)["calls"] if (folder / _CALLS).exists() else []
-        return cls(Origin.load(folder / _ENVIRONMENT), seed, actions, [(step, EnvCall(*call)) for step, *call in calls])
+        made = [(step, EnvCall(*call)) for step, *call in calls]
+        return cls(Origin.load(folder / _ENVIRONMENT), seed, actions, made, episode.get("game_steps"))
+
+    @property
+    def steps(self) -> int:
+        return len(self.actions) if self.game_steps is None else self.game_steps
 
     def replay(self) -> None:
         """In the calling thread, with nothing caught. It returns only if the crash does not come back."""
         with closing(self.origin.build()) as env:
             cells, reader = Cells(env.observation_space, env.action_space), ObservationReader(env.observation_space)
-            self._make_calls(env, -1)
-            reader.stack([env.reset(seed=self.seed)[0]])
-            for step, action in enumerate(self.actions):
-                self._make_calls(env, step)
-                observation, reward, *_ = env.step(cells.read_action(json.dumps(action)))
-                reader.stack([observation])
-                require_usable_rewards(read_numbers([reward], np.float64, "reward"))
+            for _, call in self.calls:
+                call.apply(env)
+            if self.game_steps is None:
+                self._play(env, cells, reader)
+            else:
+                self._play_game(env, cells, reader)
 
-    def _make_calls(self, env: Any, step: int) -> None:
-        for after, call in self.calls:
-            if after == step:
-                copy.deepcopy(call).apply(env)
+    def _play(self, env: Any, cells: Cells, reader: ObservationReader) -> None:
+        reader.stack([env.reset(seed=self.seed)[0]])
+        for action in self.actions:
+            observation, reward, *_ = env.step(cells.read_action(json.dumps(action)))
+            reader.stack([observation])
+            read_reward(reward, "reward")
+
+    def _play_game(self, game: Any, cells: Cells, reader: ObservationReader) -> None:
+        queues = dict(zip(game.names, map(deque, self.actions), strict=True))
+        turn, _ = game.reset(seed=self.seed)
+        for step in itertools.count():
+            for observation in turn["acting"].values():
+                reader.stack([observation])
+            if step == self.steps or turn["over"] or not all(queues[name] for name in turn["acting"]):
+                return
+            turn, *_ = game.step(
+                {name: cells.read_action(json.dumps(queues[name].popleft())) for name in turn["acting"]}
+            )

@@ -3,6 +3,7 @@
 Pickling the environment itself would not do: Box2D's, MuJoCo's and ALE's pickle without complaint, and come back new.
 """
 
+import inspect
 import io
 import pickle
 import sys
@@ -15,6 +16,8 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 
+from pipeline.envs.calls import inner_layer
+from pipeline.envs.game import Game, is_game
 from pipeline.envs.unbatch import Unbatched
 
 _SAVE_HOOK, _LOAD_HOOK = "snapshot_state", "restore_snapshot_state"
@@ -49,7 +52,7 @@ def apply_state(env: gym.Env, state: bytes) -> None:
 
     for layer, (attributes, engine) in zip(layers, Unpickler(io.BytesIO(state)).load(), strict=True):
         vars(layer).update(attributes)
-        if hasattr(layer, _LOAD_HOOK):
+        if _keeps_its_own(layer):
             getattr(layer, _LOAD_HOOK)(engine)
         elif _is_ale(layer):
             layer.ale.restoreState(engine)
@@ -71,12 +74,19 @@ def _layers(env: Any) -> list[Any]:
         inner = [env.vector]
     elif isinstance(env, SyncVectorEnv):
         inner = env.envs
+    elif isinstance(env, Game) or (is_game(env) and not _keeps_its_own(env) and is_game(inner_layer(env))):
+        inner = [inner_layer(env)]
     return [env, *(layer for each in inner for layer in _layers(each))]
+
+
+def _keeps_its_own(layer: Any) -> bool:
+    """Not by `hasattr`, since PettingZoo's wrappers forward what is inside them."""
+    return inspect.getattr_static(layer, _SAVE_HOOK, None) is not None
 
 
 def _state_of(layer: Any) -> tuple[dict[str, Any], Any]:
     """Its plain attributes, and whatever a simulator or the user's hook keeps."""
-    if hasattr(layer, _SAVE_HOOK):
+    if _keeps_its_own(layer):
         randomness = {name: value for name, value in vars(layer).items() if "_np_random" in name}
         return randomness, getattr(layer, _SAVE_HOOK)()
     engine: Any = None

@@ -8,7 +8,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pipeline.envs.game import names_of
 from pipeline.envs.spaces import same_layout
+from pipeline.envs.troupe import Troupe
 from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
 from pipeline.trajectories.record import Record
@@ -21,26 +23,36 @@ class Pilot:
     def __init__(self, policy: Any, sample: bool, rebuild_memory: bool) -> None:
         self._policy, self._sample, self._rebuild_memory = policy, sample, rebuild_memory
         self._state: np.ndarray | None = None
+        self._troupe: Troupe | None = None
 
     def recall(self, record: Record, step: int) -> int | None:
         """Become the agent of the latest snapshot up to `step`, and give that one's step. None if it starts afresh."""
         latest = None if self._rebuild_memory else record.latest_snapshot_step(step)
         agent = None if latest is None else record.snapshot(latest).agent
-        if agent is None or agent.state.size != self._policy.config.model.state_size:
+        if agent is None or agent.state.shape[-1] != self._policy.config.model.state_size:
             return None
-        self._state, self._policy.sampling = agent.state, agent.sampling
+        self._state = agent.state
+        self._sampling: Any = agent.sampling
         return latest
 
-    def require_fit(self, env: gym.Env) -> None:
+    def board(self, env: gym.Env) -> None:
         for name in ("observation_space", "action_space"):
             if not same_layout(ours := getattr(self._policy, name), theirs := getattr(env, name)):
                 raise ConfigError(
                     f"The policy's {name} is {ours}, and the episode's is {theirs}. "
                     "Use a policy that was trained with the same spaces."
                 )
+        if names := names_of(env):
+            self._troupe = Troupe(self._policy, names, self._sample)
+            if self._state is not None:
+                self._troupe.state, self._troupe.sampling = self._state.copy(), list(self._sampling)
+        elif self._state is not None:
+            self._policy.sampling = self._sampling
 
     def choose(self, player: Player) -> Any:
         at = player.at
+        if self._troupe:
+            return self._troupe.choose(at.observation)
         action, _, self._state = self._policy.act(
             at.observation, self._state, self._sample, at.action_mask, player.reward
         )
@@ -55,7 +67,7 @@ def write_fork(
     watch_from = pilot.recall(record, step) if pilot else step
     with closing(Player(record) if watch_from is None else open_near(record, step)) as player:
         if pilot:
-            pilot.require_fit(player.at.env)
+            pilot.board(player.at.env)
             for watched in range(watch_from or 0, step):
                 player.play_to(watched)
                 pilot.choose(player)

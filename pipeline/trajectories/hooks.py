@@ -13,6 +13,7 @@ import cloudpickle
 import gymnasium as gym
 
 from pipeline.envs.calls import EnvCall, carried_over
+from pipeline.envs.game import Game
 from pipeline.envs.recipe import Recipe
 from pipeline.trajectories.origin import Origin
 from pipeline.trajectories.snapshot import AgentState
@@ -44,6 +45,7 @@ class EpisodeCallbacks:
 class Seat:
     """What the recorder needs beside the hooks' public arguments."""
 
+    env: gym.Env  # of a game, the `Game` around what the hooks get
     origin: Origin
     agent: Callable[[bool], AgentState | None]  # given whether the episode is at its start
     calls: list[tuple[int, EnvCall]]  # as in `Record.calls`
@@ -64,14 +66,22 @@ class Hooks:
         if not own:
             return env
         self.data_dir.mkdir(parents=True, exist_ok=True)
-        return Hooked(env, pickle.loads(cloudpickle.dumps(own)), self.data_dir, Seat(Origin(recipe, index), agent, []))
+        return Hooked(
+            env, pickle.loads(cloudpickle.dumps(own)), self.data_dir, Seat(env, Origin(recipe, index), agent, [])
+        )
 
 
 class Hooked(gym.Wrapper):
     def __init__(self, env: gym.Env, callbacks: list[EpisodeCallbacks], data_dir: Path, seat: Seat) -> None:
         super().__init__(env)
         self._callbacks, self._seat = callbacks, seat
-        self._common: dict[str, Any] = {"env": env, "data_dir": data_dir, "env_index": seat.origin.index, "seat": seat}
+        shown = env.callback_env if isinstance(env, Game) else env
+        self._common: dict[str, Any] = {
+            "env": shown,
+            "data_dir": data_dir,
+            "env_index": seat.origin.index,
+            "seat": seat,
+        }
         self._steps = -1
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

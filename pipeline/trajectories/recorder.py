@@ -5,11 +5,10 @@ from typing import Any
 from weakref import WeakSet
 
 from pipeline.config.arguments import number, optional_path, whole_number
-from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
 from pipeline.trajectories.allowance import Allowance
-from pipeline.trajectories.cells import Cells, write_info
+from pipeline.trajectories.cells import cells_of, mask_reader_of, write_info
 from pipeline.trajectories.earlier import earlier_episodes, episode_id
 from pipeline.trajectories.env_state import capture_state
 from pipeline.trajectories.hooks import EpisodeCallbacks, Seat
@@ -64,8 +63,7 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
         # Called by hand, with only `env`, it knows too little for a record and takes snapshots alone.
         self._seat: Seat | None = kwargs.get("seat")
         if self._seat:
-            self._cells = Cells(env.observation_space, env.action_space)
-            self._fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, kwargs["info"]), env)
+            self._cells, self._fetch_mask = cells_of(self._seat.env), mask_reader_of(self._seat.env, kwargs["info"])
             current.seed, current.agent_id, current.origin = kwargs["seed"], kwargs["env_index"], self._seat.origin
             current.calls = self._seat.calls
             current.rows = [Row(self._cells.digest(kwargs["observation"]), info=write_info(kwargs["info"]))]
@@ -130,7 +128,7 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
             return
         observation, mask, agent = event.get("observation"), None, None
         if self._seat:
-            agent = self._seat.agent(self._step == 0)
+            env, agent = self._seat.env, self._seat.agent(self._step == 0)
             if not (event.get("terminated") or event.get("truncated")):
                 mask = self._fetch_mask(observation, event["info"])
         content = Snapshot(self._step, capture_state(env), observation, mask, agent).to_bytes()

@@ -1,6 +1,7 @@
 """Running a recorded episode again, checked against its record at every step."""
 
 import copy
+import json
 import logging
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pipeline.envs.masks import find_mask_source, mask_fetcher
+from pipeline.envs.game import CHECKED, names_of
 from pipeline.errors import ConfigError, PipelineError
-from pipeline.trajectories.cells import Cells, write_info
+from pipeline.trajectories.cells import Cells, cells_of, mask_reader_of, write_info
 from pipeline.trajectories.env_state import apply_state, has_sticky_actions
 from pipeline.trajectories.record import Difference, Record, Row
 from pipeline.trajectories.snapshot import AgentState, Snapshot
@@ -54,13 +55,13 @@ class Player:
 
     def _open(self, snapshot: Snapshot | None) -> None:
         record, env = self._record, self._env
-        self.cells = Cells(env.observation_space, env.action_space)
+        self.cells = cells_of(env)
         self._make_calls(after=range(-1, 0))
         observation, info = env.reset(seed=record.seed)
-        self._fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, info), env)
+        self._fetch_mask = mask_reader_of(env, info)
         if snapshot is None:
             self.at = Restored(env, 0, observation, self._fetch_mask(observation, info), None)
-            self._compare(Row(self.cells.digest(observation)))
+            self._compare(Row(self.cells.digest(observation), info=write_info(info)))
         else:
             self._jump_to(snapshot)
         self.reward = record.rows[self.at.step].reward  # of the last step
@@ -101,7 +102,7 @@ class Player:
         record = self._record
         try:
             return self.cells.read_action(record.rows[step].action)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, KeyError):
             problem = f"the action of agent {record.agent_id} at step {step} is missing or unreadable"
             raise ReplayError(f"{record.ep_id}: {problem}.") from None
 
@@ -111,10 +112,13 @@ class Player:
                 copy.deepcopy(call).apply(self._env)  # the environment may keep an argument, and change it
 
     def _compare(self, replayed: Row) -> None:
-        """Not the infos, which often hold times and counts from earlier episodes."""
-        step = self.at.step
+        """Not the infos, which often hold times and counts from earlier episodes; but a game's `replay_checks()`."""
+        step, rows = self.at.step, (self._record.rows[self.at.step], replayed)
+        checked: list[dict] = [json.loads(row.info).get(CHECKED, {}) if names_of(self._env) else {} for row in rows]
+        fields = {name: (value, checked[1].get(name)) for name, value in checked[0].items()}
         for name in ("observation", "reward", "terminated", "truncated"):
-            was, now = getattr(self._record.rows[step], name), getattr(replayed, name)
+            fields[name] = getattr(rows[0], name), getattr(rows[1], name)
+        for name, (was, now) in fields.items():
             if was != now:
                 raise ReplayError(
                     f"{self._record.ep_id} differs at step {step} in {name}: recorded {was}, replayed {now}. "

@@ -35,10 +35,10 @@ def pickled(**content: Any) -> bytes:
 
 
 class AgentState(NamedTuple):
-    """The agent as it is about to see an observation."""
+    """The agent as it is about to see an observation. In a game, `state` and `sampling` have one entry per seat."""
 
     state: np.ndarray  # c and h, as `policy.act` takes them
-    sampling: tuple[int, int, int]  # the seed, agent number and counter of its next draw
+    sampling: tuple[int, int, int] | list[tuple[int, int, int]]  # the seed, agent number and counter of its next draw
     weights_version: int  # gradient steps behind the weights that acted last
 
 

@@ -3,18 +3,17 @@
 With the episode's seed they bring an environment back: to a crash, or to the start of a rollout.
 """
 
+import copy
 import math
 import zlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from pipeline.transport.ring import Ring
-
-_NOBODY = -1
+from pipeline.transport.ring import CARRY, NOBODY, OPEN, Ring
 
 
 def checksums(observations: Sequence[np.ndarray]) -> np.ndarray:
@@ -28,9 +27,10 @@ class Boundary:
     """Agents as they are about to begin a rollout."""
 
     episodes: np.ndarray  # [agents], the number of the latest to have been reset
-    actions: list[np.ndarray]  # per agent, [steps so far, action size]
+    actions: list[np.ndarray]  # per agent, [steps so far, action size]; in a game, with `taken_in` as one more column
     state: np.ndarray  # [agents, S]
     checksums: np.ndarray  # [agents], of the observations
+    carry: dict[str, np.ndarray]  # a game's, as [agents, bytes] each
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -39,26 +39,37 @@ class Boundary:
             [actions for part in parts for actions in part.actions],
             np.concatenate([part.state for part in parts]),
             np.concatenate([part.checksums for part in parts]),
+            {name: np.concatenate([part.carry[name] for part in parts]) for name in parts[0].carry},
         )
 
     def of(self, agents: range) -> Self:
         own = slice(agents.start, agents.stop)
-        return type(self)(self.episodes[own], self.actions[own], self.state[own], self.checksums[own])
+        carry = {name: values[own] for name, values in self.carry.items()}
+        return type(self)(self.episodes[own], self.actions[own], self.state[own], self.checksums[own], carry)
 
     def give_up(self, index: int, episode: int) -> None:
         """Have one agent begin the episode after `episode` instead."""
         self.episodes[index], self.actions[index], self.state[index] = episode + 1, self.actions[index][:0], 0
+        for values in self.carry.values():
+            values[index] = 0
+
+
+class LiveEpisode(NamedTuple):
+    number: int
+    steps: int  # the one under way included
+    actions: list[np.ndarray] | None  # per column of the environment, [decisions, action size]; None if some are lost
 
 
 class _Page(NamedTuple):
     actions: np.ndarray  # [rows, agents, action size]
-    episodes: np.ndarray  # [rows, agents]; _NOBODY where no action was taken
+    episodes: np.ndarray  # [rows, agents]; NOBODY where no action was taken
 
 
 class _End(NamedTuple):
     episodes: np.ndarray
     state: np.ndarray
     observations: list[np.ndarray]
+    carry: dict[str, np.ndarray]
 
 
 class Journal:
@@ -72,12 +83,12 @@ class Journal:
         self._pages: deque[tuple[int, _Page]] = deque()  # each with the rollout that it leads up to
         self._ends: dict[int, _End] = {}
         self._restored: dict[int, Boundary] = {}
-        self._lost = np.full(len(self._ring.agents), _NOBODY)  # per agent, the last episode that lacks actions
+        self._lost = np.full(self._ring.width, NOBODY)  # per agent, the last episode that lacks actions
 
     def start_from(self, rollout: int, boundary: Boundary) -> None:
         rows = max(1, *map(len, boundary.actions))
         shape = rows, len(boundary.actions)
-        page = _Page(np.zeros((*shape, self._ring.shape.action_size), np.float32), np.full(shape, _NOBODY))
+        page = _Page(np.zeros((*shape, boundary.actions[0].shape[1]), np.float32), np.full(shape, NOBODY))
         for index, actions in enumerate(boundary.actions):
             page.actions[: len(actions), index] = actions
             page.episodes[: len(actions), index] = boundary.episodes[index]
@@ -90,12 +101,12 @@ class Journal:
         index = rollout % shape.rollouts
         page = self._read(index, shape.steps)
         self._pages.append((rollout + 1, page))
-        self._ends[rollout + 1] = _End(
-            # A final observation's row bears the next episode's number, though that one has not begun.
-            arrays["episode"][index, -1] - ~arrays["valid"][index, -1],
-            arrays["final_state"][index].copy(),
-            [arrays[name][index, -1].copy() for name in shape.observation_names],
-        )
+        if shape.seats:
+            episodes = arrays[CARRY + "game"][index].copy()
+        else:  # a final observation's row bears the next episode's number, though that one has not begun
+            episodes = arrays["episode"][index, -1] - ~arrays["valid"][index, -1]
+        observations = [arrays[name][index, -1].copy() for name in shape.observation_names]
+        self._ends[rollout + 1] = _End(episodes, arrays["final_state"][index].copy(), observations, self._carry(index))
         while len(self._pages) * (page.actions.nbytes + page.episodes.nbytes) > self._most_bytes:
             self._lost = np.maximum(self._lost, self._pages.popleft()[1].episodes.max(axis=0))
 
@@ -109,32 +120,47 @@ class Journal:
 
     def boundary(self, rollout: int) -> Boundary:
         pages = [page for up_to, page in self._pages if up_to <= rollout]
-        agents, shape = len(self._ring.agents), self._ring.shape
         if rollout in self._ends:
-            episodes, state, observations = self._ends[rollout]
+            episodes, state, observations, carry = self._ends[rollout]
             sums = checksums(observations)
         elif restored := self._restored.get(rollout):
-            episodes, state, sums = restored.episodes, restored.state, restored.checksums
+            episodes, state, sums, carry = restored.episodes, restored.state, restored.checksums, restored.carry
         else:  # the run's start
-            episodes, sums = np.zeros((2, agents), np.int64)
-            state = np.zeros((agents, shape.state_size), np.float32)
+            episodes, sums = np.zeros((2, self._ring.width), np.int64)
+            state = np.zeros_like(self._ring.arrays["state"])
+            carry = {name: np.zeros_like(values) for name, values in self._carry(0).items()}
         actions, owners = self._joined(pages)
         own = [actions[owners[:, index] == episode, index] for index, episode in enumerate(episodes)]
-        return Boundary(episodes.copy(), own, state.copy(), sums)
+        return Boundary(episodes.copy(), own, state.copy(), sums, copy.deepcopy(carry))
 
-    def live_episode(self, agent: int) -> tuple[int, np.ndarray | None]:
-        """Of an actor that ended inside this agent's step: the episode's number, and its actions if all are kept."""
-        index, (_, rollout, row) = agent - self._ring.agents.start, self._ring.open_request()
-        place = rollout % self._ring.shape.rollouts
-        if row == self._ring.shape.steps:  # its prediction went on to serve the next rollout's first row
-            place, row = (rollout + 1) % self._ring.shape.rollouts, 0
-        episode = int(self._ring.arrays["episode"][place, row, index])
-        actions, owners = self._joined([*(page for _, page in self._pages), self._read(place, row + 1)])
-        return episode, actions[owners[:, index] == episode, index] if episode > self._lost[index] else None
+    def live_episode(self, env: int) -> LiveEpisode:
+        """Of an actor that ended inside a step or a reset of this environment."""
+        arrays, shape, columns = self._ring.arrays, self._ring.shape, self._ring.columns_of(env)
+        _, rollout, row = self._ring.open_request()
+        index = rollout % shape.rollouts
+        if shape.seats:
+            episode, steps = (int(arrays[CARRY + name][-1, columns[0]]) for name in ("game", "steps"))
+            unfinished = [self._read(index, shape.steps), self._page(lambda name: arrays[CARRY + OPEN + name][-1:])]
+        else:
+            if row == shape.steps:  # its prediction went on to serve the next rollout's first row
+                index, row = (rollout + 1) % shape.rollouts, 0
+            episode, unfinished = int(arrays["episode"][index, row, columns[0]]), [self._read(index, row + 1)]
+        actions, owners = self._joined([*(page for _, page in self._pages), *unfinished])
+        own = [actions[owners[:, column] == episode, column, : shape.action_size] for column in columns]
+        is_whole = episode > self._lost[columns].max()
+        return LiveEpisode(episode, steps if shape.seats else len(own[0]), own if is_whole else None)
 
     def _read(self, index: int, rows: int) -> _Page:
-        action, valid, episode = (self._ring.arrays[name][index, :rows] for name in ("action", "valid", "episode"))
-        return _Page(action.copy(), np.where(valid, episode, _NOBODY))
+        return self._page(lambda name: self._ring.arrays[name][index, :rows])
+
+    def _page(self, field: Callable[[str], np.ndarray]) -> _Page:
+        more = [field("taken_in")[..., None]] if self._ring.shape.seats else []
+        actions = np.concatenate([field("action"), *more], axis=-1, dtype=np.float32)
+        return _Page(actions, np.where(field("valid"), field("episode"), NOBODY))
+
+    def _carry(self, index: int) -> dict[str, np.ndarray]:
+        stored = {name: self._ring.arrays[CARRY + name][index] for name in self._ring.shape.carry_fields()}
+        return {name: each.reshape(len(each), -1).view(np.uint8).copy() for name, each in stored.items() if each.size}
 
     def _joined(self, pages: list[_Page]) -> _Page:
         return _Page(*map(np.concatenate, zip(self._read(0, 0), *pages, strict=True)))

@@ -12,6 +12,9 @@ from pipeline.transport.arena import Arena, Block, Layout
 from pipeline.transport.semaphores import Channel
 
 LOG_CELL_BYTES = 64
+LINE_UP = 12  # places, which any number of opponents up to four can share equally
+NOBODY = -1
+CARRY, OPEN = "carry_", "open_"  # prefixes of the names of a game's arrays
 _FLOAT, _DOUBLE, _LONG, _BOOL = map(np.dtype, (np.float32, np.float64, np.int64, np.bool_))
 
 
@@ -26,6 +29,12 @@ class RingShape:
     mask_size: int  # 0 without action masks
     state_size: int  # c and h of every LSTM
     log_keys: int
+    seats: int = 0  # of a game; 0 for environments with one agent
+    opponents: bool = False  # one of the two is an opponent's, whose columns come after all the agents'
+
+    @property
+    def trained_seats(self) -> int:
+        return max(1, self.seats - self.opponents)
 
     @property
     def observation_names(self) -> list[str]:
@@ -57,11 +66,38 @@ class RingShape:
             "episode_return": ((), _DOUBLE),
             "episode_length": ((), _LONG),
             "episode_log": ((self.log_keys,), np.dtype(f"S{LOG_CELL_BYTES}")),
+            **({"taken_in": ((), _LONG)} if self.seats else {}),  # the rollout in which the action was taken
+            # Where the episode ended: whom it was against, and 1, 0 or -1 for a win, a draw or a loss.
+            **({"opponent": ((), _LONG), "outcome": ((), _LONG)} if self.opponents else {}),
+        }
+
+    def carry_fields(self) -> Layout:
+        """Per column of a game, what goes from one rollout to the next. See `workers.seats`."""
+        if not self.seats:
+            return {}
+        return {
+            **{OPEN + name: field for name, field in self.row_fields().items()},
+            "state_before": ((self.state_size,), _FLOAT),  # the open decision
+            "total": ((), _DOUBLE),  # the return so far
+            "length": ((), _LONG),
+            "decisions": ((), _LONG),  # in all episodes; the counter of its noise
+            "player": ((), _LONG),  # an opponent's number, or 0 for the learner's weights
+            # The rest are the whole game's.
+            "begun": ((), _BOOL),
+            "game": ((), _LONG),  # the episode's number
+            "began_in": ((), _LONG),  # the rollout of its reset
+            "steps": ((), _LONG),
+            "checksum": ((), _LONG),  # of its latest observations
         }
 
     def layout(self, agents: int) -> Layout:
-        rows = (self.rollouts, self.steps + 1, agents)
+        agents *= 1 + self.opponents
+        rows, carried = (self.rollouts, self.steps + 1, agents), (self.rollouts + 1, agents)
         return {
+            # As each rollout ended, and last of all as it is now.
+            **{CARRY + name: (carried + shape, dtype) for name, (shape, dtype) in self.carry_fields().items()},
+            "asking": ((agents,), _LONG),  # in a game: whose weights must answer each column, or NOBODY
+            "line_up": ((LINE_UP,), _LONG),  # the opponents that new games draw from
             **{name: (rows + shape, dtype) for name, (shape, dtype) in self.row_fields().items()},
             "initial_state": ((self.rollouts, agents, self.state_size), _FLOAT),  # from before row 0
             "final_state": ((self.rollouts, agents, self.state_size), _FLOAT),  # from before row T
@@ -105,10 +141,12 @@ def create_rings(arena: Arena, shape: RingShape, groups: list[tuple[range, Doorb
 
 
 class Ring:
-    """The actor writes the rows and `request`, the predictor the slots and `reply`. The learner only reads."""
+    """The actor writes the rows and `request`, the predictor the slots and `reply`. The learner, only `line_up`."""
 
     def __init__(self, address: RingAddress) -> None:
         self.shape, self.agents = address.shape, address.agents
+        self.width = len(self.agents) * (1 + self.shape.opponents)  # columns
+        self.envs = range(*(number // self.shape.trained_seats for number in (self.agents.start, self.agents.stop)))
         self.arrays = address.block.open()
         requests, replies, filled, free = address.semaphores
         self.requests = Channel(requests, address.doorbells.predictor)
@@ -116,6 +154,11 @@ class Ring:
         self.filled = Channel(filled, address.doorbells.learner)
         self.free = Channel(free, address.doorbells.actor)
         self._request, self._reply = self.arrays["request"], self.arrays["reply"]
+
+    def columns_of(self, env: int) -> list[int]:
+        """Its agents', and then its opponent's."""
+        index, seats = env - self.envs.start, self.shape.trained_seats
+        return [*range(index * seats, (index + 1) * seats), *[len(self.agents) + index] * self.shape.opponents]
 
     def request(self, rollout: int, row: int) -> None:
         """Ask for a prediction. Call it last: the predictor may read the row at once."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.envs.calls import EnvCall
-from pipeline.envs.group import EnvGroup
+from pipeline.envs.games import GameEnvs
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.singles import SingleEnvs
@@ -17,6 +17,7 @@ from pipeline.trajectories.snapshot import AgentState
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import CURSOR, open_gauge
 from pipeline.transport.ring import Ring, RingAddress
+from pipeline.workers.game_writer import GameWriter
 from pipeline.workers.info_numbers import InfoNumbers, InfoTotals
 from pipeline.workers.protocol import Worker
 from pipeline.workers.rollout_writer import RolloutWriter, Start
@@ -43,16 +44,18 @@ class Actor(Worker):
         """Builds and resets the environments, and leaves their closing to `owner`."""
         self._job, self._info_numbers = job, InfoNumbers()
         self._cursor = open_gauge(job.gauge)[CURSOR:]
-        self._groups = groups = [self._build_group(ring.agents, owner) for ring in job.rings]
-        envs = [env.unwrapped for group in groups for env in group.envs]
+        rings = [Ring(address) for address in job.rings]
+        self._groups = groups = [self._build_group(ring.envs, owner) for ring in rings]
+        envs = [env.unwrapped.env if job.facts.names else env.unwrapped for group in groups for env in group.envs]
         if len(set(map(id, envs))) < len(envs):
             raise EnvError(
                 f"The factory {job.recipe.name} returns the same environment every time. "
                 "Build a new one inside it, as in `lambda: MyEnv()`."
             )
+        writer = GameWriter if job.facts.names else RolloutWriter
         self._writers = [
-            RolloutWriter(group, Ring(ring), job.seed, job.log_keys, self._info_numbers, start)
-            for group, ring, start in zip(groups, job.rings, job.starts, strict=True)
+            writer(group, ring, job.seed, job.log_keys, self._info_numbers, start)
+            for group, ring, start in zip(groups, rings, job.starts, strict=True)
         ]
         self.step()  # here, since a first reset may be as slow as a build
 
@@ -66,11 +69,11 @@ class Actor(Worker):
     def news(self) -> InfoTotals | None:
         return self._info_numbers.take()
 
-    def _build_group(self, agents: range, owner: ExitStack) -> EnvGroup:
+    def _build_group(self, agents: range, owner: ExitStack) -> Any:
         job = self._job
         # Episode callbacks follow one environment, so the topology keeps theirs out of vector environments.
         wrap = self._attach_hooks if agents.start < job.hooks.reach else None
-        kind = VectorEnvs if job.facts.vector and not wrap else SingleEnvs
+        kind = GameEnvs if job.facts.names else VectorEnvs if job.facts.vector and not wrap else SingleEnvs
         return kind(job.recipe, job.facts, agents, job.seed, owner, wrap, self._cursor)
 
     def _attach_hooks(self, env: Any, agent: int) -> Any:

@@ -31,7 +31,7 @@ class ForwardPass:
         self._fields = [name for name in shape.request_fields() if self.inputs[name].size]
         self._heads: dict[int, dict[str, Tensor]] = {}
 
-    def stage(self, ring: Ring, rollout: int, row: int, agents: slice, rows: slice) -> None:
+    def stage(self, ring: Ring, rollout: int, row: int, agents: slice | np.ndarray, rows: slice) -> None:
         """Copy the request of some of a ring's agents into some rows of `inputs`."""
         live = rollout % ring.shape.rollouts, row, agents
         for name in self._fields:

@@ -18,20 +18,20 @@ _PICTURE_BLOCK = 4  # on a CPU, where every row of padding costs a whole convolu
 def plan_lockstep_topology(
     config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, earlier: dict[str, int] | None
 ) -> Topology:
-    """`earlier` has the `agents` and `learner_threads` of the run that is being resumed."""
+    """`earlier` has the `envs` and `learner_threads` of the run that is being resumed."""
     asked = config.topology
-    agents = config.env.num_envs or usual_agents(config, has_pictures(facts.observation_space))
-    agents, threads = (earlier["agents"], earlier["learner_threads"]) if earlier else (agents, 1)
+    usual = max(2, usual_agents(config, has_pictures(facts.observation_space)) // facts.trained_seats)
+    envs, threads = (earlier["envs"], earlier["learner_threads"]) if earlier else (config.env.num_envs or usual, 1)
     asked = replace(asked, learner_threads=asked.learner_threads or threads)
     if earlier and asked.envs_per_actor and not asked.actors:
-        asked.actors = max(1, agents // asked.envs_per_actor)
+        asked.actors = max(1, envs // asked.envs_per_actor)
     topology = plan_topology(
-        replace(config, topology=asked, env=replace(config.env, num_envs=agents)), facts, cpus, on_gpu
+        replace(config, topology=asked, env=replace(config.env, num_envs=envs)), facts, cpus, on_gpu
     )
-    if earlier and (topology.agents, topology.learner_threads) != (agents, threads):
+    if earlier and (topology.envs, topology.learner_threads) != (envs, threads):
         raise ConfigError(
-            f"This deterministic run has {agents} environments and {threads} learner thread(s), and its result "
-            f"depends on both. Make topology.actors times topology.envs_per_actor {agents} and "
+            f"This deterministic run has {envs} environments and {threads} learner thread(s), and its result "
+            f"depends on both. Make topology.actors times topology.envs_per_actor {envs} and "
             f"topology.learner_threads={threads}, or leave them out."
         )
     generation = lockstep_of(config, facts, topology, on_gpu).rollouts_per_generation
@@ -44,4 +44,4 @@ def lockstep_of(config: Config, facts: EnvFacts, topology: Topology, on_gpu: boo
     else:
         largest = _PICTURE_BLOCK if has_pictures(facts.observation_space) else _LARGEST_BLOCK
         block = min(largest, math.ceil(topology.agents / _BLOCKS))
-    return Lockstep(topology.agent_numbers, config.algo.sequences_per_round, block)
+    return Lockstep(topology.agents_of(), config.algo.sequences_per_round, block)

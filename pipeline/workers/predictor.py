@@ -1,9 +1,12 @@
 """A predictor: one forward pass for whichever of its groups are asking. It holds no agent's state."""
 
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from pipeline.models.actor_critic import ActorCritic, build_model
@@ -12,10 +15,11 @@ from pipeline.models.flat import FlatWeights
 from pipeline.models.spec import ModelSpec
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import BATCHES, ROWS, open_gauge
-from pipeline.transport.ring import Ring, RingAddress, RingShape
+from pipeline.transport.ring import NOBODY, Ring, RingAddress, RingShape
 from pipeline.transport.weights import WeightsAddress, WeightsMailbox
 from pipeline.workers.cuda_pass import CudaPass
 from pipeline.workers.forward_pass import ForwardPass
+from pipeline.workers.opponents import Opponents
 from pipeline.workers.protocol import Worker
 
 
@@ -29,6 +33,7 @@ class PredictorJob:
     weights: WeightsAddress
     doorbell: str
     gauge: Block
+    pool: Path | None = None  # of self-play's opponents
 
     def build(self, owner: ExitStack) -> "Predictor":
         return Predictor(self, owner)
@@ -40,19 +45,27 @@ def build_pass(model: ActorCritic, shape: RingShape, capacity: int, smallest: in
     return ForwardPass(model, shape, capacity)
 
 
+class _Part(NamedTuple):
+    """Some of the columns of a ring's request."""
+
+    ring: Ring
+    rollout: int
+    row: int
+    columns: slice | np.ndarray
+    size: int
+
+
 class Predictor(Worker):
     def __init__(self, job: PredictorJob, owner: ExitStack) -> None:
         owner.enter_context(tuned_torch(torch.get_num_threads()))
-        model = place(build_model(job.model), job.device, job.bf16).eval()
-        self._weights, self._mailbox = FlatWeights(model), WeightsMailbox(job.weights)
-        self._version = -1
+        self._job, self._rings = job, [Ring(address) for address in job.rings]
+        self._capacity = min(job.max_batch, sum(ring.width for ring in self._rings))
+        _, self._pass, self._weights = self._build()
+        self._mailbox, self._version = WeightsMailbox(job.weights), -1
         self._refresh()  # the first weights were offered before this job was sent
-        self._rings = [Ring(address) for address in job.rings]
+        self._opponents = job.pool and Opponents(job.pool, lambda: self._build()[:2])
         self._asking: deque[Ring] = deque()
         self._gauge = open_gauge(job.gauge)
-        shape, sizes = job.rings[0].shape, [len(ring.agents) for ring in self._rings]
-        self._capacity = min(job.max_batch, sum(sizes))
-        self._pass = build_pass(model, shape, self._capacity, min(sizes), job.device)
         for ring in self._rings:
             ring.post_again()
 
@@ -62,21 +75,42 @@ class Predictor(Worker):
         if not self._asking:
             return False
         self._refresh()
-        places, size = [], 0
-        while self._asking and size + len(self._asking[0].agents) <= self._capacity:
+        numbers, by_player, size = {}, defaultdict(list), 0
+        while self._asking and size + self._asking[0].width <= self._capacity:
             ring = self._asking.popleft()
-            number, rollout, row = ring.open_request()
-            rows = slice(size, size := size + len(ring.agents))
-            self._pass.stage(ring, rollout, row, slice(None), rows)
-            places.append((ring, number, rows))
-        outputs = self._pass.run(size)
-        for ring, number, rows in places:
-            for name, values in outputs.items():
-                ring.arrays[name][:] = values[rows]
+            size += ring.width
+            numbers[ring], rollout, row = ring.open_request()
+            if not ring.shape.seats:
+                by_player[0].append(_Part(ring, rollout, row, slice(None), ring.width))
+                continue
+            asking = ring.arrays["asking"].copy()
+            for player in set(asking.tolist()) - {NOBODY}:
+                (columns,) = (asking == player).nonzero()
+                by_player[player].append(_Part(ring, rollout, row, columns, len(columns)))
+        for player, parts in by_player.items():
+            opponent = self._opponents.pass_of(player) if player and self._opponents else None
+            self._predict(opponent or self._pass, parts)
+        for ring, number in numbers.items():
             ring.reply(number, self._version)
+        return True
+
+    def _build(self) -> tuple[ActorCritic, ForwardPass, FlatWeights]:
+        job, shape = self._job, self._rings[0].shape
+        model = place(build_model(job.model), job.device, job.bf16).eval()
+        weights = FlatWeights(model)  # first, since it moves the parameters
+        smallest = min(len(ring.envs) for ring in self._rings)
+        return model, build_pass(model, shape, self._capacity, smallest, job.device), weights
+
+    def _predict(self, forward: ForwardPass, parts: list[_Part]) -> None:
+        places, size = [], 0
+        for ring, rollout, row, columns, count in parts:
+            places.append(slice(size, size := size + count))
+            forward.stage(ring, rollout, row, columns, places[-1])
+        for name, values in forward.run(size).items():
+            for part, rows in zip(parts, places, strict=True):
+                part.ring.arrays[name][part.columns] = values[rows]
         self._gauge[BATCHES] += 1
         self._gauge[ROWS] += size
-        return True
 
     def _refresh(self) -> None:
         if self._mailbox.take():

@@ -40,7 +40,13 @@ class WorkerProcess:
                 [sys.executable, "-P", "-m", "pipeline.workers", role, str(number), str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), self._dump.fileno()],
-                env={**variables, **os.environ, **_ONE_MATHS_THREAD, "PYTHONPATH": search_path, TAG_VARIABLE: self._tag},
+                env={
+                    **variables,
+                    **os.environ,
+                    **_ONE_MATHS_THREAD,
+                    "PYTHONPATH": search_path,
+                    TAG_VARIABLE: self._tag,
+                },
                 process_group=0,  # its simulators can be ended with it, and a terminal's Ctrl-C misses them
             )
             self._guard = subprocess.Popen(

@@ -15,8 +15,14 @@ from pipeline.envs.singles import Past, SingleEnvs
 from pipeline.errors import EnvError
 from pipeline.trajectories.snapshot import AgentState
 from pipeline.transport.journal import Boundary, checksums
-from pipeline.transport.ring import LOG_CELL_BYTES, Ring
+from pipeline.transport.ring import Ring
 from pipeline.workers.info_numbers import InfoNumbers
+from pipeline.workers.log_cells import log_cells
+
+STRAYED = (
+    "played again from its seed, it gives another observation than it did. deterministic=true needs an environment "
+    "that has not changed, and that keeps nothing from one episode to the next."
+)
 
 
 @dataclass(frozen=True)
@@ -103,11 +109,7 @@ class RolloutWriter:
         self._episodes[:] = boundary.episodes
         sight, returns, _, ended, *_ = self._envs.restore(pasts)
         if (strayed := (checksums(sight.observations) != boundary.checksums) & (self._lengths > 0)).any():
-            raise Fault(
-                int(strayed.argmax()),
-                "played again from its seed, it gives another observation than it did. deterministic=true needs an "
-                "environment that has not changed, and that keeps nothing from one episode to the next.",
-            )
+            raise Fault(int(strayed.argmax()), STRAYED)
         self._returns[:] = returns
         self._close_episodes(ended)
         return sight, ended
@@ -218,22 +220,9 @@ class RolloutWriter:
             if info := outcome.final_info(index):
                 self._info_numbers.add(info)
             if self._log_keys:
-                rows["episode_log"][row, index] = [_log_cell(info, key, index) for key in self._log_keys]
+                rows["episode_log"][row, index] = log_cells(info, self._log_keys, index)
         self._close_episodes(ended)
 
     def _close_episodes(self, ended: np.ndarray) -> None:
         self._returns[ended] = self._lengths[ended] = 0
         self._episodes += ended
-
-
-def _log_cell(info: dict[str, Any], key: str, index: int) -> bytes:
-    value = info.get(key)
-    if isinstance(value, np.ndarray) and value.size == 1:
-        value = value.ravel()[0]
-    if isinstance(value, bool | np.bool_):
-        value = int(value)  # so that a column of successes can be averaged
-    cell = b"" if value is None else str(value).encode()
-    if len(cell) > LOG_CELL_BYTES:
-        problem = f"info[{key!r}] is {len(cell)} bytes as text, and env.log_keys takes {LOG_CELL_BYTES} at most."
-        raise Fault(index, f"{problem} Shorten it or leave it out.")
-    return cell

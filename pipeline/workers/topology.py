@@ -20,27 +20,33 @@ _BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
 
 @dataclass(frozen=True)
 class Topology:
-    groups: list[list[range]]  # per actor, the agents of each of its groups
+    groups: list[list[range]]  # per actor, the environments of each of its groups
     predictors: int
     max_batch: int
     learner_threads: int
     rollouts_per_ring: int
     learner_first: bool  # it needs a whole core of a small machine, so the workers should give way
+    seats: int = 1  # agents per environment
 
     @property
     def actors(self) -> int:
         return len(self.groups)
 
     @property
-    def agents(self) -> int:
-        return len(self.agent_numbers)
+    def envs(self) -> int:
+        return self.groups[-1][-1].stop - self.groups[0][0].start
 
     @property
-    def agent_numbers(self) -> range:
-        return range(self.groups[0][0].start, self.groups[-1][-1].stop)
+    def agents(self) -> int:
+        return self.envs * self.seats
+
+    def agents_of(self, envs: range | None = None) -> range:
+        """Global numbers; by default, of all."""
+        envs = envs or range(self.groups[0][0].start, self.groups[-1][-1].stop)
+        return range(envs.start * self.seats, envs.stop * self.seats)
 
     def starting_at(self, first: int) -> Self:
-        """For a rank whose agents come after those of the ranks before it."""
+        """For a rank whose environments come after those of the ranks before it."""
         groups = [[range(group.start + first, group.stop + first) for group in own] for own in self.groups]
         return replace(self, groups=groups)
 
@@ -78,7 +84,16 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         shares = [asked.envs_per_actor] * actors
     else:
         shares = _default_shares(config, facts, actors, pictures)
-    sizes = [_group_sizes(share, facts, asked.max_batch, asked.envs_per_actor is not None) for share in shares]
+    seats, columns = facts.trained_seats, len(facts.names) or 1
+    if sum(shares) * seats > MOST_AGENTS:
+        raise ConfigError(
+            f"{sum(shares):,} environments of {seats:,} agents are over the limit of {MOST_AGENTS:,} agents. "
+            "Lower env.num_envs or topology.envs_per_actor."
+        )
+    if asked.max_batch and asked.max_batch < columns:
+        raise ConfigError(f"topology.max_batch={asked.max_batch} is under one game's {columns} agents. Raise it.")
+    largest = asked.max_batch and asked.max_batch // columns
+    sizes = [_group_sizes(share, facts, largest, asked.envs_per_actor is not None) for share in shares]
     if facts.vector:
         _set_apart(hooked, sizes, whole_groups=facts.fixed_size is not None)
     flat = [size for own in sizes for size in own]
@@ -89,14 +104,15 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         )
     spans = (range(start, stop) for start, stop in pairwise(accumulate(flat, initial=0)))
     # Room for one round being trained on and the next being collected. Any more would only add lag.
-    rollouts = max(2, math.ceil(2 * config.algo.sequences_per_round / sum(flat)))
+    rollouts = max(2, math.ceil(2 * config.algo.sequences_per_round / (sum(flat) * seats)))
     return Topology(
         groups=[[next(spans) for _ in own] for own in sizes],
         predictors=min(predictors, len(flat)),
-        max_batch=asked.max_batch or max(1024, *flat),
+        max_batch=asked.max_batch or max(1024, max(flat) * columns),
         learner_threads=threads,
         rollouts_per_ring=rollouts,
         learner_first=learner_first,
+        seats=seats,
     )
 
 
@@ -106,7 +122,7 @@ def lag_warning(config: Config, topology: Topology) -> str | None:
     if lag <= _HARMFUL_LAG or topology.agents <= 2 * algo.sequences_per_round:
         return None
     return (
-        f"With {topology.agents} environments, actions will be about {lag} gradient steps old when they are trained "
+        f"With {topology.envs} environments, actions will be about {lag} gradient steps old when they are trained "
         f"on, which can spoil learning. Use fewer, or algo.batch_size={algo.batch_size * (lag // _DEFAULT_LAG)}."
     )
 
@@ -129,11 +145,12 @@ def _compute_shares(cpus: int, heavy: bool, on_gpu: bool) -> tuple[int, int]:
 
 def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool) -> list[int]:
     """Environments per actor. Their total shapes learning, so more CPUs spread it before they raise it."""
-    smallest_share = 2 if pictures or facts.build_seconds > 0.1 else 8
+    smallest_share = 2 if pictures or facts.build_seconds > 0.1 or facts.trained_seats > 1 else 8
     total = config.env.num_envs
     if total is None:
-        for_the_actors = (4 if pictures else smallest_share) * actors
+        for_the_actors = (4 if pictures else smallest_share) * actors * facts.trained_seats
         total = max(usual_agents(config, pictures), min(for_the_actors, _within_lag(config, _HARMFUL_LAG)))
+        total = max(2, total // facts.trained_seats)
         affordable = max(1.0, _BUILD_BUDGET_SECONDS / max(facts.build_seconds, 1e-6))
         if not facts.vector:  # in powers of two, so that noise in the timing seldom changes the answer
             total = min(total, actors * 2 ** int(math.log2(affordable)))
