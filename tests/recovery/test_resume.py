@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 import pipeline
 from pipeline import ConfigError
+from pipeline.cli import eval as eval_command
 from tests.callbacks.subjects import AtStart, Levelled, Votes, saved_steps
 from tests.support.running import (
     INLINE,
@@ -209,13 +210,14 @@ def test_init_from_is_not_applied_again(half):
 
 
 def test_the_command_resumes_though_the_clock_is_in_a_value_and_then_has_nothing_to_do():
+    env = "env=gym", "env.factory=tests.recovery.subjects:stamped", "+env.kwargs.stamp=${now:%M%S%f}"
+
     def give(steps):
-        env = "env=gym", "env.factory=tests.recovery.subjects:stamped", "+env.kwargs.stamp=${now:%M%S%f}"
         done = command("train", *INLINE, *env, "callbacks=[]", "hydra.run.dir=run", f"total_steps={steps}")
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    give(64)
+    train_inline(None, *env, "callbacks=[]", "total_steps=64", run_dir="run")
     assert "Resuming from" in give(128)
     before = contents_of(Path("run"))
     give(128)
@@ -248,9 +250,9 @@ class TestARunOfTheFirstRelease:
     def test_loads(self, old, checkpoint):
         assert pipeline.load_policy(old, checkpoint=checkpoint).act([0.0] * 4).action in (0, 1)
 
-    def test_is_evaluated(self, old):
-        done = command("eval", old, "--episodes", "2")
-        assert (done.returncode, "over 2 episode(s)" in done.stdout) == (0, True), done.stderr
+    def test_is_evaluated(self, old, capsys):
+        eval_command.main([str(old), "--episodes", "2"])
+        assert "over 2 episode(s)" in capsys.readouterr().out
 
     def test_is_finished(self, old):
         before = contents_of(old)
