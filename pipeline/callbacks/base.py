@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from pipeline.callbacks.agent import Agent, CallbackLogger, TrainingEnv
+from pipeline.callbacks.flatland import adapted
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
@@ -139,7 +140,7 @@ class CallbackList(BaseCallback):
         self.stop_logic = stop_logic
         self.callbacks: list[BaseCallback] = []
         self.episode_callbacks: list[EpisodeCallbacks] = []  # only carried: they run in the actors, and have no vote
-        for callback in callbacks:
+        for callback in map(adapted, callbacks):
             if isinstance(callback, EpisodeCallbacks):
                 self.episode_callbacks.append(callback)
             else:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from omegaconf import OmegaConf
 
 from pipeline.callbacks.base import BaseCallback, CallbackList, FunctionCallback
+from pipeline.callbacks.flatland import adapted
 from pipeline.errors import ConfigError, did_you_mean
 from pipeline.imports import check_arguments, import_callable
 from pipeline.trajectories.hooks import EpisodeCallbacks
@@ -25,7 +26,7 @@ class CallbackFactory:
     @staticmethod
     def get_callback(callback: Any) -> BaseCallback | EpisodeCallbacks:
         """From a specification, whose id is registered or is an import path. A callback is given back as it is."""
-        callback = _plain(callback)
+        callback = adapted(_plain(callback))
         if isinstance(callback, BaseCallback | EpisodeCallbacks):
             return callback
         if isinstance(callback, type):
@@ -39,7 +40,7 @@ class CallbackFactory:
             raise ConfigError(f"The args of {callback['id']} are {arguments!r}. Give a mapping: {{name: value}}.")
         check_arguments(build, arguments, "callbacks")
         try:
-            built = build(**arguments)
+            built = adapted(build(**arguments))
         except ConfigError as error:
             raise ConfigError(f"{callback['id']}: {error}") from None
         if not isinstance(built, BaseCallback | EpisodeCallbacks):
