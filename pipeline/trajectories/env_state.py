@@ -21,6 +21,7 @@ from pipeline.envs.game import Game, is_game
 from pipeline.envs.unbatch import Unbatched
 
 _SAVE_HOOK, _LOAD_HOOK = "snapshot_state", "restore_snapshot_state"
+_EXTRAS_HOOK = "snapshot_extras"
 
 
 def capture_state(env: gym.Env) -> bytes | None:
@@ -40,6 +41,12 @@ def capture_state(env: gym.Env) -> bytes | None:
     except Exception:  # each native library refuses in its own way
         return None
     return buffer.getvalue()
+
+
+def capture_extras(env: gym.Env) -> dict[str, Any]:
+    """What its layers want at the top of a snapshot's file, for a simulator's own loader. No restore reads it."""
+    layers = (layer for layer in _layers(env) if inspect.getattr_static(layer, _EXTRAS_HOOK, None))
+    return {key: value for layer in layers for key, value in getattr(layer, _EXTRAS_HOOK)().items()}
 
 
 def apply_state(env: gym.Env, state: bytes) -> None:

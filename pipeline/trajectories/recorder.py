@@ -10,7 +10,7 @@ from pipeline.files import write_atomically
 from pipeline.trajectories.allowance import Allowance
 from pipeline.trajectories.cells import cells_of, mask_reader_of, write_info
 from pipeline.trajectories.earlier import earlier_episodes, episode_id
-from pipeline.trajectories.env_state import capture_state
+from pipeline.trajectories.env_state import capture_extras, capture_state
 from pipeline.trajectories.hooks import EpisodeCallbacks, Seat
 from pipeline.trajectories.record import Row
 from pipeline.trajectories.replay import outcome_row
@@ -131,6 +131,6 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
             env, agent = self._seat.env, self._seat.agent(self._step == 0)
             if not (event.get("terminated") or event.get("truncated")):
                 mask = self._fetch_mask(observation, event["info"])
-        content = Snapshot(self._step, capture_state(env), observation, mask, agent).to_bytes()
+        content = Snapshot(self._step, capture_state(env), observation, mask, agent).to_bytes(capture_extras(env))
         write_atomically(trajectory.snapshot_path(self._step), content, durable=False)
         self._allowance.add(trajectory.snapshot_path(self._step), len(content))

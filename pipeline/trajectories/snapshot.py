@@ -1,7 +1,8 @@
 """A snapshot: one moment of an episode, as a pickle of plain values."""
 
 import pickle
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -50,10 +51,14 @@ class Snapshot:
     action_mask: Any
     agent: AgentState | None
 
-    def to_bytes(self) -> bytes:
-        return pickled(**{**vars(self), "agent": self.agent and self.agent._asdict()})
+    def to_bytes(self, extras: Mapping[str, Any] | None = None) -> bytes:
+        """`extras` go beside its own keys, and `load` passes over them."""
+        if taken := sorted({"format", *vars(self)}.intersection(extras or ())):
+            raise ConfigError(f"snapshot_extras() gives {taken}, which a snapshot uses itself. Choose other keys.")
+        return pickled(**{**(extras or {}), **vars(self), "agent": self.agent and self.agent._asdict()})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        content = unpickle(path)
+        names = {field.name for field in fields(cls)}
+        content = {name: value for name, value in unpickle(path).items() if name in names}
         return cls(**{**content, "agent": content["agent"] and AgentState(**content["agent"])})
