@@ -6,6 +6,8 @@ from pipeline.callbacks.evaluation import EvalCallback
 from pipeline.callbacks.events import EventCallback, EveryNTimesteps
 from pipeline.callbacks.factory import CallbackFactory
 from pipeline.callbacks.progress import ProgressBarCallback
+from pipeline.callbacks.selfplay import SelfplayCallback
+from pipeline.callbacks.selfplay_api import SelfplayAPI
 from pipeline.callbacks.stopping import (
     StopTrainingOnMaxEpisodes,
     StopTrainingOnNoModelImprovement,
@@ -25,6 +27,8 @@ __all__ = [
     "EventCallback",
     "EveryNTimesteps",
     "ProgressBarCallback",
+    "SelfplayAPI",
+    "SelfplayCallback",
     "StopTrainingOnMaxEpisodes",
     "StopTrainingOnNoModelImprovement",
     "StopTrainingOnRewardThreshold",
@@ -38,6 +42,8 @@ for _class in (
     EvalCallback,
     EveryNTimesteps,
     ProgressBarCallback,
+    SelfplayAPI,
+    SelfplayCallback,
     StopTrainingOnMaxEpisodes,
     StopTrainingOnNoModelImprovement,
     StopTrainingOnRewardThreshold,

@@ -107,6 +107,11 @@ class SelfplayCallback(BaseCallback):
             if self._games_since_draw >= self.training_env.parallel_env_num:
                 self._seat()
             self._record()
+        if time.monotonic() - self._written_at >= _SAVE_SECONDS:
+            self._written_at = time.monotonic()
+            self._delete_departed()
+            with self._despite_full_disk():
+                self.league.save()
 
     def _on_step(self) -> bool:
         if self._every.is_due():
@@ -119,11 +124,6 @@ class SelfplayCallback(BaseCallback):
     def _on_metrics(self, metrics: dict[str, float]) -> None:
         if _RATES[0] in metrics:
             self._outcomes.clear()
-        if self._league is not None and time.monotonic() - self._written_at >= _SAVE_SECONDS:
-            self._written_at = time.monotonic()
-            self._delete_departed()
-            with self._despite_full_disk():
-                self._league.save()
 
     def _on_training_end(self) -> None:
         if self._league is not None:

@@ -14,6 +14,7 @@ from pipeline.errors import ConfigError
 from pipeline.models.actor_critic import build_model
 from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.runs.restore import restore_weights
+from pipeline.selfplay.fit import require_fit
 from pipeline.training.assembly import Assembly
 from pipeline.training.logbook import Logbook
 from pipeline.training.meetings import Leader
@@ -81,6 +82,9 @@ class RunningAgent:
 
     def check_opponent(self, path: Path) -> None:
         restore_weights(build_model(self.model.spec), load_checkpoint(path))
+
+    def check_opponent(self, path: Path) -> None:
+        require_fit(path, self.model)
 
     def seat_opponents(self, numbers: Sequence[int]) -> None:
         self._leader.send_on(partial(_seat_opponents, list(numbers)))

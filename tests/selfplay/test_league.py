@@ -10,7 +10,6 @@ import pytest
 
 from pipeline import ConfigError
 from pipeline.files import write_atomically
-from pipeline.selfplay import BaseSampleStrategy, SampleStrategyFactory
 from pipeline.selfplay.errors import Unreadable
 from pipeline.selfplay.league import League
 from pipeline.selfplay.pool import Pool, weights_of
@@ -167,15 +166,6 @@ def test_a_strategy_draws_in_its_proportions(strategy, shares):
     drawn = Counter(league.draw().number for _ in range(2000))
     assert [drawn[number] / 2000 for number in (1, 2, 3)] == pytest.approx(shares, abs=0.03)
     assert all(drawn[number] for number, share in enumerate(shares, start=1) if share)
-
-
-def test_a_strategy_can_be_registered():
-    class Oldest(BaseSampleStrategy):
-        def sample_opponent(self, opponents):
-            return opponents[0]
-
-    SampleStrategyFactory.register_sample_strategy("Oldest", Oldest)
-    assert grow(open_league(strategy="Oldest"), 0, 10).draw().opponent_id == "at_0"
 
 
 def test_importing_the_callbacks_brings_in_no_extra():

@@ -1,0 +1,32 @@
+"""The players that the tic-tac-toe figures are measured against."""
+
+from random import Random
+
+from tools.scores.tictactoe import after, best_moves, legal_moves, make_game, play, value
+
+EMPTY = (0,) * 9
+
+
+class Scripted:
+    """Has a policy's `act`."""
+
+    def __init__(self, moves):
+        self.moves = moves
+
+    def act(self, observation, state):
+        planes = observation["observation"].reshape(9, 2)
+        return self.moves(tuple((planes[:, 0] - planes[:, 1]).tolist()))[0], 0.0, None
+
+
+def test_minimax_knows_the_theory():
+    assert value(EMPTY) == 0 and best_moves(EMPTY) == list(range(9))
+    assert best_moves(after(EMPTY, 0)) == [4] and best_moves(after(EMPTY, 4)) == [0, 2, 6, 8]
+
+
+def test_in_the_real_game_minimax_draws_with_itself_and_beats_a_careless_player():
+    game, random = make_game(), Random(0)
+    outcomes = [
+        {play(game, Scripted(moves), number % 2, best_moves, random) for number in range(20)}
+        for moves in (best_moves, legal_moves)
+    ]
+    assert outcomes[0] == {0} and -1 in outcomes[1] and 1 not in outcomes[1]
