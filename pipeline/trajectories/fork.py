@@ -92,6 +92,8 @@ def _play_on(fork: Record, player: Player, actions: Iterator[Any], pilot: Pilot 
         # The policy watches the given actions' steps too.
         if (action := next(actions, pilot.choose(player) if pilot else None)) is None:
             return
+        if missing := player.left_out(action):
+            raise ConfigError(f"{missing} must act at step {len(fork)}, and actions has {action}. Add an action.")
         cell = fork.rows[-1].action = player.cells.write_action(action)
         # As a replay will read it, so that a float64 action cannot give another result then.
         fork.rows.append(player.take(player.cells.read_action(cell)))

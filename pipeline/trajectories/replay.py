@@ -86,10 +86,17 @@ class Player:
         at.action_mask = None if row.ended else self._fetch_mask(at.observation, info)
         return row
 
+    def left_out(self, action: Any) -> str:
+        """Of a game, the agents that must act now and that `action` has nothing for. It might make one up."""
+        acting = self.at.observation["acting"] if names_of(self._env) else ()
+        return ", ".join(str(name) for name in acting if name not in action)
+
     def play_to(self, step: int) -> None:
         while (now := self.at.step) < step:
             self._make_calls(after=range(now, now + 1))
             action = self._action(now)
+            if missing := self.left_out(action):
+                raise ReplayError(f"{self._record.ep_id}: the action of {missing} at step {now} is missing.")
             try:
                 row = self.take(action)
             except Exception as error:  # it did not when it was recorded, so this is a difference too
