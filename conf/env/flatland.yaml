@@ -2,7 +2,7 @@
 # Trains on a new map in each episode. docs/flatland.md explains the settings.
 env:
   name: flatland
-  factory: pipeline.envs.flatland:make
+  factory: pipeline.envs.flatland:make_flatland
   num_envs: 16
   log_keys: [arrived, deadlocked]
   kwargs:

@@ -6,7 +6,7 @@ import sys
 import pytest
 from omegaconf import OmegaConf
 
-from pipeline.envs.flatland import make
+from pipeline.envs.flatland import make_flatland
 from pipeline.errors import ConfigError
 from tests.flatland.driving import needs_flatland
 from tests.support.running import ROOT, train_inline
@@ -19,7 +19,7 @@ def test_without_flatland_the_preset_gives_the_install_command(monkeypatch):
 
 
 def test_the_preset_lists_every_argument_with_its_default():
-    defaults = {name: parameter.default for name, parameter in inspect.signature(make).parameters.items()}
+    defaults = {name: parameter.default for name, parameter in inspect.signature(make_flatland).parameters.items()}
     assert OmegaConf.load(ROOT / "conf/env/flatland.yaml").env.kwargs == OmegaConf.create(defaults)
 
 
@@ -41,12 +41,12 @@ def test_the_preset_lists_every_argument_with_its_default():
 )
 def test_an_impossible_setting_is_refused_by_name(name, value):
     with pytest.raises(ConfigError, match=rf"env\.kwargs.*{name}="):
-        make(**{name: value})
+        make_flatland(**{name: value})
 
 
 @needs_flatland
 def test_the_settings_reach_flatland():
-    game = make(trains=5, width=40, height=30, cities=3, speeds=[0.5], depth=3)
+    game = make_flatland(trains=5, width=40, height=30, cities=3, speeds=[0.5], depth=3)
     game.reset(seed=0)
     env = game.callback_env
     assert (env.rail.grid.shape, len(env.stations_links.stations)) == ((30, 40), 3)

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from pipeline.envs.flatland import make
+from pipeline.envs.flatland import make_flatland
 from tests.flatland.driving import (
     BREAKDOWNS,
     FORWARD,
@@ -24,7 +24,7 @@ HEAD_ON = 1  # a seed at which trains that always go forward meet
 
 
 def started(seed, **settings):
-    game = make(**settings)
+    game = make_flatland(**settings)
     game.reset(seed=seed)
     return game
 
@@ -130,7 +130,7 @@ def test_flatlands_caches_let_go_of_old_maps(monkeypatch):
     from pipeline.envs.flatland import railway
 
     monkeypatch.setattr(railway, "_MAPS_CACHED", 1)
-    game, sizes = make(), set()
+    game, sizes = make_flatland(), set()
     for _ in range(2):
         game.reset(seed=0)
         sizes.add(game.callback_env.rail.get_transitions.cache_info().currsize)

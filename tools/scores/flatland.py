@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import pipeline
-from pipeline.envs.flatland import make
+from pipeline.envs.flatland import make_flatland
 
 FIRST_SEED = 2**30  # training's are all below this
 _LEFT, _FORWARD, _RIGHT, _STOP = range(1, 5)
@@ -94,7 +94,7 @@ def main() -> None:
     if arguments.episodes < 1:
         parser.error("--episodes must be 1 or more")
     policies = {run: pipeline.load_policy(run) for run in arguments.runs}
-    game = make(**policies[arguments.runs[0]].config.env.kwargs | arguments.kwargs)
+    game = make_flatland(**policies[arguments.runs[0]].config.env.kwargs | arguments.kwargs)
     drivers = {run: greedy(policy) for run, policy in policies.items()} | baselines()
     print("| Policy | Arrived | Deadlocked | Return |\n|---|---|---|---|")
     for name, score in judge(game, drivers, arguments.episodes).items():

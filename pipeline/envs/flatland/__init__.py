@@ -9,7 +9,7 @@ from pipeline.errors import ConfigError
 from pipeline.imports import require_extra
 
 
-def make(
+def make_flatland(
     trains: int = 3,
     width: int = 25,
     height: int = 25,

@@ -1,7 +1,7 @@
 """A `RailEnv` behind PettingZoo's parallel interface. A train is asked to act only where it has a choice."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, Self
 
 from gymnasium.spaces import Dict, Discrete, MultiBinary
 
@@ -23,6 +23,11 @@ class Trains:
         self._action_space: Discrete = Discrete(choices.ACTIONS)
         self.possible_agents = [f"train_{handle}" for handle in range(scenario.trains)]
         self.agents: list[str] = []
+
+    @property
+    def unwrapped(self) -> Self:
+        """PettingZoo's wrappers ask for it."""
+        return self
 
     def observation_space(self, agent: str) -> Dict:
         return self._observation_space
