@@ -27,7 +27,7 @@ ensure_flatland_venv() {
     local packages='import sysconfig; print(sysconfig.get_path("purelib"))'
     "$VENV/bin/python" -m venv --clear --without-pip "$FLATLAND_VENV"
     # Without a compiler, flatland-rl uses its Python sources and skips the slowest part of its build.
-    CC=false "$VENV/bin/pip" --python "$FLATLAND_VENV/bin/python" install --quiet --no-deps --no-compile \
+    CC=false "$VENV/bin/pip" --python "$FLATLAND_VENV/bin/python" install --quiet --no-deps \
         --requirement "$ROOT/tools/flatland.txt" >&2
     "$VENV/bin/python" -c "$packages" | sed 's/.*/import site; site.addsitedir(r"&")/' \
         >"$("$FLATLAND_VENV/bin/python" -c "$packages")/shared.pth"
