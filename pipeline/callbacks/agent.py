@@ -52,9 +52,6 @@ class Agent(Protocol):
     def check_opponent(self, path: Path) -> None:
         """Raise `ConfigError` unless that checkpoint fits this run's network. Any thread may call it."""
 
-    def check_opponent(self, path: Path) -> None:
-        """Raise `ConfigError` unless that checkpoint's weights fit the network. For any thread."""
-
     def seat_opponents(self, numbers: Sequence[int]) -> None:
         """In self-play: the one to four opponents, by their numbers in the pool, that new games draw from."""
 

@@ -11,9 +11,6 @@ import numpy as np
 from pipeline.envs.calls import EVERYONE, EnvCall
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
-from pipeline.models.actor_critic import build_model
-from pipeline.runs.checkpoints import load_checkpoint
-from pipeline.runs.restore import restore_weights
 from pipeline.selfplay.fit import require_fit
 from pipeline.training.assembly import Assembly
 from pipeline.training.logbook import Logbook
@@ -79,9 +76,6 @@ class RunningAgent:
     def save_policy(self, path: str | Path) -> Path:
         self._saver.save_policy(Path(path))
         return Path(path)
-
-    def check_opponent(self, path: Path) -> None:
-        restore_weights(build_model(self.model.spec), load_checkpoint(path))
 
     def check_opponent(self, path: Path) -> None:
         require_fit(path, self.model)
