@@ -66,7 +66,7 @@ class Evaluation:
         policy = self._policy
         if self._troupe:
             return AgentState(self._troupe.state.copy(), list(self._troupe.sampling), policy.weights_version)
-        fresh = np.zeros(policy.config.model.state_size, np.float32)
+        fresh = np.zeros(policy.state_size, np.float32)
         return AgentState(
             fresh if at_start or self._state is None else self._state, policy.sampling, policy.weights_version
         )

@@ -2,11 +2,13 @@
 
 import secrets
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium.spaces import Dict
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.masks import MASK_KEY, MaskReader, observation_has_mask
@@ -14,9 +16,9 @@ from pipeline.envs.observations import ObservationReader
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
-from pipeline.models.actor_critic import build_model
+from pipeline.models.actor_critic import Prediction, build_model
 from pipeline.models.devices import resolve_device
-from pipeline.models.spec import EncoderFactory, ModelSpec, find_encoder
+from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.checkpoints import Checkpoint, open_checkpoint
 from pipeline.runs.restore import restore_weights
 
@@ -30,17 +32,23 @@ class Decision(NamedTuple):
 class Policy:
     """Its normalisers are frozen: acting changes nothing in `model`."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str = "cpu", encoder: EncoderFactory | None = None) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: str = "cpu", extensions: Extensions | None = None) -> None:
         self.config, self.weights_version = checkpoint.config, checkpoint.progress.get("updates", 0)
         self.observation_space, self.action_space = checkpoint.observation_space, checkpoint.action_space
         self.from_selfplay: bool = checkpoint.progress.get("selfplay", False)
         self._device = resolve_device(device)
         spec = ModelSpec(
-            self.observation_space, self.action_space, self.config.model, encoder or find_encoder(self.config.model)
+            self.observation_space,
+            self.action_space,
+            self.config.model,
+            extensions or Extensions.find(self.config.model),
         )
         self.model = build_model(spec)
         restore_weights(self.model, checkpoint)
         self.model.to(self._device).eval()
+        self.state_size = self.model.state_size
+        parts = self.observation_space.spaces if isinstance(self.observation_space, Dict) else {}
+        self._stand_ins = {key: parts[key].sample() for key in self.config.model.targets if key in parts}
         self._observations, self._actions = (
             ObservationReader(self.observation_space),
             ActionCodec(self.action_space),
@@ -64,12 +72,32 @@ class Policy:
         """`state` is None at an episode's start, and then the last call's.
 
         `action_mask` is needed only if it is not part of the observation. `reward` is the last step's, for
-        models that take it as an input; `feedforward` and `lstm` do not.
+        `model=nav`, which takes it as an input.
         """
-        size = self.config.model.state_size
-        state = np.zeros(size, np.float32) if state is None else np.asarray(state, np.float32)
+        return self._decision(self.model(*self._inputs(observation, state, sample, action_mask, reward)))
+
+    @torch.inference_mode()
+    def inspect(
+        self,
+        observation: Any,
+        state: np.ndarray | None = None,
+        sample: bool = False,
+        action_mask: Any = None,
+        reward: float = 0.0,
+    ) -> tuple[Decision, dict[str, np.ndarray]]:
+        """As `act`, and also `probabilities`, or `mean` and `std`, and each auxiliary head's prediction by its name."""
+        out, details = self.model.inspect(*self._inputs(observation, state, sample, action_mask, reward))
+        return self._decision(out), {name: values[0].cpu().numpy() for name, values in details.items()}
+
+    def _inputs(self, observation: Any, state: Any, sample: bool, action_mask: Any, reward: float) -> tuple[Any, ...]:
+        size, is_first = self.state_size, state is None
+        state = np.zeros(size, np.float32) if is_first else np.array(state, np.float32)
         if state.shape != (size,):
             raise ConfigError(f"state has shape {state.shape}, not {(size,)}. Pass None, or the last call's state.")
+        if self.model.last_step and not is_first:
+            state[-1] = reward
+        if self._stand_ins and isinstance(observation, Mapping):  # the network does not see targets, so none is needed
+            observation = {**observation, **self._stand_ins}
         leaves = self._observations.stack([observation])
         if action_mask is None and observation_has_mask(self.observation_space):
             action_mask = observation[MASK_KEY]
@@ -77,7 +105,7 @@ class Policy:
             warnings.warn(
                 f"This policy was trained with the masks of {self._mask_source}, and without one it may pick "
                 "illegal actions. Pass action_mask=.",
-                stacklevel=3,
+                stacklevel=4,
             )
         mask = noise = None
         if action_mask is not None and self._masks.size:
@@ -88,7 +116,9 @@ class Policy:
                 AgentRandomness(seed, range(agent, agent + 1)).noise(counter, 1, self._actions.size)[0]
             )
             self.sampling = seed, agent, counter + 1
-        out = self.model([self._tensor(leaf) for leaf in leaves], self._tensor(state[None]), mask, noise)
+        return [self._tensor(leaf) for leaf in leaves], self._tensor(state[None]), mask, noise
+
+    def _decision(self, out: Prediction) -> Decision:
         return Decision(self._actions.each(out.action.cpu().numpy())[0], out.value.item(), out.state[0].cpu().numpy())
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:

@@ -15,6 +15,11 @@ from pipeline.callbacks.base import BaseCallback
 from pipeline.config.schema import Config
 
 _LONGEST_SILENCE = 60.0  # seconds between plain lines
+_POOLS = {
+    "actor": ("actors", "{} actor(s)"),
+    "predictor": ("predictors", "{} predictor(s)"),
+    "learner": ("learner_threads", "{} learner thread(s)"),
+}
 
 
 class ProgressBarCallback(BaseCallback):
@@ -40,7 +45,8 @@ class ProgressBarCallback(BaseCallback):
         if seconds >= self._next_line:
             # Often at first, when someone may be watching, and seldom in a job of days.
             self._next_line = seconds + min(_LONGEST_SILENCE, max(2.0, seconds / 10))
-            self.logger.info(_headline(metrics), extra={"file_only": self._live is not None})
+            line = " | ".join(part(metrics) for part in (_headline, _flow, _stages))
+            self.logger.info(line, extra={"file_only": self._live is not None})
         if self._live:
             with suppress(OSError):  # the terminal has closed, and the SIGHUP is what matters
                 self._live.update(_display(metrics, self.agent.config), refresh=True)
@@ -69,15 +75,24 @@ def _display(metrics: dict[str, float], config: Config) -> Group:
     left = timedelta(seconds=math.ceil(metrics["seconds"] * (1 - done) / done)) if done else "?"
     bar = Table.grid(padding=(0, 1))
     bar.add_row(ProgressBar(total=1.0, completed=done, width=40), f"{done:.0%}", f"{left} left")
-    details = _join(
+    return Group(bar, Text(_headline(metrics), "bold"), Text(_flow(metrics), "dim"), Text(_stages(metrics), "dim"))
+
+
+def _flow(metrics: dict[str, float]) -> str:
+    return _join(
         metrics,
-        policy_lag="lag {:.1f}",
+        predictions_per_second="{:,.0f} predictions/s",
         prediction_batch="batch {:.0f}",
-        actor_busy="busy: actors {:.0%}",
-        predictor_busy="predictors {:.0%}",
-        learner_busy="learner {:.0%}",
+        updates_per_second="{:,.1f} updates/s",
+        policy_lag="lag {:.1f}",
     )
-    return Group(bar, Text(_headline(metrics), "bold"), Text(details, "dim"))
+
+
+def _stages(metrics: dict[str, float]) -> str:
+    """The bottleneck is the stage that waits least for the others."""
+    shares = {stage: metrics[f"{stage}_busy"] for stage in _POOLS}
+    pools = (f"{form.format(metrics[key])} {shares[stage]:.0%} busy" for stage, (key, form) in _POOLS.items())
+    return f"{', '.join(pools)}; bottleneck: {max(shares, key=shares.__getitem__)}"
 
 
 def _join(metrics: dict[str, float], **formats: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import Any
 
+from pipeline.config.arguments import unquoted
 from pipeline.config.schema import EPISODE_COLUMNS, Config
 
 Rule = tuple[Callable[[Any], bool], str]
@@ -15,12 +16,15 @@ def _one_of(*choices: str) -> Rule:
     return (lambda value: value in choices), f"one of {', '.join(choices)}"
 
 
-def _only(supported: object, spelt: str) -> Rule:
-    return (lambda value: value == supported), f"{spelt}, the only value that this release supports"
-
-
 def _is_target(entry: Any) -> bool:
     return isinstance(entry, dict) and isinstance(entry.get("_target_"), str)
+
+
+def _are_heads(heads: dict[str, Any]) -> bool:
+    def has_weight(entry: dict[str, Any]) -> bool:
+        return type(weight := unquoted(entry.get("weight", 1))) in (int, float) and 0 <= weight < math.inf
+
+    return all(entry is None or (_is_target(entry) and has_weight(entry)) for entry in heads.values())
 
 
 def _are_new_columns(keys: list[str]) -> bool:
@@ -47,6 +51,12 @@ _RULES: dict[str, Rule] = {
     "model.hidden": _WIDTHS,
     "model.lstm": _WIDTHS,
     "model.activation": _one_of("tanh", "relu", "elu"),
+    "model.convolutions": _one_of("nature", "small"),
+    "model.core": _one_of("stack", "nav"),
+    "model.auxiliary": (
+        _are_heads,
+        "a mapping like {name: {_target_: module.Class, weight: 1}}, with no weight under 0",
+    ),
     "model.conv_features": _POSITIVE,
     "model.encoder": (_is_target, "a mapping like {_target_: module.Class}"),
     "model.initial_std": _POSITIVE,
@@ -78,7 +88,6 @@ _RULES: dict[str, Rule] = {
     "topology.predictors": _POSITIVE,
     "topology.max_batch": _POSITIVE,
     "topology.learner_threads": _POSITIVE,
-    "topology.autotune": _only(False, "false"),
     "snapshots.interval": _NOT_NEGATIVE,
     "snapshots.envs": _POSITIVE,
     "snapshots.max_megabytes": _POSITIVE,
@@ -100,5 +109,9 @@ def problems(config: Config) -> Iterator[str]:
             f"algo.batch_size={batch_size} is not a multiple of algo.rollout={rollout}. "
             f"Try algo.batch_size={math.ceil(batch_size / rollout) * rollout}."
         )
+    if config.topology.autotune and config.deterministic:
+        yield "topology.autotune=true follows the clock, so it cannot go with deterministic=true. Turn one off."
+    if config.topology.autotune and config.topology.inline:
+        yield "topology.autotune=true has no processes to tune with topology.inline=true. Turn one off."
     if config.env.name == "gym" and config.env.id and config.env.factory:
         yield f"env.id={config.env.id} and env.factory={config.env.factory} are both set. Keep one."

@@ -23,10 +23,14 @@ class EnvConfig:
 class ModelConfig:
     hidden: list[int] = field(default_factory=lambda: [64, 64])  # MLP widths
     activation: str = "tanh"  # of the MLP
+    convolutions: str = "nature"  # or small: A3C's two layers
     conv_features: int = 512  # width of the dense layer after the convolutions
     lstm: list[int] = field(default_factory=list)  # one width per stacked LSTM
+    core: str = "stack"  # or nav, whose LSTMs also get the previous reward and action
     shared_encoder: bool = True  # false gives the value an encoder and LSTMs of its own
     encoder: dict[str, Any] | None = None  # {_target_: module.Class, ...}
+    targets: list[str] = field(default_factory=list)  # keys of the observation that the network never sees
+    auxiliary: dict[str, Any] = field(default_factory=dict)  # heads by name: {_target_: module.Class, weight: 1, ...}
     normalize_observations: bool = True
     normalize_returns: bool = True
     initial_std: float = 1.0  # of continuous actions, whose bounds count as -1 and 1

@@ -15,14 +15,14 @@ class Troupe:
 
     def __init__(self, policy: Any, names: tuple[Any, ...], sample: bool) -> None:
         self._policy, self._names, self._sample = policy, names, sample
-        self.state = np.zeros((len(names), policy.config.model.state_size), np.float32)  # [seats, S]
+        self.state = np.zeros((len(names), policy.state_size), np.float32)  # [seats, S]
         self.sampling = [(policy.sampling[0], seat, 0) for seat in range(len(names))]
         self._rewards = dict.fromkeys(names, 0.0)  # since each one's last action
 
     def choose(self, turn: Turn, only: Collection[Any] | None = None) -> dict[Any, Any]:
         """Give it every turn, even those in which it does not act."""
         for name, reward in turn["rewards"].items():
-            self._rewards[name] += reward
+            self._rewards[name] += turn["training_rewards"].get(name, reward)
         for name in turn["ended"]:  # it may join again
             self.state[self._names.index(name)] = self._rewards[name] = 0
         actions = {}

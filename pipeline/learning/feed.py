@@ -73,7 +73,8 @@ class RolloutFeed:
     def __init__(
         self, rings: list[Ring], sequences: int, log_keys: list[str], pinned: bool, journal_bytes: float = 32e6
     ) -> None:
-        self.lanes = [Lane(ring, Journal(ring, journal_bytes / len(rings))) for ring in rings]
+        self._journal_bytes = journal_bytes
+        self.use(rings)
         self._sequences, self._log_keys = sequences, log_keys
         self._waiting: deque[_Rollout] = deque()
         self._available = 0
@@ -89,6 +90,15 @@ class RolloutFeed:
         }
         self._states = self._batch.initial_state.numpy()
         self._agents = np.zeros(sequences, np.int64)
+
+    def use(self, rings: list[Ring]) -> None:
+        """What has arrived from any earlier rings is still trained on."""
+        self.lanes = [Lane(ring, Journal(ring, self._journal_bytes / len(rings))) for ring in rings]
+
+    def at_rest(self) -> bool:
+        """Whether every actor has got as far as it can before the next round is trained on."""
+        self.collect()
+        return all(lane.arrived == lane.granted for lane in self.lanes)
 
     def open(self) -> None:
         """Let the actors begin."""

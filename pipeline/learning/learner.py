@@ -15,7 +15,7 @@ from pipeline.learning.objective import Objective
 from pipeline.learning.optimizers import build_optimizer
 from pipeline.learning.schedules import Rates
 from pipeline.models.actor_critic import ActorCritic
-from pipeline.models.flat import USERS_MODULE, FlatWeights
+from pipeline.models.flat import FlatWeights, is_extensions
 from pipeline.ranks.team import Team
 
 
@@ -35,7 +35,7 @@ class Learner:
         self._gradients = self.weights.attach_gradients()
         self._seed, self._shuffler = seed, torch.Generator()
         self._team = team if self._add_up else None
-        self._users_buffers = [name for name, _ in model.named_buffers() if USERS_MODULE in name]
+        self._users_buffers = [name for name, _ in model.named_buffers() if is_extensions(name)]
         if self._team:
             self._team.copy_from_first(self.weights.parameters)  # other hardware may round the first weights otherwise
 
@@ -106,8 +106,8 @@ class Learner:
 
     @contextmanager
     def _users_randomness(self) -> Iterator[None]:
-        """A user's encoder may draw from torch's global generator, as dropout does."""
-        if self.model.spec.encoder is None:
+        """A user's encoder or head may draw from torch's global generator, as dropout does."""
+        if not (self.model.spec.extensions.encoder or self.model.auxiliary):
             yield
             return
         seed = fresh_seed(fresh_seed(self._seed, self.updates), self._team.rank if self._team else 0)

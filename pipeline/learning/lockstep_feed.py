@@ -36,11 +36,6 @@ class LockstepFeed(RolloutFeed):
     def frontier(self) -> int:
         return self._lockstep.frontier(self.rounds)
 
-    def at_rest(self) -> bool:
-        """Whether every actor has got as far as it can before the next round is trained on."""
-        self.collect()
-        return all(lane.arrived == lane.granted for lane in self.lanes)
-
     def boundary(self) -> Boundary:
         """At the first rollout that is not wholly trained on."""
         return Boundary.join([lane.journal.boundary(self._lockstep.position(self.rounds)[0]) for lane in self.lanes])

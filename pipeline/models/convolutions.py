@@ -7,20 +7,21 @@ from pipeline.envs.images import Image
 from pipeline.models.layers import initialized, join
 
 _NATURE_CNN = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)]  # channels, kernel, stride, padding
+_SMALL_CNN = [(16, 8, 4, 2), (32, 4, 2, 2)]  # A3C's, padded to the sizes that TensorFlow's SAME gives at 84x84
 _SMALLEST_FOR_NATURE_CNN = 36
 _LARGEST_FEATURE_MAP = 128  # places; the dense layer grows with them
 _CPU_CHUNK = 32  # images; more of them as floats overflow the cache
 
 
 class ConvEncoder(nn.Module):
-    """The Nature CNN (Mnih et al., 2015), with finer kernels for small images and more layers for large ones."""
+    """The Nature CNN (Mnih et al., 2015) or A3C's, with finer kernels for small images and more layers for large."""
 
-    def __init__(self, image: Image, features: int, brightest: int) -> None:
+    def __init__(self, image: Image, features: int, brightest: int, small: bool = False) -> None:
         """Takes normalised floats, or a picture's bytes, which it divides by `brightest`."""
         super().__init__()
         self._image, self._scale = image, 1 / brightest
         large = min(image.height, image.width) >= _SMALLEST_FOR_NATURE_CNN
-        plan = list(_NATURE_CNN) if large else [(16, 3, 1, 1), (32, 3, 2, 1)]
+        plan = list(_SMALL_CNN if small else _NATURE_CNN) if large else [(16, 3, 1, 1), (32, 3, 2, 1)]
         layers: list[nn.Module] = []
         channels, height, width = image.channels, image.height, image.width
         while plan or height * width > _LARGEST_FEATURE_MAP:

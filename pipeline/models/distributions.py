@@ -37,6 +37,9 @@ class Categoricals:
     def entropy(self) -> Tensor:
         return -(self.log_probs.exp() * self.log_probs).sum((1, 2))
 
+    def describe(self) -> dict[str, Tensor]:
+        return {"probabilities": self.log_probs.exp()}
+
 
 @dataclass
 class Gaussians:
@@ -55,6 +58,9 @@ class Gaussians:
 
     def entropy(self) -> Tensor:
         return (self.log_std + (0.5 + _LOG_SQRT_2PI)).sum().expand(self.mean.shape[0])
+
+    def describe(self) -> dict[str, Tensor]:
+        return {"mean": self.mean, "std": self.log_std.exp().expand_as(self.mean)}
 
 
 @dataclass
@@ -75,6 +81,9 @@ class Mixed:
 
     def entropy(self) -> Tensor:
         return self.choices.entropy() + self.numbers.entropy()
+
+    def describe(self) -> dict[str, Tensor]:
+        return self.choices.describe() | self.numbers.describe()
 
 
 # Actions are [B, size]; log-probabilities and entropies are [B]. `sample` inverts the cumulative distribution

@@ -23,8 +23,12 @@ class DefaultEncoder(nn.Module):
         super().__init__()
         images = {index: image for index, leaf in enumerate(leaves) if (image := as_image(leaf))}
         self.images = nn.ModuleDict(
-            {str(i): ConvEncoder(image, config.conv_features, brightest(leaves[i])) for i, image in images.items()}
+            {
+                str(i): ConvEncoder(image, config.conv_features, brightest(leaves[i]), config.convolutions == "small")
+                for i, image in images.items()
+            }
         )
+        self.image_features = len(images) * config.conv_features  # they come first
         self._vectors = [index for index in range(len(leaves)) if index not in images]
         self.mlp = nn.Sequential()
         if self._vectors:
@@ -44,7 +48,7 @@ class UserEncoder(nn.Module):
 
     def __init__(self, build: Callable[[Space], nn.Module], space: Space) -> None:
         super().__init__()
-        self._space = space
+        self._space, self.image_features = space, 0
         self.module = build(space)
         if not isinstance(self.module, nn.Module):
             raise ConfigError(f"model.encoder built a {type(self.module).__name__}. It must build an nn.Module.")

@@ -7,14 +7,18 @@ import torch
 from torch import Tensor, nn
 
 _PARAMETERS = " parameters"  # no buffer's name has a space
-USERS_MODULE = ".encoder.module."  # in the name of each tensor of a user's encoder
 _ALIGNMENT = 16  # floats
+
+
+def is_extensions(name: str) -> bool:
+    """Whether a tensor of that name belongs to a user's encoder or to an auxiliary head."""
+    return ".encoder.module." in name or name.startswith("auxiliary.")
 
 
 def are_sound(weights: Mapping[str, np.ndarray]) -> bool:
     """Whether all are finite. A user's encoder may hold infinities on purpose, as attention masks do."""
     return all(
-        not np.isnan(array).any() if USERS_MODULE in name else np.isfinite(array).all()
+        not np.isnan(array).any() if is_extensions(name) else np.isfinite(array).all()
         for name, array in weights.items()
     )
 

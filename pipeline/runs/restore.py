@@ -24,6 +24,6 @@ def restore_weights(model: ActorCritic, checkpoint: Checkpoint) -> None:
         model.load_state_dict(checkpoint.model)
     except RuntimeError as error:
         raise ConfigError(
-            f"The checkpoint does not fit the network. Use model.encoder as it was then, "
-            f"{checkpoint.config.model.encoder or 'null'}.\n{error}"
+            f"The checkpoint does not fit the network. Use model.encoder and model.auxiliary as they were then: "
+            f"{checkpoint.config.model.encoder or 'null'} and {checkpoint.config.model.auxiliary}.\n{error}"
         ) from None

@@ -92,9 +92,9 @@ class RunningAgent:
     def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
         parts, number = self._parts, self._evaluators
         self._evaluators += 1
-        doorbell, (gauge,) = parts.arena.semaphore(), create_gauges(parts.arena, 1)
-        index, encoder = self.training_env.num_envs + number, self.model.spec.encoder
-        job = EvaluatorJob(recipe, parts.facts, index, encoder, episodes, sample, render, doorbell, gauge)
+        doorbell, (gauge,) = parts.site.arena.semaphore(), create_gauges(parts.site.arena, 1)
+        index, extensions = self.training_env.num_envs + number, self.model.spec.extensions
+        job = EvaluatorJob(recipe, parts.facts, index, extensions, episodes, sample, render, doorbell, gauge)
         parts.watch.crew.assign("evaluator", number, job)
         return lambda checkpoint: parts.watch.crew.ask("evaluator", number, checkpoint)
 

@@ -12,6 +12,7 @@ import cloudpickle
 from pipeline.envs.calls import EnvCall, PastCall, carried_over
 from pipeline.learning.feed import RolloutFeed
 from pipeline.learning.lockstep_feed import LockstepFeed
+from pipeline.training.staff import Staff
 from pipeline.training.watch import Watch
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,8 @@ log = logging.getLogger(__name__)
 class EnvCalls:
     """An actor makes a call between two steps of its environments."""
 
-    def __init__(self, actors: int, watch: Watch, feed: RolloutFeed, pickled: bytes) -> None:
-        self._actors, self._watch, self._feed = actors, watch, feed
+    def __init__(self, staff: Staff, watch: Watch, feed: RolloutFeed, pickled: bytes) -> None:
+        self._staff, self._watch, self._feed = staff, watch, feed
         stored = pickle.loads(pickled) if pickled else []
         self._past = [PastCall(rollout, EnvCall(*call), agents) for rollout, call, agents in stored]
         self._under_way: tuple[PastCall, list[Future]] | None = None
@@ -32,7 +33,9 @@ class EnvCalls:
             self._watch.until(feed.at_rest)
             rollout = feed.frontier
         past = PastCall(rollout, call, agents)
-        answers = [self._watch.crew.ask("actor", number, (call, agents)) for number in range(self._actors)]
+        answers = [
+            self._watch.crew.ask("actor", number, (call, agents)) for number in range(self._staff.topology.actors)
+        ]
         self._under_way = past, answers
         try:
             self._watch.until(lambda: all(answer.done() for answer in answers))

@@ -27,7 +27,8 @@ class Logbook:
             episodes, parts.config.env.log_keys, earlier.get("episodes", 0), earlier.get("recent_returns", ())
         )
         self._first_steps, self._first_seconds = parts.learner.steps, earlier.get("seconds", 0.0)
-        self._meter = Meter(parts.actor_gauges, parts.predictor_gauges, self._first_steps, self._first_seconds)
+        self._meter = Meter(parts.staff, self._first_steps, self._first_seconds)
+        self.busy_shares = self._meter.busy_shares  # by stage; kept up to date
         self.on_row: Callable[[dict[str, float]], None] = lambda _: None
         self._recorded: dict[str, float] = {}
         self._update_seconds = self._first_seconds  # the clock at the latest update

@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from pipeline.training.staff import Staff
 from pipeline.transport.gauges import BATCHES, BUSY_SECONDS, ROWS
 from pipeline.workers.info_numbers import InfoTotals
 
@@ -12,11 +13,10 @@ from pipeline.workers.info_numbers import InfoTotals
 class Meter:
     """A figure with nothing behind it in an interval is left out of the row."""
 
-    def __init__(
-        self, actor_gauges: list[np.ndarray], predictor_gauges: list[np.ndarray], steps: int, seconds: float
-    ) -> None:
-        self._gauges = {"actor": actor_gauges, "predictor": predictor_gauges}
-        self._totals = {role: np.sum(gauges, axis=0) for role, gauges in self._gauges.items()}
+    def __init__(self, staff: Staff, steps: int, seconds: float) -> None:
+        self._staff, self._updates = staff, 0
+        self._totals = {role: staff.totals(role) for role in ("actor", "predictor")}
+        self.busy_shares = dict.fromkeys(("actor", "predictor", "learner"), 1.0)  # in the last interval
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
         self._infos: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._learner_seconds = 0.0
@@ -24,6 +24,7 @@ class Meter:
 
     def add_update(self, figures: dict[str, float], seconds: float) -> None:
         self._learner_seconds += seconds
+        self._updates += 1
         for name, value in figures.items():
             self._figures[name].append(value)
 
@@ -38,14 +39,23 @@ class Meter:
         self._infos.clear()
         length = seconds - self.last_row_seconds
         row["steps_per_second"] = (steps - self._steps) / length
-        for role, gauges in self._gauges.items():
-            totals = np.sum(gauges, axis=0)
-            gained = (totals - self._totals[role]).tolist()
-            self._totals[role] = totals
+        row["updates_per_second"] = self._updates / length
+        topology = self._staff.topology
+        for role, count in (("actor", topology.actors), ("predictor", topology.predictors)):
+            before, self._totals[role] = self._totals[role], self._staff.totals(role)
+            gained = (self._totals[role] - before).tolist()
+            if role == "predictor":
+                row["predictions_per_second"] = gained[ROWS] / length
             if gained[BATCHES]:
                 row["prediction_batch"] = gained[ROWS] / gained[BATCHES]
             # A step is counted when it ends, so a long one can overfill its interval.
-            row[f"{role}_busy"] = min(1.0, gained[BUSY_SECONDS] / length / len(gauges))
-        row["learner_busy"] = min(1.0, self._learner_seconds / length)
-        self._learner_seconds, self._steps, self.last_row_seconds = 0.0, steps, seconds
+            self.busy_shares[role] = min(1.0, gained[BUSY_SECONDS] / length / count)
+        self.busy_shares["learner"] = min(1.0, self._learner_seconds / length)
+        row |= {f"{stage}_busy": share for stage, share in self.busy_shares.items()}
+        row |= {
+            "actors": topology.actors,
+            "predictors": topology.predictors,
+            "learner_threads": topology.learner_threads,
+        }
+        self._learner_seconds, self._updates, self._steps, self.last_row_seconds = 0.0, 0, steps, seconds
         return row

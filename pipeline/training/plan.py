@@ -11,7 +11,7 @@ from pipeline.callbacks.selfplay import SelfplayCallback
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe, Source
 from pipeline.errors import ConfigError
-from pipeline.models.spec import EncoderFactory, find_encoder
+from pipeline.models.spec import Extensions
 from pipeline.runs.folder import find_checkpoint
 from pipeline.workers.topology import check_limits
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Plan:
     config: Config
     recipe: Recipe
-    encoder: EncoderFactory | None
+    extensions: Extensions
     callbacks: CallbackList
     base: Path  # where relative paths start
     volatile: frozenset[str]  # settings that may differ between two starts of one command
@@ -52,7 +52,9 @@ def make_plan(
         from pipeline.models.devices import resolve_device
 
         resolve_device(config.device)
-    return Plan(config, recipe, find_encoder(config.model), selected, base, volatile, _find_selfplay(config, selected))
+    return Plan(
+        config, recipe, Extensions.find(config.model), selected, base, volatile, _find_selfplay(config, selected)
+    )
 
 
 def _find_selfplay(config: Config, callbacks: CallbackList) -> SelfplayCallback | None:
@@ -70,8 +72,8 @@ def _load_initial(config: Config, run: Path) -> "Checkpoint":
 
     _, checkpoint = open_checkpoint(run)
     ours, theirs = asdict(config.model), asdict(checkpoint.config.model)
-    # The standard deviation is loaded with the weights, and a user's encoder is judged by its weights' shapes.
-    differing = [key for key in ours if ours[key] != theirs[key] and key not in ("initial_std", "encoder")]
+    # The standard deviation is loaded with the weights, and encoders and heads are judged by their shapes.
+    differing = [key for key in ours if ours[key] != theirs[key] and key not in ("initial_std", "encoder", "auxiliary")]
     if differing:
         overrides = " ".join(f"model.{key}={theirs[key]}".replace(" ", "") for key in differing)
         raise ConfigError(f"init_from={config.init_from} was trained with another model. Add: {overrides}")

@@ -7,7 +7,6 @@ import shlex
 import time
 from collections import deque
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.config.schema import Config
@@ -18,15 +17,14 @@ from pipeline.envs.seeding import AgentRandomness, fresh_seed
 from pipeline.errors import WorkerError
 from pipeline.files import write_atomically
 from pipeline.learning.feed import Lane, RolloutFeed
-from pipeline.learning.publisher import Publisher
 from pipeline.training.env_calls import EnvCalls
+from pipeline.training.staff import Site, Staff
 from pipeline.trajectories.cells import Cells
 from pipeline.trajectories.crash import CAUSE, Crash
 from pipeline.trajectories.origin import Origin
 from pipeline.transport.gauges import CURSOR, open_gauge
 from pipeline.transport.journal import LiveEpisode
 from pipeline.workers.actor import ActorJob
-from pipeline.workers.crew import Crew
 from pipeline.workers.predictor import PredictorJob
 from pipeline.workers.protocol import Casualty
 from pipeline.workers.rollout_writer import Start
@@ -45,18 +43,9 @@ class _Scene(NamedTuple):
 
 
 class Recovery:
-    def __init__(
-        self,
-        config: Config,
-        crew: Crew,
-        feed: RolloutFeed,
-        publisher: Publisher,
-        calls: EnvCalls,
-        crashes: Path,
-        rank: int,
-    ) -> None:
-        self._config, self._crew, self._feed, self._publisher, self._calls = config, crew, feed, publisher, calls
-        self._crashes, self._suffix = crashes, f"_rank{rank}" if rank else ""
+    def __init__(self, config: Config, site: Site, staff: Staff, feed: RolloutFeed, calls: EnvCalls) -> None:
+        self._config, self._crew, self._staff, self._feed, self._calls = config, site.watch.crew, staff, feed, calls
+        self._crashes, self._suffix = site.folder.crashes, f"_rank{site.team.rank}" if site.team.rank else ""
         self.restarts = 0
         self._recent: deque[float] = deque()  # the times of the restarts that count against the budget
         self._hung_seconds = 0.0
@@ -80,9 +69,9 @@ class Recovery:
         self.restarts += 1
         log.warning("Restarting %s %d. %s%s", casualty.role, casualty.number, casualty.error, record)
         if isinstance(job, ActorJob):
-            job = self._next_job(job, casualty.number, scene)
+            job = self._next_job(replace(job, rings=self._staff.rings[casualty.number]), casualty.number, scene)
         elif isinstance(job, PredictorJob):
-            self._publisher.start_again(casualty.number)
+            self._staff.publisher.start_again(casualty.number)
         self._crew.assign(casualty.role, casualty.number, job)
 
     def _spend(self, casualty: Casualty, record: str) -> None:

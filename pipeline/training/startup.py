@@ -36,6 +36,8 @@ def start_pipeline(
     plan: Plan, team: Team, folder: RunFolder, resumed: "Checkpoint | None", signals: StopSignals, stack: ExitStack
 ) -> "Assembly":
     config = plan.config
+    if config.topology.autotune and team.size > 1:
+        raise ConfigError("topology.autotune is for one rank. Tune a run by itself, and give its result to all.")
     arena = stack.enter_context(Arena())
     doorbell = arena.semaphore()
     # Entered after the arena, so the workers stop before their memory is unlinked.
@@ -47,7 +49,8 @@ def start_pipeline(
 
     # These bring in torch, which takes seconds. The first workers use them for their own imports.
     from pipeline.models.devices import resolve_device, tuned_torch
-    from pipeline.training.assembly import Site, assemble
+    from pipeline.training.assembly import assemble
+    from pipeline.training.staff import Site
 
     device, cpus = resolve_device(config.device, team.local_rank), _share_of_cpus(team)
     facts = watch.until(lambda: crew.facts)
@@ -61,7 +64,7 @@ def start_pipeline(
     if config.deterministic and len(set(counts)) > 1:
         raise ConfigError(f"The ranks have {counts} environments. For deterministic=true, give each the same number.")
     stack.enter_context(tuned_torch(topology.learner_threads, device if config.deterministic else None))
-    parts = assemble(plan, Site(team, folder, arena, watch, device, hooks, pool), facts, topology, resumed)
+    parts = assemble(plan, Site(team, folder, arena, watch, device, cpus, hooks, pool), facts, topology, resumed)
     watch.until(lambda: crew.ready)
     if topology.learner_first:
         crew.give_way()

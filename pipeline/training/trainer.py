@@ -18,6 +18,7 @@ from pipeline.training.logbook import Logbook
 from pipeline.training.meetings import Leader
 from pipeline.training.plan import Plan
 from pipeline.training.saver import Saver
+from pipeline.training.tuner import Tuner
 
 _PATIENCE_SECONDS = 3.0  # after a signal, for a round that has to be whole
 
@@ -56,8 +57,11 @@ class Trainer:
             callbacks.on_training_start({"total_time_steps": self._config.total_steps}, {})
             at_the_end.callback(self._logbook.report)
             try:
+                tuner = Tuner(self._parts, self._logbook, self._keep_up) if self._config.topology.autotune else None
                 while True:
                     train_round()
+                    if tuner:
+                        tuner.after_round()
             except _Done as done:
                 self._logbook.stop_clock()
                 callbacks.collect_background(wait=True)

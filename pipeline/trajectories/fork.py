@@ -29,7 +29,7 @@ class Pilot:
         """Become the agent of the latest snapshot up to `step`, and give that one's step. None if it starts afresh."""
         latest = None if self._rebuild_memory else record.latest_snapshot_step(step)
         agent = None if latest is None else record.snapshot(latest).agent
-        if agent is None or agent.state.shape[-1] != self._policy.config.model.state_size:
+        if agent is None or agent.state.shape[-1] != self._policy.state_size:
             return None
         self._state = agent.state
         self._sampling: Any = agent.sampling

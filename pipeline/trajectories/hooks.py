@@ -27,6 +27,7 @@ class EpisodeCallbacks:
     """
 
     envs: int | None = None  # how many of the environments get it, from the first; None is all
+    needs_predictions = False  # in training, each step's hook then also gets the `prediction` behind its action
 
     def on_episode_start(self, *, env: Any = None, data_dir: Path | None = None, **kwargs: Any) -> None:
         """After the reset."""
@@ -49,6 +50,7 @@ class Seat:
     origin: Origin
     agent: Callable[[bool], AgentState | None]  # given whether the episode is at its start
     calls: list[tuple[int, EnvCall]]  # as in `Record.calls`
+    prediction: Callable[[], Any]
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,27 @@ class Hooks:
         """How many environments, from the first, have any callback."""
         return max((callback.envs or sys.maxsize for callback in self.callbacks), default=0)
 
-    def attach(self, env: gym.Env, recipe: Recipe, index: int, agent: Callable[[bool], AgentState | None]) -> gym.Env:
+    @property
+    def need_predictions(self) -> bool:
+        return any(callback.needs_predictions for callback in self.callbacks)
+
+    def attach(
+        self,
+        env: gym.Env,
+        recipe: Recipe,
+        index: int,
+        agent: Callable[[bool], AgentState | None],
+        prediction: Callable[[], Any] = lambda: None,
+    ) -> gym.Env:
         own = [callback for callback in self.callbacks if index < (callback.envs or index + 1)]
         if not own:
             return env
         self.data_dir.mkdir(parents=True, exist_ok=True)
         return Hooked(
-            env, pickle.loads(cloudpickle.dumps(own)), self.data_dir, Seat(env, Origin(recipe, index), agent, [])
+            env,
+            pickle.loads(cloudpickle.dumps(own)),
+            self.data_dir,
+            Seat(env, Origin(recipe, index), agent, [], prediction),
         )
 
 
@@ -82,7 +98,7 @@ class Hooked(gym.Wrapper):
             "env_index": seat.origin.index,
             "seat": seat,
         }
-        self._steps = -1
+        self._steps, self._needs_predictions = -1, any(callback.needs_predictions for callback in callbacks)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -99,6 +115,8 @@ class Hooked(gym.Wrapper):
         self._steps += 1
         event = {"step": self._steps, "observation": observation, "info": info, "action": taken, "reward": reward}
         event |= {"terminated": terminated, "truncated": truncated, **self._common}
+        if self._needs_predictions:
+            event["prediction"] = self._seat.prediction()
         for callback in self._callbacks:
             callback.on_episode_step(**event)
         if terminated or truncated:

@@ -6,7 +6,7 @@ import mmap
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +96,13 @@ class Arena:
         semaphore = posix_ipc.Semaphore(self._next_name(), posix_ipc.O_CREX, mode=0o600, initial_value=value)
         semaphore.close()
         return semaphore.name
+
+    def release(self, segments: Iterable[str], semaphores: Iterable[str]) -> None:
+        """For names that nobody will open again. What is open stays usable."""
+        for name in set(segments):
+            posix_ipc.unlink_shared_memory(name)
+        for name in semaphores:
+            posix_ipc.unlink_semaphore(name)
 
     def _next_name(self) -> str:
         self._count += 1

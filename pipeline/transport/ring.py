@@ -14,6 +14,7 @@ from pipeline.transport.semaphores import Channel
 LOG_CELL_BYTES = 64
 LINE_UP = 12  # places, which any number of opponents up to four can share equally
 NOBODY = -1
+DETAIL = "slot_detail_"
 CARRY, OPEN = "carry_", "open_"  # prefixes of the names of a game's arrays
 _FLOAT, _DOUBLE, _LONG, _BOOL = map(np.dtype, (np.float32, np.float64, np.int64, np.bool_))
 
@@ -27,10 +28,12 @@ class RingShape:
     observations: tuple[tuple[tuple[int, ...], np.dtype], ...]  # shape and dtype of each leaf
     action_size: int
     mask_size: int  # 0 without action masks
-    state_size: int  # c and h of every LSTM
+    state_size: int  # c and h of every LSTM, and the previous action and reward if the model takes them
     log_keys: int
     seats: int = 0  # of a game; 0 for environments with one agent
     opponents: bool = False  # one of the two is an opponent's, whose columns come after all the agents'
+    feeds_reward: bool = False  # the actor writes each reward into the last place of the state
+    details: tuple[tuple[str, tuple[int, ...]], ...] = ()  # more slots, only if someone asks: names and shapes
 
     @property
     def trained_seats(self) -> int:
@@ -107,6 +110,7 @@ class RingShape:
             "slot_log_prob": ((agents,), _FLOAT),
             "slot_value": ((agents,), _FLOAT),
             "slot_state": ((agents, self.state_size), _FLOAT),
+            **{DETAIL + name: ((agents, *shape), _FLOAT) for name, shape in self.details},
             "reply": ((2,), _LONG),  # sequence number, weights' version
         }
 
@@ -155,10 +159,19 @@ class Ring:
         self.free = Channel(free, address.doorbells.actor)
         self._request, self._reply = self.arrays["request"], self.arrays["reply"]
 
+    def rewire(self, address: RingAddress) -> None:
+        """To another predictor."""
+        self.requests = Channel(self.requests.name, address.doorbells.predictor)
+
     def columns_of(self, env: int) -> list[int]:
         """Its agents', and then its opponent's."""
         index, seats = env - self.envs.start, self.shape.trained_seats
         return [*range(index * seats, (index + 1) * seats), *[len(self.agents) + index] * self.shape.opponents]
+
+    def prediction_for(self, column: int) -> dict[str, np.ndarray]:
+        """A copy of its slots."""
+        slots = {"value": "slot_value", "state": "slot_state"} | {name: DETAIL + name for name, _ in self.shape.details}
+        return {name: self.arrays[slot][column].copy() for name, slot in slots.items()}
 
     def request(self, rollout: int, row: int) -> None:
         """Ask for a prediction. Call it last: the predictor may read the row at once."""

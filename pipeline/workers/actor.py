@@ -13,7 +13,6 @@ from pipeline.envs.singles import SingleEnvs
 from pipeline.envs.vector import VectorEnvs
 from pipeline.errors import EnvError
 from pipeline.trajectories.hooks import Hooks
-from pipeline.trajectories.snapshot import AgentState
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import CURSOR, open_gauge
 from pipeline.transport.ring import Ring, RingAddress
@@ -39,12 +38,19 @@ class ActorJob:
         return Actor(self, owner)
 
 
+@dataclass(frozen=True)
+class Rewiring:
+    """A request: its rings as they now are, with other predictors."""
+
+    rings: list[RingAddress]
+
+
 class Actor(Worker):
     def __init__(self, job: ActorJob, owner: ExitStack) -> None:
         """Builds and resets the environments, and leaves their closing to `owner`."""
         self._job, self._info_numbers = job, InfoNumbers()
         self._cursor = open_gauge(job.gauge)[CURSOR:]
-        rings = [Ring(address) for address in job.rings]
+        self._rings = rings = [Ring(address) for address in job.rings]
         self._groups = groups = [self._build_group(ring.envs, owner) for ring in rings]
         envs = [env.unwrapped.env if job.facts.names else env.unwrapped for group in groups for env in group.envs]
         if len(set(map(id, envs))) < len(envs):
@@ -63,7 +69,11 @@ class Actor(Worker):
         """Advance each group that has what it was waiting for. False if none had."""
         return sum(writer.step() for writer in self._writers) > 0
 
-    def answer(self, request: tuple[EnvCall, Container[int]]) -> dict[int, Any]:
+    def answer(self, request: tuple[EnvCall, Container[int]] | Rewiring) -> dict[int, Any]:
+        if isinstance(request, Rewiring):
+            for ring, address in zip(self._rings, request.rings, strict=True):
+                ring.rewire(address)
+            return {}
         return {agent: result for group in self._groups for agent, result in group.call(*request).items()}
 
     def news(self) -> InfoTotals | None:
@@ -77,8 +87,13 @@ class Actor(Worker):
         return kind(job.recipe, job.facts, agents, job.seed, owner, wrap, self._cursor)
 
     def _attach_hooks(self, env: Any, agent: int) -> Any:
-        def agent_state(at_start: bool) -> AgentState | None:
-            writer = next(writer for writer in self._writers if agent in writer.agents)
-            return writer.agent_state(agent, at_start)
+        def writer() -> Any:
+            return next(writer for writer in self._writers if agent in writer.agents)
 
-        return self._job.hooks.attach(env, self._job.recipe, agent, agent_state)
+        return self._job.hooks.attach(
+            env,
+            self._job.recipe,
+            agent,
+            lambda at_start: writer().agent_state(agent, at_start),
+            lambda: writer().prediction(agent),
+        )

@@ -135,19 +135,29 @@ def _adopt(line: _Line) -> None:
 def _serve(line: _Line, owner: ExitStack) -> None:
     while isinstance(message := _receive(line), ProbeRequest):
         line.send(Report.FACTS, message.answer())
-    job: Job = message
+    job: Job | None = message
+    while job:
+        job = _work(job, line, owner)
+
+
+def _work(job: Job, line: _Line, owner: ExitStack) -> Job | None:
+    """Until it is told to stop, or is given the next job."""
+    owner.close()
     worker, doorbell, gauge = job.build(owner), Doorbell(job.doorbell), open_gauge(job.gauge)
     line.wake = doorbell.post
     line.send(Report.READY)
     while not line.stopping.is_set():
         doorbell.clear()
         if not line.inbox.empty():
-            line.send(Report.ANSWER, worker.answer(_receive(line)))
+            if isinstance(message := _receive(line), Job):
+                return message
+            line.send(Report.ANSWER, worker.answer(message))
         elif timed_step(worker, gauge):
             if news := worker.news():
                 line.send(Report.NEWS, news)
         else:
             doorbell.wait(_POLL_SECONDS)
+    return None
 
 
 def _receive(line: _Line) -> Any:

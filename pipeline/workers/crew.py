@@ -28,6 +28,9 @@ class Crew(Protocol):
 
     def assign(self, role: str, number: int, job: Job) -> None: ...
 
+    def retire(self, role: str, number: int) -> None:
+        """Have it close its environments and end. The crew is `ready` again once it has."""
+
     def ask(self, role: str, number: int, request: Any) -> Future:
         """A worker answers in the order asked. If it dies first, its successor is asked."""
 
@@ -62,6 +65,9 @@ class InlineCrew:
 
     def assign(self, role: str, number: int, job: Job) -> None:
         self._workers[role, number] = job.build(self._owner), open_gauge(job.gauge)
+
+    def retire(self, role: str, number: int) -> None:
+        del self._workers[role, number]
 
     def ask(self, role: str, number: int, request: Any) -> Future:
         answer: Future = Future()

@@ -9,7 +9,7 @@ from pipeline.envs.recipe import Recipe
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import ConfigError
 from pipeline.evaluation import Evaluation, Scores
-from pipeline.models.spec import EncoderFactory
+from pipeline.models.spec import Extensions
 from pipeline.policy import Policy
 from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.transport.arena import Block
@@ -22,7 +22,7 @@ class EvaluatorJob:
     recipe: Recipe
     training: EnvFacts
     env_index: int  # after the training environments', so that ports do not clash
-    encoder: EncoderFactory | None
+    extensions: Extensions
     episodes: int
     sample: bool
     render: bool
@@ -51,7 +51,7 @@ class Evaluator(Worker):
 
     def answer(self, request: Path) -> Scores:
         job = self._job
-        policy = Policy(load_checkpoint(request), encoder=job.encoder)
+        policy = Policy(load_checkpoint(request), extensions=job.extensions)
         evaluation = Evaluation(policy, job.sample, render=job.render, after_step=self._beat)
         return evaluation.run(self._env, job.recipe.name, range(job.episodes))
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pipeline.models.actor_critic import ActorCritic, Prediction
-from pipeline.transport.ring import Ring, RingShape
+from pipeline.transport.ring import DETAIL, Ring, RingShape
 
 _SLOTS = [f"slot_{field}" for field in Prediction._fields]
 
@@ -16,7 +16,7 @@ class ForwardPass:
     """Write requests into the first rows of `inputs`, then call `run` with their number."""
 
     def __init__(self, model: ActorCritic, shape: RingShape, capacity: int, pinned: bool = False) -> None:
-        self._model, self._masked = model, shape.mask_size > 0
+        self._model, self._masked, self._detailed = model, shape.mask_size > 0, bool(shape.details)
         self._observation_names = shape.observation_names
         layout = {**shape.request_fields(), "state": ((shape.state_size,), np.dtype(np.float32))}
         # Cloned for torch's fixed alignment: numpy's varies, and can change the last bits of a product.
@@ -48,7 +48,9 @@ class ForwardPass:
     def _predict(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         observations = [inputs[name] for name in self._observation_names]
         mask = inputs["mask"] if self._masked else None
-        return dict(zip(_SLOTS, self._model(observations, inputs["state"], mask, inputs["noise"]), strict=True))
+        arguments = observations, inputs["state"], mask, inputs["noise"]
+        prediction, details = self._model.inspect(*arguments) if self._detailed else (self._model(*arguments), {})
+        return dict(zip(_SLOTS, prediction, strict=True)) | {DETAIL + name: each for name, each in details.items()}
 
 
 def head(tensors: Mapping[str, Tensor], size: int) -> dict[str, Tensor]:

@@ -60,6 +60,13 @@ class GameWriter:
         sampling = [(self._seeds[c // len(own)], own[c % len(own)], int(self._carry["decisions"][c])) for c in columns]
         return AgentState(state, sampling, self._version)
 
+    def prediction(self, env: int) -> Any:
+        """For an episode callback: by agent, those behind the step under way."""
+        if self._replaying:
+            return None
+        index = env - self.agents.start
+        return {name: self._ring.prediction_for(self._seating[index][name]) for name in self._turns[index]["acting"]}
+
     def _begin(self) -> bool:
         if boundary := self._start.boundary:
             self._restore(boundary)
@@ -132,6 +139,8 @@ class GameWriter:
             self._acting[columns] = [acts for *_, acts in asks]
             self._write_request(asks, columns)
             self._arrays["asking"][columns] = carry["player"][columns]
+            if self._ring.shape.feeds_reward:
+                self._arrays["state"][columns, -1] = seats.open["reward"][columns]
             self._arrays["state"][self._acting & (carry["length"] == 0)] = 0
         self._resume = self._on_prediction
         self._ring.request(self._rollout, self._ring.shape.steps)

@@ -23,7 +23,7 @@ _LAST_WORDS_SECONDS = 1.0  # for a hung worker to dump its stack, and to begin c
 class Post:
     def __init__(self, role: str, number: int, process: WorkerProcess, timeout_seconds: float | None) -> None:
         self.role, self.number, self.process = role, number, process
-        self.ready = self.hung_up = self.over = self.probing = False
+        self.ready = self.hung_up = self.over = self.probing = self.retiring = False
         self.job: Job | None = None
         self.gauge: np.ndarray | None = None
         self.unanswered: deque[tuple[Any, Future]] = deque()
@@ -32,6 +32,11 @@ class Post:
         self._silent_seconds = self._hung_seconds = 0.0
         self._trouble: PipelineError | str | None = None  # what it reported, or that it hung
         self._deadline = math.inf  # for one in trouble to end by itself
+
+    def retire(self) -> None:
+        self.retiring, self.ready = True, False
+        self._trouble, self._deadline = "was retired.", time.monotonic() + GRACE_SECONDS
+        self.process.ask_to_stop()
 
     def reports(self) -> Iterator[tuple[Report, Any]]:
         """All that has come, after it has been taken note of here."""

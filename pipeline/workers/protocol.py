@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -34,8 +34,9 @@ class Worker(Protocol):
         return None
 
 
+@runtime_checkable
 class Job(Protocol):
-    """Describes a worker. Any message after it is a request."""
+    """Describes a worker. Any message after it is a request, or a job that replaces it."""
 
     @property
     def doorbell(self) -> str: ...

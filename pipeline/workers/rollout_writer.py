@@ -79,6 +79,10 @@ class RolloutWriter:
             np.zeros_like(state) if at_start else state.copy(), (self._seed, agent, next_row), self._version
         )
 
+    def prediction(self, agent: int) -> Any:
+        """For an episode callback: the one behind the step under way."""
+        return None if self._resume == self._begin else self._ring.prediction_for(agent - self.agents.start)
+
     def _begin(self) -> bool:
         if boundary := self._start.boundary:
             sight, ended = self._restore(boundary)
@@ -182,6 +186,8 @@ class RolloutWriter:
         self._outcome = outcome = self._envs.step(rows["action"][row])
         self._returns += outcome.rewards
         rows["reward"][row] = outcome.rewards
+        if self._ring.shape.feeds_reward:
+            slots["state"][:, -1] = outcome.rewards
         rows["terminated"][row] = outcome.terminated
         rows["ended"][row] = outcome.ended
         if outcome.ended.any():

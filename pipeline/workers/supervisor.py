@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Any, Self
 
@@ -74,17 +75,20 @@ class Supervisor:
 
     def assign(self, role: str, number: int, job: Job) -> None:
         post = self._start(role, number)
-        post.job, post.gauge = job, open_gauge(job.gauge)
+        post.job, post.gauge, post.ready = job, open_gauge(job.gauge), False
         if self._giving_way:
             post.process.give_way()
         post.process.send(job)
+
+    def retire(self, role: str, number: int) -> None:
+        self._posts[role, number].retire()
 
     def ask(self, role: str, number: int, request: Any) -> Future:
         return self._ask(self._posts[role, number], request, Future())
 
     @property
     def ready(self) -> bool:
-        return all(post.ready for post in self._posts.values())
+        return all(post.ready and not post.retiring for post in self._posts.values())
 
     def give_way(self) -> None:
         self._giving_way = True
@@ -123,7 +127,9 @@ class Supervisor:
         dead = self._posts[casualty.role, casualty.number]
         self._posts = {key: post for key, post in self._posts.items() if post is not dead}
         dead.process.close()
-        self.on_casualty(casualty)
+        if dead.retiring:
+            return
+        self.on_casualty(replace(casualty, job=dead.job))  # it may have been given another since it died
         for request, answer in dead.unanswered:
             self._ask(self._posts[casualty.role, casualty.number], request, answer)
 

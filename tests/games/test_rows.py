@@ -87,7 +87,7 @@ def test_the_learner_sees_what_the_predictor_saw(played, name):
     objective = Objective(recorder.model, recorder.config.algo, spare_rows=False)
     for batch in recorder.batches:
         with torch.no_grad():
-            log_probs, _, values = objective.evaluate(batch)
+            log_probs, _, values, _ = objective.evaluate(batch)
         torch.testing.assert_close(log_probs[batch.valid], batch.log_prob[batch.valid])
         torch.testing.assert_close(values[batch.valid], batch.value[batch.valid])
         assert not batch.observations[0][~batch.valid].any()

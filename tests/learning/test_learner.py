@@ -103,7 +103,7 @@ def test_a_shuffled_sequence_keeps_its_own_memory_and_actions():
     model = build_model(lstm=[8], normalize_observations=False)
     learner = learner_of(model, minibatches=3)
     for batch, _ in learner.minibatches(play(model, agents=12, masked=True)):
-        log_probs, _, _ = learner.objective.evaluate(batch)
+        log_probs, _, _, _ = learner.objective.evaluate(batch)
         torch.testing.assert_close(log_probs[batch.valid], batch.log_prob[batch.valid])
 
 

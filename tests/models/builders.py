@@ -10,7 +10,7 @@ from pipeline.envs.actions import ActionCodec
 from pipeline.envs.observations import ObservationReader
 from pipeline.learning.batch import Batch
 from pipeline.models.actor_critic import ActorCritic
-from pipeline.models.spec import ModelSpec
+from pipeline.models.spec import Extensions, ModelSpec
 
 VECTOR, CHOICE = Box(-1, 1, (3,)), Discrete(3)
 PICTURE = Box(0, 255, (40, 40, 3), np.uint8)
@@ -30,7 +30,7 @@ KINDS = {
 def build_model(observations=VECTOR, actions=CHOICE, encoder=None, seed=0, **settings):
     torch.manual_seed(seed)
     config = ModelConfig(**{"hidden": [16], "conv_features": 16, "activation": "tanh", "lstm": [], **settings})
-    model = ActorCritic(ModelSpec(observations, actions, config, encoder))
+    model = ActorCritic(ModelSpec(observations, actions, config, Extensions(encoder)))
     with torch.no_grad():  # a new policy is almost uniform, whatever it is shown
         model.policy_head.linear.weight.mul_(100)
     return model

@@ -21,7 +21,7 @@ def changed(request, change):
 
 def assert_unrolls_as_it_acted(model, batch, spare_rows):
     mask = batch.mask if batch.mask.shape[-1] else None
-    policy, values = model.unroll(batch.observations, batch.initial_state, mask, batch.first, spare_rows)
+    policy, values, _ = model.unroll(batch.observations, batch.initial_state, mask, batch.first, spare_rows)
     log_probs = policy.log_prob(batch.action.flatten(0, 1)).view_as(values)
     torch.testing.assert_close(log_probs[batch.valid], batch.log_prob[batch.valid])
     torch.testing.assert_close(values[batch.valid], batch.value[batch.valid])
@@ -44,7 +44,7 @@ def test_a_separate_value_gets_the_same_gradients_fused_as_stepwise():
     def gradients(spare_rows):
         model = build_model(lstm=[8, 4], shared_encoder=False)
         batch = play(model, steps=12)
-        policy, values = model.unroll(batch.observations, batch.initial_state, None, batch.first, spare_rows)
+        policy, values, _ = model.unroll(batch.observations, batch.initial_state, None, batch.first, spare_rows)
         loss = (policy.entropy().view_as(values) + values)[batch.valid].sum()
         return torch.autograd.grad(loss, list(model.parameters()))
 

@@ -8,7 +8,7 @@ SETTINGS, _ = KINDS["mixed spaces"]
 
 def backward(model):
     batch = play(model)
-    policy, values = model.unroll(batch.observations, batch.initial_state, None, batch.first, True)
+    policy, values, _ = model.unroll(batch.observations, batch.initial_state, None, batch.first, True)
     (values.sum() + policy.entropy().sum()).backward()
 
 

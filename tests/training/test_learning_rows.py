@@ -109,7 +109,7 @@ def test_the_learner_agrees_with_the_predictor_wherever_episodes_end(run):
     assert torch.cat([batch.ended for batch in run.batches], 1).any(1).all(), "some position saw no end"
     objective = Objective(run.model, run.config.algo, run.spare_rows)
     for batch in run.batches:
-        log_probs, _, values = objective.evaluate(batch)
+        log_probs, _, values, _ = objective.evaluate(batch)
         torch.testing.assert_close(log_probs[batch.valid], batch.log_prob[batch.valid], rtol=0, atol=2e-6)
         torch.testing.assert_close(values[batch.valid], batch.value[batch.valid], rtol=0, atol=2e-6)
 

@@ -119,5 +119,5 @@ def test_an_encoder_that_cannot_be_captured_runs_eagerly_with_a_warning():
     result = train(Counter, FROZEN | PROCESSES | settings, [run])
     assert "without CUDA graphs" in (result.run_dir / "train.log").read_text()
     for batch in run.batches:
-        _, values = run.model.unroll(batch.observations, batch.initial_state, None, batch.first, True)
+        _, values, _ = run.model.unroll(batch.observations, batch.initial_state, None, batch.first, True)
         torch.testing.assert_close(values[batch.valid], batch.value[batch.valid], rtol=0, atol=1e-4)
