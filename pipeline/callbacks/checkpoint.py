@@ -45,6 +45,7 @@ class CheckpointCallback(BaseCallback):
         self._written = [Path(name).name for name in state]
 
     def _on_step(self) -> bool:
+        self._prune(spare=0)
         if self._every.is_due():
             self._save(checkpoint_name(self.num_time_steps, self.name_prefix))
         return True
@@ -60,5 +61,9 @@ class CheckpointCallback(BaseCallback):
             return
         if self.verbose:
             self.logger.info("Saved %s", self._folder / name)
-        while self.keep_last and len(self._written) > self.keep_last:
+        # A deterministic run can go on from the new one only once this round has ended well.
+        self._prune(spare=self.agent.config.deterministic)
+
+    def _prune(self, spare: int) -> None:
+        while self.keep_last and len(self._written) > self.keep_last + spare:
             (self._folder / self._written.pop(0)).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """What callbacks keep across a resume, and telling them apart from one start to the next."""
 
+import inspect
 import json
 from collections import Counter
 from collections.abc import Mapping
@@ -19,11 +20,12 @@ def by_key(root: BaseCallback, key: str = "") -> dict[str, BaseCallback]:
 
 
 def settings_of(root: BaseCallback) -> dict[str, Any]:
-    """Before the run, a callback's plain attributes are its arguments."""
-    return {
-        key: {name: repr(value) for name, value in vars(callback).items() if isinstance(value, int | float | str)}
-        for key, callback in by_key(root).items()
-    }
+    """Each one's plain arguments, as far as it keeps them under their own names."""
+    settings = {}
+    for key, callback in by_key(root).items():
+        values = {name: vars(callback).get(name) for name in inspect.signature(type(callback)).parameters}
+        settings[key] = {name: repr(value) for name, value in values.items() if isinstance(value, int | float | str)}
+    return settings
 
 
 def capture(root: BaseCallback) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from pipeline.envs.spaces import same_layout
 from pipeline.errors import EnvError
 
 TRAINING_REWARD = "training_reward"  # in an agent's info: learnt from in place of the reward, which is still logged
+_MOST_IDLE_STEPS = 100_000
+_AEC_TABLES = "_cumulative_rewards", "terminations", "truncations"
 CHECKED = "checked"  # in a step's info: what the environment's `replay_checks()` gave
 
 
@@ -58,6 +60,9 @@ class Game(gym.Env, ABC):
             raise EnvError(f"{type(env).__name__} has no possible_agents. List every agent that can ever appear.")
         self.observation_space, self.action_space = self._shared("observation_space"), self._shared("action_space")
         self.seats = {name: seat for seat, name in enumerate(self.names)}
+        self._idle_steps = 0
+        # PettingZoo's tutorial returns {observation, action_mask}, with a space for only the first.
+        self._is_unwrapped = not isinstance(self.observation_space, gym.spaces.Dict)
         self._has_checks = hasattr(getattr(env, "unwrapped", env), "replay_checks")
         self._live: dict[Hashable, None] = {}  # those that have appeared and not ended, in order
 
@@ -69,7 +74,7 @@ class Game(gym.Env, ABC):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Turn, dict[Any, Any]]:
         turn, infos = _empty_turn(), dict[Any, Any]()
         self._live = {}
-        self._reset(seed, options, turn, infos)
+        self._reset({"seed": seed} if options is None else {"seed": seed, "options": options}, turn, infos)
         self._close_turn(turn, infos)
         if turn["over"]:
             raise Fault(0, "there are no agents after reset(). List those that are there in `agents`.")
@@ -89,7 +94,7 @@ class Game(gym.Env, ABC):
         self.env.close()
 
     @abstractmethod
-    def _reset(self, seed: int | None, options: Any, turn: Turn, infos: dict[Any, Any]) -> None: ...
+    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None: ...
 
     @abstractmethod
     def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None: ...
@@ -97,6 +102,11 @@ class Game(gym.Env, ABC):
     def _note(self, turn: Turn, name: Any, observation: Any, terminated: Any, truncated: Any, info: Any) -> None:
         if name not in self.seats:
             raise Fault(0, f"the agent {name!r} is not in possible_agents. List every agent that can ever appear.")
+        mask = (observation if isinstance(observation, Mapping) and MASK_KEY in observation else info or {}).get(
+            MASK_KEY
+        )
+        if self._is_unwrapped and isinstance(observation, Mapping):
+            observation = observation.get("observation", observation)
         if info and TRAINING_REWARD in info:
             turn["training_rewards"][name] = read_reward(info[TRAINING_REWARD], f"the {TRAINING_REWARD} of {name}")
         if terminated or truncated:
@@ -109,9 +119,7 @@ class Game(gym.Env, ABC):
             return
         self._live[name] = None
         if observation is not None:
-            in_observation = isinstance(observation, Mapping) and MASK_KEY in observation
-            turn["acting"][name] = observation
-            turn["masks"][name] = (observation if in_observation else info or {}).get(MASK_KEY)
+            turn["acting"][name], turn["masks"][name] = observation, mask
 
     def _close_turn(self, turn: Turn, infos: dict[Any, Any]) -> None:
         present = set(self.env.agents)
@@ -119,6 +127,10 @@ class Game(gym.Env, ABC):
             turn["masks"].pop(name, None)
             self._note(turn, name, turn["acting"].pop(name, None), True, False, None)
         turn["over"] = not self._live
+        self._idle_steps = 0 if turn["acting"] or turn["over"] else self._idle_steps + 1
+        if self._idle_steps > _MOST_IDLE_STEPS:
+            problem = f"none of {list(self._live)} has had an observation for {_MOST_IDLE_STEPS:,} steps."
+            raise Fault(0, f"{problem} Give one to each that should act, and end those that are done.")
         if self._has_checks:
             infos[CHECKED] = getattr(self.env, "unwrapped", self.env).replay_checks()
 
@@ -135,8 +147,8 @@ class Game(gym.Env, ABC):
 
 
 class ParallelGame(Game):
-    def _reset(self, seed: int | None, options: Any, turn: Turn, infos: dict[Any, Any]) -> None:
-        require_new_api(result := self.env.reset(seed=seed, options=options), "reset")
+    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
+        require_new_api(result := self.env.reset(**arguments), "reset")
         observations, given = result
         infos |= given
         for name in self.env.agents:
@@ -148,7 +160,8 @@ class ParallelGame(Game):
         infos |= given
         for name in {**self._live, **dict.fromkeys(self.env.agents)}:
             terminated, truncated = terminations.get(name), truncations.get(name)
-            if name in self._live or not (terminated or truncated):  # some list an agent long after it has ended
+            # Some list an agent long after it has ended.
+            if name in self._live or (name in observations and not (terminated or truncated)):
                 turn["rewards"][name] = read_reward(rewards.get(name, 0.0), f"the reward of {name}")
                 self._note(turn, name, observations.get(name), terminated, truncated, given.get(name))
 
@@ -156,12 +169,16 @@ class ParallelGame(Game):
 class TurnBasedGame(Game):
     """A step is one agent's move, and the steps that retire the agents that it has ended."""
 
-    def _reset(self, seed: int | None, options: Any, turn: Turn, infos: dict[Any, Any]) -> None:
-        self.env.reset(seed=seed, options=options)
+    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
+        self.env.reset(**arguments)
         self._pass_on(turn, infos)
 
     def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None:
         self.env.step(actions[self.env.agent_selection])
+        for name in [name for name in self._live if name not in self.env.agents]:  # it gets no last turn to be paid in
+            reward, terminated, truncated = (getattr(self.env, table, {}).get(name, 0) for table in _AEC_TABLES)
+            turn["rewards"][name], cut = read_reward(reward, f"the reward of {name}"), truncated and not terminated
+            self._note(turn, name, self.env.observe(name) if cut else None, not cut, cut, None)
         self._pass_on(turn, infos)
 
     def _pass_on(self, turn: Turn, infos: dict[Any, Any]) -> None:

@@ -1,14 +1,16 @@
 """A group of environments that are stepped together, whatever they are made of."""
 
+import copy
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.envs.actions import ActionCodec
-from pipeline.envs.calls import EnvCall, Several
+from pipeline.envs.calls import EnvCall, PastCall, Several
 from pipeline.envs.faults import LARGEST_FLOAT32, Fault, require_finite
 from pipeline.envs.game import names_of
 from pipeline.envs.masks import MaskReader
@@ -17,6 +19,8 @@ from pipeline.envs.probe import EnvFacts, spaces_of
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.errors import EnvError
+
+log = logging.getLogger(__name__)
 
 Wrap = Callable[[Any, int], Any]  # from an ordinary environment and its number to the one that is stepped
 
@@ -76,6 +80,22 @@ class EnvSet:
                 self._show_progress()
                 results[number] = make_call(env, call)
         return results
+
+    def repeat(self, calls: Iterable[PastCall], exactly: bool) -> None:
+        """Make a curriculum's calls again. One that no longer works must not keep a run from going on."""
+        for _, call, agents in calls:
+            try:
+                self.call(copy.deepcopy(call), agents)  # the environment may keep an argument, and change it
+            except Exception as error:
+                if exactly:
+                    raise
+                log.warning("A callback's earlier call of %s cannot be made again: %r", call.name, error)
+
+    def warm_up(self) -> None:
+        """Calls were first made on environments that had been reset, and may need what a reset sets up."""
+        for env in self.envs:
+            self._show_progress()
+            (env.env if hasattr(env, "note_call") else env).reset(seed=0)  # which is no episode for the callbacks
 
     def _build(self) -> None:
         for index in self.agents:

@@ -1,6 +1,5 @@
 """Calls on one rank's running environments, and the record of them that new environments are given."""
 
-import copy
 import logging
 import pickle
 from collections.abc import Container
@@ -16,6 +15,8 @@ from pipeline.training.staff import Staff
 from pipeline.training.watch import Watch
 
 log = logging.getLogger(__name__)
+
+_LARGEST_THAT_ADDS_UP = 32_000  # bytes; hundreds of maps or networks would swell memory and every checkpoint
 
 
 class EnvCalls:
@@ -58,9 +59,17 @@ class EnvCalls:
 
     def _keep(self, past: PastCall) -> None:
         try:
-            self._past.append(copy.deepcopy(past))  # the callback may change an argument later
+            pickled = cloudpickle.dumps(past)  # a copy, since the callback may change an argument later
         except Exception as error:  # only an inline run gets this far with such an argument
             log.warning("The call of %s will not be made again after a resume: %s", past.call.name, error)
-        if not isinstance(self._feed, LockstepFeed):
-            names = [(call.kind, call.name, agents) for _, call, agents in self._past]
-            self._past = carried_over(self._past, names)
+            return
+        self._past.append(past := pickle.loads(pickled))
+        if isinstance(self._feed, LockstepFeed):
+            return
+        if past.call.kind == "set" or len(pickled) > _LARGEST_THAT_ADDS_UP:  # it replaces the ones before it
+            self._past = [*(other for other in self._past if _name_of(other) != _name_of(past)), past]
+        self._past = carried_over(self._past, [*map(_name_of, self._past)])
+
+
+def _name_of(past: PastCall) -> object:
+    return past.call.kind, past.call.name, past.agents

@@ -5,18 +5,20 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pipeline.config.changes import changes
-from pipeline.ranks.launch import find_launch
+from pipeline.ranks.launch import Launch, find_launch
 from pipeline.ranks.team import Team
 from pipeline.training.plan import Plan
 from pipeline.training.signals import StopSignals
 
 log = logging.getLogger(__name__)
 
+_apart: set[Launch] = set()  # tasks that have once differed go at their own pace, and do not wait for each other again
+
 
 def join_team(plan: Plan, run_dir: Path, signals: StopSignals, stack: ExitStack) -> tuple[Team, Path]:
     """Gives the team and its folder. Tasks that were given different settings are different runs."""
     config = plan.config
-    if not config.topology.distributed or not (launch := find_launch()):
+    if not config.topology.distributed or not (launch := find_launch()) or launch in _apart:
         return Team(), run_dir
     from pipeline.ranks.group import Group  # brings in torch
 
@@ -30,6 +32,7 @@ def join_team(plan: Plan, run_dir: Path, signals: StopSignals, stack: ExitStack)
             differing.add("hydra.run.dir")
         if differing:
             log.warning("The %d tasks differ in %s, so each trains alone.", team.size, ", ".join(sorted(differing)))
+            _apart.add(launch)
             return Team(), run_dir
         stack.enter_context(attempt.pop_all())
     if run_dir != folders[0]:

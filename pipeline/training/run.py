@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 import cloudpickle
 
 from pipeline.callbacks.state import settings_of
-from pipeline.errors import PipelineError, WorkerError
+from pipeline.errors import ConfigError, PipelineError, WorkerError
 from pipeline.files import write_atomically
 from pipeline.ranks.team import Team
 from pipeline.runs.folder import RunFolder
@@ -60,13 +61,16 @@ def _lead(plan: Plan, team: Team, folder: RunFolder, signals: StopSignals, keep_
             message = "Nothing to do: the run in %s has ended (%s). Raise its budget to go on."
             log.info(message, folder.path, result.reason, extra={"console_only": True})
             return result
-        folder.begin(plan.config, resuming=resumed is not None)
-        if keep_source:
-            _keep_source(plan, folder)
+        # A resume may yet be refused for its environment, and must leave the folder as it was until then.
+        if is_ours := resumed is None:
+            _take_over(plan, folder, None, keep_source)
         try:
             with ExitStack() as stack:
                 log.info("Starting %s in %s", plan.recipe.name, folder.path)
                 parts = start_pipeline(plan, team, folder, resumed, signals, stack)
+                if not is_ours:
+                    _take_over(plan, folder, resumed, keep_source)
+                    is_ours = True
                 result.startup_seconds = time.monotonic() - started
 
                 from pipeline.training.meetings import Leader
@@ -88,7 +92,8 @@ def _lead(plan: Plan, team: Team, folder: RunFolder, signals: StopSignals, keep_
             log.error("Failed: %s", result.reason, exc_info=not short, extra={"file_only": True})
             raise
         finally:
-            _conclude(result)
+            if is_ours or not isinstance(sys.exception(), ConfigError):
+                _conclude(result)
     return result
 
 
@@ -101,7 +106,6 @@ def _open(plan: Plan, folder: RunFolder) -> "tuple[Result, Checkpoint | None]":
     if ending := resume.ending_of(checkpoint, plan.config, settings_of(plan.callbacks)):
         return resume.finished_result(folder, checkpoint, ending), None
     log.info("Resuming from the checkpoint at %s steps", f"{checkpoint.progress['steps']:,}")
-    resume.cut_logs(folder, checkpoint)
     return resume.result_at(folder, checkpoint), checkpoint
 
 
@@ -115,6 +119,16 @@ def _follow(plan: Plan, team: Team, folder: RunFolder, signals: StopSignals) -> 
     if result.status == "failed":
         raise WorkerError(f"Rank 0 has ended the run: {result.reason}")
     return result
+
+
+def _take_over(plan: Plan, folder: RunFolder, resumed: "Checkpoint | None", keep_source: bool) -> None:
+    folder.begin(plan.config, resuming=resumed is not None)
+    if resumed:
+        from pipeline.runs.resume import cut_logs
+
+        cut_logs(folder, resumed)
+    if keep_source:
+        _keep_source(plan, folder)
 
 
 def _keep_source(plan: Plan, folder: RunFolder) -> None:

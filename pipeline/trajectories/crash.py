@@ -63,6 +63,8 @@ class Crash:
         """In the calling thread, with nothing caught. It returns only if the crash does not come back."""
         with closing(self.origin.build()) as env:
             cells, reader = Cells(env.observation_space, env.action_space), ObservationReader(env.observation_space)
+            if self.calls:  # they may need what a reset sets up
+                env.reset(seed=0)
             for _, call in self.calls:
                 call.apply(env)
             if self.game_steps is None:

@@ -56,6 +56,8 @@ class Player:
     def _open(self, snapshot: Snapshot | None) -> None:
         record, env = self._record, self._env
         self.cells = cells_of(env)
+        if any(step < 0 for step, _ in record.calls):  # they may need what a reset sets up
+            env.reset(seed=record.seed)
         self._make_calls(after=range(-1, 0))
         observation, info = env.reset(seed=record.seed)
         self._fetch_mask = mask_reader_of(env, info)

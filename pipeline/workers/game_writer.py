@@ -68,11 +68,13 @@ class GameWriter:
         return {name: self._ring.prediction_for(self._seating[index][name]) for name in self._turns[index]["acting"]}
 
     def _begin(self) -> bool:
+        if self._start.calls:
+            self._envs.warm_up()
         if boundary := self._start.boundary:
             self._restore(boundary)
-            self._make_calls(self._rollout)
+            self._start.make_calls(self._envs, self._rollout)
         else:
-            self._make_calls(0)
+            self._start.make_calls(self._envs, 0)
             for index in range(len(self.agents)):
                 self._new_game(index, 0)
         self._resume = self._on_free_rollout
@@ -107,11 +109,6 @@ class GameWriter:
             self._replaying = False
             if self._checksum(index) != carry["checksum"][first]:
                 raise Fault(index, STRAYED)
-
-    def _make_calls(self, rollout: int) -> None:
-        for past in self._start.calls:
-            if past.rollout == rollout:
-                self._envs.call(copy.deepcopy(past.call), past.agents)
 
     def _on_free_rollout(self) -> bool:
         if not self._ring.free.take():
@@ -208,7 +205,7 @@ class GameWriter:
         self._seats.close_rollout()
         self._rollout += 1
         if self._start.boundary:
-            self._make_calls(self._rollout)
+            self._start.make_calls(self._envs, self._rollout)
         self._resume = self._on_free_rollout
         self._ring.filled.send()
 

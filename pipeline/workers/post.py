@@ -45,6 +45,10 @@ class Post:
                 if not self.process.connection.poll():
                     return
                 report, content = pickle.loads(self.process.connection.recv_bytes())
+            except BlockingIOError:
+                self._trouble = self._trouble or "hung in the middle of a message."
+                self._deadline, self.hung_up = 0.0, True
+                return
             except (EOFError, OSError):
                 self.hung_up = True
                 return

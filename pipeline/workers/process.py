@@ -3,6 +3,8 @@
 import logging
 import os
 import signal
+import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -18,6 +20,8 @@ from pipeline.workers.stop_signals import STOP_SIGNALS
 from pipeline.workers.strays import kill_strays
 
 _NICER_BY = 5
+_EMPTY_MESSAGE = bytes(4)  # only its length
+_LONGEST_PAUSE_SECONDS = 30
 _ONE_MATHS_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # Ends a worker's process group once the main process is gone. The worker cannot be trusted to: a simulator that is
 # stuck with the interpreter's lock stops all of its threads.
@@ -32,6 +36,8 @@ class WorkerProcess:
         self.name, self._tag = f"{role} {number}", f"{arena}/{role}/{number}/"
         self._dump = tempfile.TemporaryFile()  # noqa: SIM115  # see `close`
         self.connection, theirs = Pipe()
+        with self._socket() as line:  # or one that froze in the middle of a message would hold the supervisor
+            line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", _LONGEST_PAUSE_SECONDS, 0))
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
         # The worker inherits the blocked signals, and so survives one that comes before it has its handlers.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
@@ -77,8 +83,14 @@ class WorkerProcess:
             os.setpriority(os.PRIO_PGRP, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICER_BY)
 
     def ask_to_stop(self) -> None:
-        with suppress(OSError):
-            self.connection.send_bytes(b"")
+        """Never blocks: the line of a worker that is frozen may be full."""
+        with suppress(OSError), self._socket() as line:
+            line.send(_EMPTY_MESSAGE, socket.MSG_DONTWAIT)
+
+    def _socket(self) -> socket.socket:
+        line = socket.socket(fileno=os.dup(self.connection.fileno()))
+        line.setblocking(True)  # a default timeout that the user has set would otherwise change the shared line
+        return line
 
     def dump_stack(self) -> None:
         os.kill(self._process.pid, DUMP_STACK)

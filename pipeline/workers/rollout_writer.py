@@ -1,6 +1,5 @@
 """One group's side of the conversation: step its environments, write the rows, ask for predictions."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from pipeline.envs.calls import PastCall
 from pipeline.envs.faults import Fault
-from pipeline.envs.group import EnvGroup, Outcome, Sight
+from pipeline.envs.group import EnvGroup, EnvSet, Outcome, Sight
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.envs.singles import Past, SingleEnvs
 from pipeline.errors import EnvError
@@ -32,6 +31,10 @@ class Start:
     rollout: int
     calls: list[PastCall]
     boundary: Boundary | None = None  # in deterministic mode; otherwise every agent begins a new episode
+
+    def make_calls(self, envs: EnvSet, rollout: int) -> None:
+        """Those that came just before that rollout."""
+        envs.repeat((past for past in self.calls if past.rollout == rollout), exactly=self.boundary is not None)
 
 
 class RolloutWriter:
@@ -84,11 +87,13 @@ class RolloutWriter:
         return None if self._resume == self._begin else self._ring.prediction_for(agent - self.agents.start)
 
     def _begin(self) -> bool:
+        if self._start.calls:
+            self._envs.warm_up()
         if boundary := self._start.boundary:
             sight, ended = self._restore(boundary)
-            self._make_calls(self._rollout)
+            self._start.make_calls(self._envs, self._rollout)
         else:
-            self._make_calls(0)
+            self._start.make_calls(self._envs, 0)
             sight, ended = self._envs.reset(), np.zeros(len(self.agents), bool)
         self._arrays["state"][:] = boundary.state if boundary else 0
         self._first_row = {
@@ -117,11 +122,6 @@ class RolloutWriter:
         self._returns[:] = returns
         self._close_episodes(ended)
         return sight, ended
-
-    def _make_calls(self, rollout: int) -> None:
-        for past in self._start.calls:
-            if past.rollout == rollout:
-                self._envs.call(copy.deepcopy(past.call), past.agents)
 
     def _on_prediction(self) -> bool:
         if (version := self._ring.take_reply()) is None:
@@ -171,7 +171,7 @@ class RolloutWriter:
         self._first_row = {name: self._rows[name][-1] for name in self._first_row}
         self._rollout += 1
         if self._start.boundary:
-            self._make_calls(self._rollout)
+            self._start.make_calls(self._envs, self._rollout)
         self._resume = self._on_free_rollout
         self._ring.filled.send()
 

@@ -9,6 +9,7 @@ import torch
 
 import pipeline
 from pipeline.learning.objective import Objective
+from tests.games import worlds
 from tests.games.worlds import Duel, Lopsided, Poisoned, Recall, Relay
 from tests.learning.harness import FROZEN, Recorder, train
 from tests.support.running import episodes_of, metrics_of
@@ -135,3 +136,20 @@ def test_a_nan_names_the_environment_the_step_and_the_agent():
         pipeline.EnvError, match=r"Environment 0 \(Poisoned\), step 5 .*for late, observation\[0\] is nan"
     ):
         train(Poisoned)
+
+
+@pytest.mark.parametrize(
+    ("game", "expected"),
+    [
+        (worlds.Lingering, {(0, 2), (1, 7), (2, 3)}),
+        (worlds.Abrupt, {(0, 2), (1, 2)}),
+        (worlds.Tutorial, {(0, 2), (1, 2)}),
+    ],
+)
+def test_games_that_cut_corners_give_whole_episodes(game, expected):
+    rows = episodes_of(train(game, {"topology.envs_per_actor": 1, "total_steps": 100}).run_dir)
+    assert {(int(row["agent"]), int(row["length"])) for row in rows} == expected
+    if game is not worlds.Lingering:
+        assert {(row["agent"], float(row["return"]) % 10) for row in rows} == {("0", 9), ("1", 1)}
+    if game is worlds.Tutorial:
+        assert {float(row["return"]) for row in rows} == {-1, 1}

@@ -114,3 +114,32 @@ class Lopsided(Relay):
 class Poisoned(Relay):
     def observe(self, agent):
         return super().observe(agent) * (np.nan if (agent, self.steps) == ("late", 5) else 1)
+
+
+class Lingering(Relay):
+    """Goes on listing the agents that have ended, and has no `options`."""
+
+    def reset(self, seed=None):
+        return super().reset(seed)
+
+    def step(self, actions):
+        self.agents = list(actions)
+        result = super().step(actions)
+        self.agents = sorted({"early", "steady", *self.agents})
+        return result
+
+
+class Abrupt(Duel):
+    """Ends as a parallel game would, with no last turns."""
+
+    def step(self, action):
+        super().step(action)
+        if self.terminations["a"]:
+            self.agents = []
+
+
+class Tutorial(Duel):
+    """Its space leaves out the mask that comes with each observation, as in PettingZoo's tutorial."""
+
+    def observe(self, agent):
+        return {"observation": super().observe(agent), "action_mask": np.array([1, 0, 0, 0])}
