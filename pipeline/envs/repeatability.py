@@ -71,6 +71,8 @@ def _play(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[str, Any]]:
         row = {
             key: leaf for name, each in seen for key, leaf in leaves(each, f" of {name}" * bool(facts.names)).items()
         }
+        if facts.names:
+            row |= {f"the reward of {name}": paid for name, paid in observation["rewards"].items()}
         yield row | {"reward": np.array(reward), "terminated": terminated, "truncated": truncated}
         if terminated or truncated:
             return

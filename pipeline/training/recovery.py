@@ -61,9 +61,9 @@ class Recovery:
         record = self._write_record(casualty, scene)
         if casualty.was_ready:
             self._have_worked.add((casualty.role, casualty.number))
-        # An environment that breaks the rules, or that has never started, would only do the same again.
+        # An environment that breaks the rules, refuses a call or has never started would only do the same again.
         is_mishap = casualty.was_killed or (casualty.role, casualty.number) in self._have_worked
-        if job is None or not is_mishap or not isinstance(casualty.error, WorkerError):
+        if job is None or not is_mishap or type(casualty.error) is not WorkerError:
             raise casualty.error
         self._spend(casualty, record)
         self.restarts += 1

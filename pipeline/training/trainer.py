@@ -98,9 +98,10 @@ class Trainer:
         """They are heeded at its end: only there do ranks meet, and only from there can a run go on exactly."""
         parts, team = self._parts, self._leader.team
         sequences, episodes, seconds = self._next_round()
-        with self._saver.whole_round(), parts.watch.signals.patience(_PATIENCE_SECONDS):
+        with parts.watch.signals.patience(_PATIENCE_SECONDS), ExitStack() as stack:
             if team.size == 1:
                 self._callbacks.on_rollout_start()
+            stack.enter_context(self._saver.whole_round())
             with team.in_step():
                 for count, step in enumerate(self._updates(sequences, episodes, seconds), start=1):
                     last = step
@@ -109,6 +110,7 @@ class Trainer:
                         parts.watch.check()
                 parts.feed.release()
             if team.size > 1:  # the others are busy until now, and could not serve a call on their environments
+                self._callbacks.update_locals(last)
                 self._callbacks.on_rollout_start()
             ending = self._after(last | {"episodes": episodes})
             if not ending or ending[0] == "finished":

@@ -1,8 +1,10 @@
 """The cap on the disk that recorded episodes use."""
 
+import errno
 import logging
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,18 @@ class Allowance:
                 path.unlink(missing_ok=True)
                 self._written -= size
         return True
+
+    @contextmanager
+    def despite_full_disk(self) -> Iterator[None]:
+        """A recording is not worth the run."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            if "full" not in self._said:
+                self._said.add("full")
+                log.warning("Trajectories are being left out: %s. Make room on their disk.", error.strerror)
 
     def _say(self, what: str) -> None:
         if what not in self._said:

@@ -92,8 +92,9 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
             _under_way.discard(current)
         if current and current.rows:
             self._allowance.expect(None)
-            for path in current.persist():
-                self._allowance.add(path, path.stat().st_size)
+            with self._allowance.despite_full_disk():
+                for path in current.persist():
+                    self._allowance.add(path, path.stat().st_size)
             self._allowance.make_room()
 
     def _inherit(self, data_dir: Path, index: int) -> None:
@@ -132,5 +133,6 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
             if not (event.get("terminated") or event.get("truncated")):
                 mask = self._fetch_mask(observation, event["info"])
         content = Snapshot(self._step, capture_state(env), observation, mask, agent).to_bytes(capture_extras(env))
-        write_atomically(trajectory.snapshot_path(self._step), content, durable=False)
-        self._allowance.add(trajectory.snapshot_path(self._step), len(content))
+        with self._allowance.despite_full_disk():
+            write_atomically(trajectory.snapshot_path(self._step), content, durable=False)
+            self._allowance.add(trajectory.snapshot_path(self._step), len(content))

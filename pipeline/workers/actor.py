@@ -46,6 +46,8 @@ class Rewiring:
 
 
 class Actor(Worker):
+    retries_requests = False  # a callback's mistake, most likely
+
     def __init__(self, job: ActorJob, owner: ExitStack) -> None:
         """Builds and resets the environments, and leaves their closing to `owner`."""
         self._job, self._info_numbers = job, InfoNumbers()

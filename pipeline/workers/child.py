@@ -22,7 +22,17 @@ from pipeline.errors import PipelineError
 from pipeline.transport.arena import unlink_all
 from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
-from pipeline.workers.protocol import DUMP_STACK, TAG_VARIABLE, Job, ProbeRequest, Report, Welcome, timed_step
+from pipeline.workers.protocol import (
+    DUMP_STACK,
+    TAG_VARIABLE,
+    FailedRequest,
+    Job,
+    ProbeRequest,
+    Report,
+    Welcome,
+    Worker,
+    timed_step,
+)
 from pipeline.workers.stop_signals import STOP_SIGNALS, handle_here
 from pipeline.workers.strays import kill_strays
 
@@ -151,13 +161,22 @@ def _work(job: Job, line: _Line, owner: ExitStack) -> Job | None:
         if not line.inbox.empty():
             if isinstance(message := _receive(line), Job):
                 return message
-            line.send(Report.ANSWER, worker.answer(message))
+            line.send(Report.ANSWER, _answer(worker, message))
         elif timed_step(worker, gauge):
             if news := worker.news():
                 line.send(Report.NEWS, news)
         else:
             doorbell.wait(_POLL_SECONDS)
     return None
+
+
+def _answer(worker: Worker, request: Any) -> Any:
+    try:
+        return worker.answer(request)
+    except Exception as error:
+        if worker.retries_requests or isinstance(error, PipelineError):
+            raise
+        raise FailedRequest(f"A callback's call failed in an actor:\n{traceback.format_exc().rstrip()}") from None
 
 
 def _receive(line: _Line) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.envs.probe import EnvFacts, probe
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.repeatability import require_repeatable
-from pipeline.errors import PipelineError
+from pipeline.errors import PipelineError, WorkerError
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import BEATS, BUSY_SECONDS
 
@@ -21,7 +21,13 @@ DUMP_STACK = signal.SIGRTMIN + 5  # a signal that no scheduler sends and no libr
 TAG_VARIABLE = "PIPELINE_WORKER"  # in the environment of a worker, and so of whatever it starts
 
 
+class FailedRequest(WorkerError):
+    """Of a request that a successor would fail too."""
+
+
 class Worker(Protocol):
+    retries_requests: bool = True  # if it raises in one, its successor is asked
+
     def step(self) -> bool:
         """Do what can be done without waiting. False if that was nothing."""
 

@@ -11,8 +11,9 @@ from gymnasium.vector import AutoresetMode
 from torch import nn
 
 import pipeline
-from pipeline.callbacks import EpisodeCallbacks, EvalCallback
+from pipeline.callbacks import EpisodeCallbacks
 from pipeline.config.compose import compose
+from pipeline.evaluation import Evaluation
 from pipeline.learning.objective import Objective
 from pipeline.models.actor_critic import build_model
 from pipeline.models.spec import Extensions, ModelSpec
@@ -105,10 +106,12 @@ def test_the_learner_is_told_the_same_last_step_as_the_predictor(env, spare_rows
 
 
 def test_the_last_action_and_reward_solve_a_bandit_in_training_and_in_evaluation():
-    evaluation = EvalCallback(eval_freq=3000, n_eval_episodes=10, verbose=0)
-    settings = {"algo.lr": 0.01, "algo.batch_size": 128, "total_steps": 40_000, "target_return": 5.2}
-    assert train(Bandit, BLIND | settings, [evaluation]).status == "stopped"
-    assert evaluation.best_mean_reward >= 5
+    """Without them the most is 3 of 6."""
+    settings = {"algo.lr": 0.01, "algo.batch_size": 128, "total_steps": 60_000, "target_return": 4.6}
+    result = train(Bandit, BLIND | settings | {"model.lstm": "[8]", "topology.envs_per_actor": 32})
+    assert result.status == "stopped"
+    scores = Evaluation(pipeline.load_policy(result.run_dir), sample=True).run(Bandit(), "Bandit", range(100))
+    assert np.mean(scores.returns) > 4
 
 
 def test_a_users_head_is_trained_logged_and_loaded():
