@@ -1,0 +1,42 @@
+"""ViZDoom's scenarios, with velocity and depth. This module loads without ViZDoom, to say how to get it."""
+
+from collections.abc import Sequence
+
+import gymnasium as gym
+
+from pipeline.config.arguments import whole_number
+from pipeline.envs.depth import DepthLabels, rising_edges
+from pipeline.errors import ConfigError
+from pipeline.imports import require_extra
+
+# In the depth buffer's own units. No bin gets much over a quarter of what a random walk sees in my_way_home.
+DEPTH_EDGES = (2, 3, 4, 7, 12, 22, 40)
+# 4x16 of its 120x160 pixels: around the horizon, where depth says most.
+DEPTH_ROWS, DEPTH_COLUMNS = (33, 79, 15), (5, 160, 10)
+
+
+def make(
+    scenario: str | None = None,
+    frame_skip: int = 4,
+    depth_edges: Sequence[float] = DEPTH_EDGES,
+    render_mode: str | None = None,
+) -> gym.Env:
+    """The factory of `env=vizdoom`. `scenario` is a shipped one's name or a .cfg file, and my_way_home by default."""
+    require_extra("vizdoom", "vizdoom", "env=vizdoom")
+    import vizdoom
+
+    from pipeline.envs.vizdoom.doom import Doom
+    from pipeline.envs.vizdoom.scenarios import load_scenario
+
+    if render_mode not in (None, *Doom.metadata["render_modes"]):
+        raise ConfigError(f"env=vizdoom has no render_mode={render_mode}. Use rgb_array, as `pipeline play` does.")
+    skip = whole_number("env.kwargs.frame_skip", frame_skip, least=1)
+    edges = rising_edges("env.kwargs.depth_edges", depth_edges).tolist()
+    scenario = "my_way_home" if scenario is None else str(scenario)
+    try:
+        doom = Doom(load_scenario(scenario), skip, render_mode)
+    except vizdoom.ViZDoomErrorException as error:
+        raise ConfigError(
+            f"ViZDoom cannot start env.kwargs.scenario={scenario}: {str(error).strip()}. Use one for a single player."
+        ) from None
+    return DepthLabels(doom, edges, DEPTH_ROWS, DEPTH_COLUMNS)
