@@ -4,4 +4,4 @@ env:
   name: mpe
   factory: mpe2.simple_spread.simple_spread:parallel_env
   num_envs: 32
-total_steps: 2_000_000
+total_steps: 600_000
