@@ -19,7 +19,7 @@ from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.envs.probe import checked_reset, spaces_of
 from pipeline.envs.troupe import RandomPlayer, Troupe
 from pipeline.errors import EnvError
-from pipeline.policy import Policy
+from pipeline.policy import Decision, Policy
 from pipeline.runs.restore import require_spaces
 from pipeline.trajectories.snapshot import AgentState
 
@@ -55,9 +55,11 @@ class Evaluation:
         max_steps: int = MAX_EPISODE_STEPS,
         render: bool = False,
         after_step: Callable[[], None] = lambda: None,
+        on_decision: Callable[[Any, Any, Decision, dict[str, np.ndarray]], None] | None = None,
     ) -> None:
+        """`on_decision` gets the agent (None outside a game), its observation, and what `Policy.inspect` gave."""
         self._policy, self._sample, self._max_steps, self._render = policy, sample, max_steps, render
-        self._after_step = after_step
+        self._after_step, self._on_decision = after_step, on_decision
         self._state: np.ndarray | None = None
         self._troupe: Troupe | None = None
 
@@ -85,6 +87,13 @@ class Evaluation:
             scores.successes.append(bool(info["is_success"]) if "is_success" in info else None)
         return scores
 
+    def _decide(self, agent: Any, observation: Any, state: np.ndarray | None, mask: Any, reward: float) -> Decision:
+        if self._on_decision is None:
+            return self._policy.act(observation, state, self._sample, mask, reward)
+        decision, details = self._policy.inspect(observation, state, self._sample, mask, reward)
+        self._on_decision(agent, observation, decision, details)
+        return decision
+
     def _play(self, env: gym.Env, seed: int, scores: Scores) -> dict[str, Any]:
         """Gives the last info."""
         self._policy.seed(seed)
@@ -93,7 +102,7 @@ class Evaluation:
         self._state, reward = None, 0.0
         for _ in range(self._max_steps):
             mask = fetch_mask(observation, info)
-            action, _, self._state = self._policy.act(observation, self._state, self._sample, mask, reward)
+            action, _, self._state = self._decide(None, observation, self._state, mask, reward)
             scores.lengths[-1] += 1
             require_new_api(result := env.step(action), "step")
             observation, raw_reward, terminated, truncated, info = result
@@ -112,7 +121,7 @@ class Evaluation:
         self._policy.seed(seed)
         names, chance = names_of(game), RandomPlayer(ActionCodec(game.action_space), seed)
         ours = [names[learners_seat(seed)]] if self._policy.from_selfplay and len(names) == 2 else names
-        self._troupe = troupe = Troupe(self._policy, names, self._sample)
+        self._troupe = troupe = Troupe(self._policy, names, self._sample, self._decide)
         returns, lengths, successes = dict.fromkeys(names, 0.0), Counter[Any](), []
         turn, infos = game.reset(seed=seed)
         for step in itertools.count():

@@ -1,6 +1,6 @@
 """Players for a game outside training: one policy in every seat, and chance."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,11 @@ from pipeline.envs.masks import MaskReader
 class Troupe:
     """A policy that plays each of its agents with a memory and a stream of samples of its own, for one episode."""
 
-    def __init__(self, policy: Any, names: tuple[Any, ...], sample: bool) -> None:
-        self._policy, self._names, self._sample = policy, names, sample
+    def __init__(
+        self, policy: Any, names: tuple[Any, ...], sample: bool, decide: Callable[..., Any] | None = None
+    ) -> None:
+        """`decide(agent, observation, state, mask, reward)`, if given, asks the policy in place of `act`."""
+        self._policy, self._names, self._sample, self._decide = policy, names, sample, decide or self._act
         self.state = np.zeros((len(names), policy.state_size), np.float32)  # [seats, S]
         self.sampling = [(policy.sampling[0], seat, 0) for seat in range(len(names))]
         self._rewards = dict.fromkeys(names, 0.0)  # since each one's last action
@@ -30,12 +33,13 @@ class Troupe:
             if only is None or name in only:
                 seat, policy = self._names.index(name), self._policy
                 policy.sampling = self.sampling[seat]
-                decision = policy.act(
-                    observation, self.state[seat], self._sample, turn["masks"][name], self._rewards[name]
-                )
+                decision = self._decide(name, observation, self.state[seat], turn["masks"][name], self._rewards[name])
                 actions[name], self.state[seat] = decision.action, decision.state
                 self.sampling[seat], self._rewards[name] = policy.sampling, 0.0
         return actions
+
+    def _act(self, _agent: Any, observation: Any, state: np.ndarray, mask: Any, reward: float) -> Any:
+        return self._policy.act(observation, state, self._sample, mask, reward)
 
 
 class RandomPlayer:
