@@ -11,6 +11,7 @@ from pipeline.imports import add_to_path
 _COMMANDS = {
     "train": "Train an agent, or a sweep of them with -m",
     "eval": "Score a trained agent",
+    "play": "Watch a trained agent, or record a video",
     "replay": "Check that recorded episodes repeat",
 }
 _USAGE = "usage: pipeline COMMAND [arguments]\n\n{}\n\n`pipeline COMMAND --help` says more.".format(

@@ -43,6 +43,14 @@ class ActionCodec:
             return columns[0]
         return [nest(self._space, values) for values in zip(*columns, strict=True)]
 
+    def continuous_units(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each continuous element: what 0 stands for in the action space, and how far 1 is from that."""
+        units = [
+            each.units() for each, leaf in zip(self._decoders, self.leaves, strict=True) if isinstance(leaf.space, Box)
+        ]
+        offsets, scales = np.concatenate(units, axis=1)
+        return offsets, scales
+
 
 class _LeafDecoder:
     def __init__(self, leaf: Leaf, start: int) -> None:
@@ -57,6 +65,9 @@ class _LeafDecoder:
             self._scale = (high - low) / 2
         else:
             self._offset = leaf.choices()[0]
+
+    def units(self) -> np.ndarray:
+        return np.stack([np.ravel(self._offset), np.ravel(self._scale)])
 
     def __call__(self, flat: np.ndarray) -> np.ndarray:
         values = flat[:, self._columns].reshape(len(flat), *self._shape)

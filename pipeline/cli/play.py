@@ -1,0 +1,96 @@
+"""`pipeline play`."""
+
+import argparse
+import itertools
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pipeline.imports import require_extra
+
+_FPS_RANGE = 0.1, 1000
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("pipeline play", description="Watch a trained agent in a window, or record it.")
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run folder, or one checkpoint")
+    add("overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3")
+    add("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif, which needs no display")
+    add("--episodes", type=int, metavar="N", help="default: 1 with --video, or else until the window is closed")
+    add("--checkpoint", default="last", metavar="last|best|STEPS", help="default: last")
+    add("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i; default: 0")
+    add("--sample", action="store_true", help="sample actions instead of taking the likeliest")
+    add("--max-steps", type=int, default=100_000, metavar="N", help="of one episode; default: 100000")
+    add("--fps", type=float, metavar="F", help="steps shown per second; default: the environment's own rate")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    parser = _parser()
+    options = parser.parse_intermixed_args(arguments)
+    if options.episodes is None and options.video:
+        options.episodes = 1
+    if (options.episodes is not None and options.episodes < 1) or options.max_steps < 1:
+        parser.error("--episodes and --max-steps must be 1 or more")
+    if not 0 <= options.seed < 2**63:
+        parser.error("--seed must be from 0 to 2**63 - 1")
+    if options.fps is not None and not _FPS_RANGE[0] <= options.fps <= _FPS_RANGE[1]:
+        parser.error("--fps must be from {} to {}".format(*_FPS_RANGE))
+
+    # The screen comes first, so that a bad path or a missing display is refused without waiting for torch.
+    with _unwinding_on_signals(), _open_screen(options) as screen:
+        _play(options, screen.show)
+    if options.video:
+        print(f"Wrote {options.video}")
+
+
+def _open_screen(options: argparse.Namespace) -> AbstractContextManager[Any]:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # environments start all of SDL, and ALSA complains
+    require_extra("video", "PIL", "pipeline play")
+    if options.video:
+        from pipeline.play.video import open_video
+
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or it looks for a display, and complains too
+        return open_video(options.video.expanduser())
+    require_extra("video", "pygame", "A window")
+    from pipeline.play.window import open_window
+
+    return open_window(f"pipeline play {options.run}")
+
+
+def _play(options: argparse.Namespace, present: Callable[[Any, float], None]) -> None:
+    from pipeline.cli.saved_run import open_run
+    from pipeline.evaluation import Evaluation
+    from pipeline.play.camera import Camera
+    from pipeline.play.show import Show
+
+    saved = open_run(options.run, options.checkpoint, options.overrides)
+    if any(entry.lstrip("+~").startswith(("callbacks", "snapshots")) for entry in options.overrides):
+        print("Play runs no callbacks and records no snapshots. `pipeline eval` does.", file=sys.stderr)
+    with closing(Camera(saved.recipe)) as camera:
+        fps = options.fps or camera.fps
+        show = Show(camera, lambda picture: present(picture, fps))
+        evaluation = Evaluation(saved.policy, options.sample, options.max_steps, on_decision=show.note_decision)
+        for number, seed in enumerate(itertools.islice(itertools.count(options.seed), options.episodes), start=1):
+            scores = evaluation.run(show, camera.name, range(seed, seed + 1))
+            show.take_picture()
+            print(f"Episode {number}: return {scores.returns[0]:,.2f} in {scores.lengths[0]:,} step(s)", flush=True)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """So that the simulator is closed and a half-written video removed. SDL would swallow SIGTERM otherwise."""
+    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,102 @@
+"""Writing pictures to a video as they come. The file gets its name only once it is whole."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import GifImagePlugin, Image
+
+from pipeline.errors import ConfigError
+from pipeline.imports import require_extra
+
+_TRANSPARENT = 255  # the one index that a GIF's palettes leave free
+_SHORTEST_GIF_FRAME = 2  # hundredths of a second; browsers play shorter ones slowly
+
+
+class Mp4:
+    """H.264 in 4:2:0, which every browser plays."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        require_extra("video", "av", "An MP4")
+        import av
+
+        self._av, self._container = av, av.open(file, "w", format="mp4")
+        self._stream: Any = None
+
+    def show(self, picture: Image.Image, fps: float) -> None:
+        if self._stream is None:
+            rate = Fraction(fps).limit_denominator(1001)
+            self._stream = self._container.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
+            self._stream.width, self._stream.height, self._stream.pix_fmt = *picture.size, "yuv420p"
+        self._container.mux(self._stream.encode(self._av.VideoFrame.from_image(picture)))
+
+    def close(self) -> None:
+        with self._container:
+            if self._stream is not None:
+                self._container.mux(self._stream.encode())
+
+
+class Gif:
+    """Pillow's `save` holds every frame until the end, so its frames are written one by one here.
+
+    Each has only the pixels that changed, with a palette of their own.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._last: np.ndarray | None = None
+        self._due, self._written = 0.0, 0  # the clock, in hundredths of a second
+        self._skipped: Image.Image | None = None
+
+    def show(self, picture: Image.Image, fps: float) -> None:
+        self._due += 100 / fps
+        self._skipped = picture
+        if (length := round(self._due) - self._written) >= _SHORTEST_GIF_FRAME:
+            self._write(picture, length)
+
+    def close(self) -> None:
+        if self._skipped:  # the last picture tells how the episode ended
+            self._write(self._skipped, _SHORTEST_GIF_FRAME)
+        self._file.write(b";")
+
+    def _write(self, picture: Image.Image, length: int) -> None:
+        pixels = np.asarray(picture)
+        changed = np.ones(pixels.shape[:2], bool) if self._last is None else (pixels != self._last).any(axis=2)
+        changed[0, 0] = True  # a palette needs a colour
+        palette = Image.fromarray(pixels[changed][None]).quantize(_TRANSPARENT, Image.Quantize.MAXCOVERAGE)
+        indices = np.full(changed.shape, _TRANSPARENT, np.uint8)
+        indices[changed] = np.asarray(palette)[0]
+        frame = Image.fromarray(indices)
+        frame.putpalette(bytes(palette.getpalette() or ()).ljust(3 * 256, b"\0"))
+        if self._last is None:
+            self._file.writelines(GifImagePlugin.getheader(frame.copy(), info={"loop": 0})[0])
+        settings = {"duration": 10 * length, "transparency": _TRANSPARENT, "disposal": 1, "include_color_table": True}
+        self._file.writelines(GifImagePlugin.getdata(frame, (0, 0), **settings))
+        self._last, self._written, self._skipped = pixels, self._written + length, None
+
+
+_FORMATS: dict[str, type[Mp4 | Gif]] = {".mp4": Mp4, ".gif": Gif}
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[Mp4 | Gif]:
+    """After an error or an interruption, `path` is as it was."""
+    if path.suffix.lower() not in _FORMATS:
+        raise ConfigError(f"--video {path} has no known format. End its name in {' or '.join(_FORMATS)}.")
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        if path.is_dir():
+            raise ConfigError(f"--video {path} is a folder. Name a file.")
+        file = partial.open("wb")
+    except OSError as error:
+        raise ConfigError(f"--video {path} cannot be written ({error.strerror}). Check its folder.") from None
+    try:
+        with file, closing(_FORMATS[path.suffix.lower()](file)) as video:
+            yield video
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
