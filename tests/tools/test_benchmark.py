@@ -8,6 +8,7 @@ from benchmark.measure import Bound, Solve, Speed
 from benchmark.ours import metrics_marks
 from benchmark.own_figures import OWN_FIGURES
 from benchmark.rounds import BOUND, Results
+from benchmark.tuning import Pools, has_settled
 from benchmark.workloads import WORKLOADS
 
 
@@ -105,3 +106,13 @@ def test_a_figure_of_our_own_is_shown_with_its_range():
     figure = OWN_FIGURES["D1"]
     text = report.figure_markdown(figure.title, figure.label, [0.9, 0.8, 0.85], figure.template)
     assert text == "### deterministic=true on W1\n\nOf the normal speed: 85% (80% to 90%)"
+
+
+def test_the_rivals_of_a_topology_differ_in_one_pool_and_none_is_empty():
+    assert Pools(2, 1, 1).rivals() == [(1, 1, 1), (3, 1, 1), (2, 2, 1), (2, 1, 2)]
+
+
+def test_only_the_tuners_last_line_counts_as_settled():
+    decision = "[12:00:01][INFO] Tuner: kept topology.actors=2"
+    assert not has_settled([decision])
+    assert has_settled([decision, "[12:00:09][INFO] Tuner: settled on topology.actors=2"])

@@ -1,4 +1,4 @@
-"""Figures of pipeline alone, which need no peer: what its options cost, and how soon it gives a node back."""
+"""Figures of pipeline alone, which need no peer: what its options cost or gain, and how soon it gives a node back."""
 
 import random
 import signal
@@ -9,6 +9,7 @@ from functools import partial
 from benchmark.job import PATIENCE_S
 from benchmark.measure import WARM_UP_S
 from benchmark.ours import RUN_FOLDER, Pipeline
+from benchmark.tuning import share_of_the_best
 from benchmark.turns import speed_ratio
 from benchmark.workloads import WORKLOADS, Workload
 
@@ -55,6 +56,12 @@ def _preemption(title: str, workload: Workload) -> Figure:
     return Figure(title, "Seconds", "{:.2f}", "seconds", partial(seconds_to_stop, workload))
 
 
+def _tuned_speed(name: str, *poor: str) -> Figure:
+    title = f"topology.autotune=true on {name}, from {' '.join(poor)}"
+    measure = partial(share_of_the_best, WORKLOADS[name], poor)
+    return Figure(title, "Of the best fixed topology's speed (target 90%)", "{:.0%}", "ratios", measure)
+
+
 OWN_FIGURES = {
     "C1": Figure(
         "the cost of the default callbacks and snapshots=every_100 on W1",
@@ -67,4 +74,6 @@ OWN_FIGURES = {
     "D2": _deterministic_speed("W2"),
     "P1": _preemption("from SIGTERM to the exit on W3", WORKLOADS["W3"]),
     "P2": _preemption("from SIGTERM to the exit on W3, with deterministic=true", _deterministic(WORKLOADS["W3"])),
+    "T1": _tuned_speed("W1", "topology.actors=1"),
+    "T2": _tuned_speed("W2", "topology.actors=8", "topology.predictors=4"),
 }

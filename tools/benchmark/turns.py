@@ -1,7 +1,7 @@
-"""The speed of one run of ours against another's.
+"""The speed of one run of ours against others'.
 
-A machine drifts by far more than their difference between two runs. So both are alive at once and take short turns,
-with the other one frozen, and the same drift falls on each.
+A machine drifts by far more than their difference between two runs. So all are alive at once and take short turns,
+with the others frozen, and the same drift falls on each.
 """
 
 import time
@@ -18,17 +18,32 @@ _ROW_INTERVAL_S = 1.1  # after so long a freeze, a run writes a row of metrics a
 def speed_ratio(workload: Workload, reference: Workload, device: str, seed: int, seconds: float) -> float:
     """The steps of `workload` over those of `reference`, when each gets `seconds`."""
     with ExitStack() as stack:
-        jobs = {}
-        for each in (reference, workload):
-            job = jobs[each] = stack.enter_context(Pipeline().start(each, device, seed))
-            Pipeline().await_training(job, each)
-            job.freeze()
-            stack.callback(job.thaw)
-        before = _steps_then_a_turn(jobs)
-        for _ in range(round(seconds / _TURN_S) - 1):
-            _take_turns(jobs)
-        after = _steps_then_a_turn(jobs)
-    return (after[workload] - before[workload]) / (after[reference] - before[reference])
+        jobs = {each: start_frozen(each, device, seed, stack) for each in (reference, workload)}
+        speeds = speeds_in_turns(jobs, seconds)
+    return speeds[workload] / speeds[reference]
+
+
+def start_frozen(workload: Workload, device: str, seed: int, stack: ExitStack) -> Job:
+    """It has begun to train, and ends with `stack`."""
+    job = stack.enter_context(Pipeline().start(workload, device, seed))
+    Pipeline().await_training(job, workload)
+    freeze(job, stack)
+    return job
+
+
+def freeze(job: Job, stack: ExitStack) -> None:
+    job.freeze()
+    stack.callback(job.thaw)  # or it could not answer the signal that ends it
+
+
+def speeds_in_turns(jobs: dict[Workload, Job], seconds: float) -> dict[Workload, float]:
+    """Steps per second of frozen jobs, when each gets `seconds`."""
+    turns = max(1, round(seconds / _TURN_S))
+    before = _steps_then_a_turn(jobs)
+    for _ in range(turns - 1):
+        _take_turns(jobs)
+    after = _steps_then_a_turn(jobs)
+    return {workload: (after[workload] - before[workload]) / (turns * _TURN_S) for workload in jobs}
 
 
 def _take_turns(jobs: dict[Workload, Job]) -> None:
