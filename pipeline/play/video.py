@@ -1,5 +1,6 @@
 """Writing pictures to a video as they come. The file gets its name only once it is whole."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -24,7 +25,8 @@ class Mp4:
         require_extra("video", "av", "An MP4")
         import av
 
-        self._av, self._container = av, av.open(file, "w", format="mp4")
+        # By name: a Ctrl-C that lands in a callback from FFmpeg to a Python file would be lost.
+        self._av, self._container = av, av.open(f"file:{file.name}", "w", format="mp4")
         self._stream: Any = None
 
     def show(self, picture: Image.Image, fps: float) -> None:
@@ -98,5 +100,9 @@ def open_video(path: Path) -> Iterator[Mp4 | Gif]:
         with file, closing(_FORMATS[path.suffix.lower()](file)) as video:
             yield video
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise  # the environment's own
+        raise ConfigError(f"--video {path} does not fit ({error.strerror}). Make room, or lower --max-steps.") from None
     finally:
         partial.unlink(missing_ok=True)

@@ -1,3 +1,4 @@
+import resource
 import signal
 import subprocess
 import sys
@@ -302,6 +303,19 @@ def test_a_video_that_is_cut_short_leaves_the_older_one(run_dir, name, mishap, e
     with pytest.raises(error):
         play(run_dir, f"+env.kwargs.mishap={mishap}", "--video", name)
     assert contents_of(Path()) == {Path(name): b"older", Path("closed"): b""}
+
+
+@pytest.mark.parametrize("name", ["play.mp4", "play.gif"])
+def test_a_video_that_does_not_fit_is_reported_and_removed(name):
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(200, 200, 3), dtype=np.uint8))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(ConfigError, match="does not fit"), open_video(Path(name)) as video:
+            video.show(noise, fps=10)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(Path().iterdir())
 
 
 def test_frames_reach_the_disk_as_they_come_and_sigterm_removes_them(run_dir):
