@@ -35,11 +35,13 @@ class ConvEncoder(nn.Module):
         # Twice as fast as the default layout on a CPU, and what tensor cores want.
         self.convolutions = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.dense = initialized(nn.Linear(channels * height * width, features))
+        # Without it, a depth loss soon turns a few units into large constants, which jam an LSTM, and kills the rest.
+        self.norm = nn.LayerNorm(features, elementwise_affine=False) if small else nn.Identity()
 
     def forward(self, images: Tensor) -> Tensor:
         chunks = images.split(_CPU_CHUNK) if images.is_cpu and torch.is_grad_enabled() else [images]
         maps = [self._convolve(self._channels_last(chunk)).permute(0, 2, 3, 1).flatten(1) for chunk in chunks]
-        return self.dense(join(maps, dim=0)).relu_()
+        return self.norm(self.dense(join(maps, dim=0))).relu_()
 
     def _channels_last(self, images: Tensor) -> Tensor:
         """[B, ...] as stored -> [B, C, H, W], with the channels adjacent in memory."""
