@@ -10,6 +10,7 @@ env:
   kwargs:
     scenario: null  # my_way_home. Hydra lets a null be set both with and without a leading +
     frame_skip: 4
+    depth_edges: null  # chosen by the scenario
 model:
   targets: [depth]  # so that no model sees it
 total_steps: 2_000_000

@@ -52,8 +52,10 @@ def test_the_picture_is_the_rendered_frame_halved(maze):
     assert np.array_equal(observation["rgb"], maze.render().reshape(60, 2, 80, 2, 3).mean((1, 3)).astype(np.uint8))
 
 
-def test_the_bins_spread_the_mazes_depths(maze):
-    labels = np.array([observation["depth"] for seed in range(10) for observation, _ in wander(maze, seed, 60)])
+@pytest.mark.parametrize("name", ["maze", "basic"])
+def test_the_bins_spread_the_depths(name, request):
+    env = request.getfixturevalue(name)
+    labels = np.array([observation["depth"] for seed in range(10) for observation, _ in wander(env, seed, 60)])
     shares = np.bincount(labels.ravel(), minlength=8) / labels.size
     assert len(shares) == 8
     assert shares.min() > 0.005

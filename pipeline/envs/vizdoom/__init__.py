@@ -9,8 +9,10 @@ from pipeline.envs.depth import DepthLabels, rising_edges
 from pipeline.errors import ConfigError
 from pipeline.imports import require_extra
 
-# In the depth buffer's own units. No bin gets much over a quarter of what a random walk sees in my_way_home.
-DEPTH_EDGES = (2, 3, 4, 7, 12, 22, 40)
+# In the depth buffer's own units, chosen to spread what a random walk sees. In the maze a wall is always near.
+MAZE_EDGES = (2, 3, 4, 7, 12, 22, 40)
+HALL_EDGES = (6, 16, 24, 30, 38, 48, 58)
+_MAZE = "my_way_home"
 # 4x16 of its 120x160 pixels: around the horizon, where depth says most.
 DEPTH_ROWS, DEPTH_COLUMNS = (33, 79, 15), (5, 160, 10)
 
@@ -18,7 +20,7 @@ DEPTH_ROWS, DEPTH_COLUMNS = (33, 79, 15), (5, 160, 10)
 def make(
     scenario: str | None = None,
     frame_skip: int = 4,
-    depth_edges: Sequence[float] = DEPTH_EDGES,
+    depth_edges: Sequence[float] | None = None,
     render_mode: str | None = None,
 ) -> gym.Env:
     """The factory of `env=vizdoom`. `scenario` is a shipped one's name or a .cfg file, and my_way_home by default."""
@@ -31,8 +33,10 @@ def make(
     if render_mode not in (None, *Doom.metadata["render_modes"]):
         raise ConfigError(f"env=vizdoom has no render_mode={render_mode}. Use rgb_array, as `pipeline play` does.")
     skip = whole_number("env.kwargs.frame_skip", frame_skip, least=1)
+    scenario = _MAZE if scenario is None else str(scenario)
+    if depth_edges is None:
+        depth_edges = MAZE_EDGES if scenario == _MAZE else HALL_EDGES
     edges = rising_edges("env.kwargs.depth_edges", depth_edges).tolist()
-    scenario = "my_way_home" if scenario is None else str(scenario)
     try:
         doom = Doom(load_scenario(scenario), skip, render_mode)
     except vizdoom.ViZDoomErrorException as error:
