@@ -40,7 +40,9 @@ def make(
     try:
         doom = Doom(load_scenario(scenario), skip, render_mode)
     except vizdoom.ViZDoomErrorException as error:
+        if "No player 1 start" not in str(error):
+            raise  # perhaps a crash, which a restarted actor can get over
         raise ConfigError(
-            f"ViZDoom cannot start env.kwargs.scenario={scenario}: {str(error).strip()}. Use one for a single player."
+            f"env.kwargs.scenario={scenario} needs several players. Use one for a single player."
         ) from None
     return DepthLabels(doom, edges, DEPTH_ROWS, DEPTH_COLUMNS)
