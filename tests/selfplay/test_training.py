@@ -11,6 +11,7 @@ import torch
 from pipeline import ConfigError
 from pipeline.callbacks import BaseCallback, EveryNTimesteps, SelfplayAPI, SelfplayCallback
 from pipeline.runs.checkpoints import open_checkpoint
+from tests.ranks.test_training import free_port
 from tests.recovery.commands import training
 from tests.selfplay.duels import (
     DUEL,
@@ -25,7 +26,7 @@ from tests.selfplay.duels import (
     write_changed,
 )
 from tests.selfplay.test_api import call
-from tests.support.running import OnStep, eventually, metrics_of, summary_of, train_inline
+from tests.support.running import INLINE, OnStep, eventually, execute, metrics_of, summary_of, train_inline
 
 NINE = """
 - {id: SelfplayAPI, args: {host: 127.0.0.1, port: 0, sample_strategy: LastOpponent}}
@@ -192,3 +193,18 @@ def test_a_missing_extra_gives_the_command(module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ConfigError, match=r"pip install '.\[selfplay\]'"):
         train(callbacks=[SelfplayAPI()])
+
+
+def test_two_ranks_play_one_pool():
+    launcher = [
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    ]
+    settings = ["env=gym", DUEL, "total_steps=1024", "callbacks=[selfplay]", *selfplay(save_freq=64, max_opponents=2)]
+    done = execute(sys.executable, "-m", *launcher, "-m", "pipeline", "train", *INLINE, *settings, "hydra.run.dir=run")
+    assert done.returncode == 0, done.stderr
+    standings = standings_in()
+    assert games_of(standings["learner"]) == summary_of(Path("run"))["episodes"]
+    assert games_of(standings["opponents"][0]) and len(members_of(standings)) == 2
