@@ -3,5 +3,5 @@
 env:
   name: connect_four
   factory: pettingzoo.classic.connect_four.connect_four:env
-  num_envs: 64
-total_steps: 5_000_000
+  num_envs: 256
+total_steps: 2_000_000

@@ -1,0 +1,2 @@
+hidden: [128, 128]
+activation: relu
