@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -56,7 +57,7 @@ def test_a_good_run_writes_nothing_to_standard_error(piped):
 
 def test_progress_in_a_pipe_is_plain_lines(piped):
     output = piped[0].stdout
-    assert "episodes, mean return 15.00\n" in output
+    assert re.search(r"episodes, mean return 15.00 \| .*predictions/s.*updates/s.*1 actor.*bottleneck: \w+\n", output)
     assert ESCAPE not in output
 
 

@@ -21,7 +21,7 @@ def composed(*overrides):
 
 
 PRESETS = options("env")
-NEEDS = {"atari": "ale_py", "lunarlander": "Box2D", "mujoco": "mujoco", "vizdoom": "vizdoom"}
+NEEDS = {"flatland": "flatland", "atari": "ale_py", "lunarlander": "Box2D", "mujoco": "mujoco", "vizdoom": "vizdoom"}
 
 
 def test_the_default_is_appo_on_cartpole():

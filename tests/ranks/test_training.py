@@ -59,32 +59,36 @@ def once_training():
     Path("census0.json").unlink()
 
 
-class TestUnderTorchrun:
-    @pytest.fixture(scope="class")
-    def folder(self, tmp_path_factory):
-        folder = tmp_path_factory.mktemp("torchrun")
-        launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-        settings = ["env.num_envs=32", "algo.batch_size=512", "target_return=300", "total_steps=600000"]
-        done = execute(sys.executable, *launcher, f"--master-port={free_port()}", SCRIPT, "run", *settings, cwd=folder)
-        assert done.returncode == 0, done.stderr
-        return folder
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Of a run under torchrun."""
+    folder = tmp_path_factory.mktemp("torchrun")
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    settings = ["env.num_envs=32", "algo.batch_size=512", "target_return=300", "total_steps=600000"]
+    done = execute(sys.executable, *launcher, f"--master-port={free_port()}", SCRIPT, "run", *settings, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return folder
 
-    def test_two_ranks_learn_cartpole(self, folder):
-        assert summary_of(folder / "run")["mean_return"] >= 300
 
-    def test_they_end_together_with_equal_weights_and_normalisers(self, folder):
-        summary = summary_of(folder / "run")
-        expected = {"weights": summary["weights_sha256"], "steps": summary["steps"], "status": "stopped"}
-        assert said(folder, "rank0.json") == said(folder, "rank1.json") == expected
+def test_two_ranks_learn_cartpole(folder):
+    assert summary_of(folder / "run")["mean_return"] >= 300
 
-    def test_steps_and_episodes_are_those_of_both(self, folder):
-        episodes, steps = episodes_of(folder / "run"), summary_of(folder / "run")["steps"]
-        assert {int(row["agent"]) for row in episodes} == set(range(64))
-        assert 0 <= steps - sum(int(row["length"]) for row in episodes) < 64 * 500
 
-    def test_callbacks_run_on_rank_0_and_reach_every_environment(self, folder):
-        assert said(folder, "census0.json") == list(range(64))
-        assert not (folder / "census1.json").exists()
+def test_they_end_together_with_equal_weights_and_normalisers(folder):
+    summary = summary_of(folder / "run")
+    expected = {"weights": summary["weights_sha256"], "steps": summary["steps"], "status": "stopped"}
+    assert said(folder, "rank0.json") == said(folder, "rank1.json") == expected
+
+
+def test_steps_and_episodes_are_those_of_both(folder):
+    episodes, steps = episodes_of(folder / "run"), summary_of(folder / "run")["steps"]
+    assert {int(row["agent"]) for row in episodes} == set(range(64))
+    assert 0 <= steps - sum(int(row["length"]) for row in episodes) < 64 * 500
+
+
+def test_callbacks_run_on_rank_0_and_reach_every_environment(folder):
+    assert said(folder, "census0.json") == list(range(64))
+    assert not (folder / "census1.json").exists()
 
 
 def test_a_signal_to_one_rank_stops_both_and_a_deterministic_run_goes_on_exactly():
