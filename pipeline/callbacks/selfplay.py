@@ -38,7 +38,6 @@ class SelfplayCallback(BaseCallback):
 
     _league: "League | None" = None
     _saved: Any = None
-    _counted: object = None
 
     def __init__(
         self,
@@ -100,8 +99,7 @@ class SelfplayCallback(BaseCallback):
         """Games are taken in here: it comes before any callback's checkpoint, and reaches a nested callback too."""
         super().update_locals(locals_)
         self.league.steps, episodes = self.num_time_steps, locals_.get("episodes")
-        if episodes and episodes.outcomes and episodes is not self._counted:  # with several ranks they may come twice
-            self._counted = episodes
+        if episodes and episodes.outcomes:
             self.league.add_games(episodes.opponents, episodes.outcomes)
             self._outcomes.update(episodes.outcomes)
             self._games_since_draw += len(episodes.outcomes)

@@ -110,7 +110,7 @@ class Trainer:
                         parts.watch.check()
                 parts.feed.release()
             if team.size > 1:  # the others are busy until now, and could not serve a call on their environments
-                self._callbacks.update_locals(last)
+                self._callbacks.update_locals(last | {"episodes": Episodes()})  # each is given only once
                 self._callbacks.on_rollout_start()
             ending = self._after(last | {"episodes": episodes})
             if not ending or ending[0] == "finished":
