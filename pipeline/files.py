@@ -1,7 +1,13 @@
-"""Writing files so that a crash leaves the old one or the new one, never half of one."""
+"""Keeping files whole: a crash leaves the old one or the new one, and two runs never share a folder."""
 
+import errno
+import fcntl
+import logging
 import os
 from pathlib import Path
+from typing import IO
+
+log = logging.getLogger(__name__)
 
 
 def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
@@ -17,3 +23,16 @@ def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def try_to_lock(lock: IO | int, folder: Path) -> bool:
+    """False if another run has it. The kernel lets go of a dead owner's lock."""
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        log.warning("%s is on a file system without locks. Do not give it to two runs at once.", folder)
+    return True

@@ -1,10 +1,7 @@
 """The run folder: where its files are, and claiming it for one run."""
 
 import dataclasses
-import errno
-import fcntl
 import json
-import logging
 import platform
 import re
 import shutil
@@ -17,9 +14,7 @@ from omegaconf import OmegaConf
 
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-from pipeline.files import write_atomically
-
-log = logging.getLogger(__name__)
+from pipeline.files import try_to_lock, write_atomically
 
 FOLDER_FORMAT = 1  # covers every file but the checkpoints, which have their own
 UNSCORED_PREFIX = ".scoring_"  # of folders with weights that wait for their evaluation
@@ -60,7 +55,6 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The kernel lets go of a dead owner's lock."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             # A copy of a run may have lost its hidden files.
@@ -71,7 +65,8 @@ class RunFolder:
         except OSError as error:
             raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Choose another hydra.run.dir.") from None
         with lock:
-            self._lock(lock.fileno())
+            if not try_to_lock(lock, self.path):
+                raise ConfigError(f"Another run is using {self.path}. Choose another hydra.run.dir.")
             yield
 
     def begin(self, config: Config, resuming: bool) -> None:
@@ -91,16 +86,6 @@ class RunFolder:
 
     def _outputs(self) -> tuple[Path, ...]:
         return self.summary, self.config, self.metrics, self.episodes, self.environment
-
-    def _lock(self, descriptor: int) -> None:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConfigError(f"Another run is using {self.path}. Choose another hydra.run.dir.") from None
-        except OSError as error:
-            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                raise
-            log.warning("%s is on a file system without locks. Do not give it to two runs at once.", self.path)
 
 
 def _versions() -> dict[str, object]:

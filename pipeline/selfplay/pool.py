@@ -1,9 +1,6 @@
 """The pool's folder: opponents' weights, and an index that says which files are the pool's own."""
 
-import errno
-import fcntl
 import json
-import logging
 import os
 import re
 from collections.abc import Collection
@@ -11,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import ConfigError
-from pipeline.files import write_atomically
+from pipeline.files import try_to_lock, write_atomically
 from pipeline.selfplay.errors import OutsidePool
-
-log = logging.getLogger(__name__)
 
 POOL_FORMAT = 1
 _INDEX = "pool.json"
@@ -90,14 +85,8 @@ class Pool:
         write_atomically(self.folder / _INDEX, json.dumps(index | {"standings": self.standings}, indent=1).encode())
 
     def _claim(self) -> None:
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConfigError(f"Another run is using the pool {self.folder}. {_ELSEWHERE}") from None
-        except OSError as error:
-            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
-                raise
-            log.warning("%s is on a file system without locks. Do not give it to two runs at once.", self.folder)
+        if not try_to_lock(self._lock, self.folder):
+            raise ConfigError(f"Another run is using the pool {self.folder}. {_ELSEWHERE}")
 
     def _read(self) -> None:
         path = self.folder / _INDEX
