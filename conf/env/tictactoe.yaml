@@ -4,4 +4,4 @@ env:
   name: tictactoe
   factory: pettingzoo.classic.tictactoe.tictactoe:raw_env  # a third of the cost of `env`, whose checks the masks make needless
   num_envs: 256
-total_steps: 300_000
+total_steps: 800_000
