@@ -17,9 +17,9 @@ from pipeline.workers.tuning import Search, Sizes
 
 log = logging.getLogger(__name__)
 
-_SAMPLES = 6  # of one measurement
+_SAMPLES = 8  # of one measurement
 _WARM_UP_SAMPLES = 2  # while the backlog that a change leaves is worked off
-_SAMPLE_SECONDS = 0.6
+_SAMPLE_SECONDS = 0.45
 
 
 class Tuner:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _LEAST_GAIN = 0.03  # whatever the noise seems to be, since a machine also drifts between two measurements
 _STANDARD_ERRORS = 2.0
+_MOST_TURNS = 6  # measurements of the two sides of one trial, together
 _BUSY = 0.5  # a stage that works for less of its time gains nothing from more hands
 
 
@@ -27,33 +28,53 @@ class Search:
         self.current = self.accepted = start
         self.settled = False
         self._usual, self._is_possible = usual, is_possible
-        self._baseline: Sequence[float] = ()
+        self._trial: Sizes | None = None
+        self._rates: dict[Sizes, list[float]] = {start: []}  # of the accepted sizes, and of those on trial
+        self._turns = 0
         self._tried: set[Sizes] = set()
         self._left: set[Sizes] = set()
 
     def judge(self, rates: Sequence[float], busy: Mapping[str, float]) -> str:
         """`rates` are several samples of steps per second. `busy` is by the names of `Sizes`. Gives the decision."""
         measured = f"{self.current} gives {fmean(rates):,.0f} steps/s"
-        if self.current != self.accepted:
-            gain, base = fmean(rates) - fmean(self._baseline), fmean(self._baseline)
-            error = math.sqrt(sum(variance(each) / len(each) for each in (rates, self._baseline)))
+        self._rates[self.current] += rates
+        self._turns += 1
+        if trial := self._trial:
+            base, gain = (
+                fmean(self._rates[self.accepted]),
+                fmean(self._rates[trial]) - fmean(self._rates[self.accepted]),
+            )
+            error = math.sqrt(sum(variance(each) / len(each) for each in self._rates.values()))
             noise = max(_LEAST_GAIN * base, _STANDARD_ERRORS * error)
-            measured += f" ({gain / base:+.0%}, with noise of {noise / base:.0%})"
-            if gain <= noise:
+            measured += f". The trial gains {gain / base:+.0%}, with noise of {noise / base:.0%}"
+            if gain > noise:
+                self._keep(trial)
+                measured += ": kept"
+            elif gain + error > _LEAST_GAIN * base and self._turns < _MOST_TURNS:
+                # In turns, so that a machine's drift falls on both.
+                self.current = trial if self.current == self.accepted else self.accepted
+                return f"{measured}: unclear, so both are measured more"
+            else:
+                measured += ": rejected"
+            self._trial = None
+            if self.current != self.accepted:
                 # Measured again before the next trial, whose yardstick must be neither this one nor a stale figure.
-                self.current = self.accepted
-                return f"{measured}: rejected"
-            measured += ": kept"
-            if self.accepted not in self._left:  # one more chance, in case it was drift that beat it
-                self._left.add(self.accepted)
-                self._tried.discard(self.accepted)
-            self.accepted = self.current
-        self._baseline = rates
+                self.current, self._rates = self.accepted, {self.accepted: []}
+                return measured
         untried = (each for each in self._candidates(busy) if each not in self._tried and each != self.accepted)
-        self.current = next(filter(self._is_possible, untried), self.accepted)
-        self._tried.add(self.current)
-        self.settled = self.current == self.accepted
-        return measured if self.settled else f"{measured}. Trying {self.current}"
+        if (trial := next(filter(self._is_possible, untried), None)) is None:
+            self.settled = True
+            return measured
+        self._tried.add(trial)
+        self.current = self._trial = trial
+        self._rates, self._turns = {self.accepted: list(rates), trial: []}, 1
+        return f"{measured}. Trying {trial}"
+
+    def _keep(self, trial: Sizes) -> None:
+        if self.accepted not in self._left:  # one more chance, in case it was drift that beat it
+            self._left.add(self.accepted)
+            self._tried.discard(self.accepted)
+        self.accepted = trial
 
     def _candidates(self, busy: Mapping[str, float]) -> Iterator[Sizes]:
         sizes = self.accepted._asdict()

@@ -38,10 +38,22 @@ def test_after_a_rejection_the_yardstick_is_the_accepted_sizes_and_not_the_trial
     assert search.accepted == START
 
 
-def test_a_gain_within_the_noise_is_rejected():
+def in_turns(search, accepted, trial, turns):
+    return [search.judge(accepted if search.current == START else trial, BUSY) for _ in range(turns)]
+
+
+def test_a_gain_that_stays_within_the_noise_is_rejected():
     search = Search(START, START, lambda _: True)
-    search.judge([70, 130] * 3, BUSY)
-    assert search.judge([80, 140] * 3, BUSY).endswith("rejected")
+    assert in_turns(search, [70, 130] * 3, [80, 140] * 3, turns=6)[-1].endswith("rejected")
+    assert search.accepted == START
+
+
+def test_a_gain_that_is_unclear_at_first_is_measured_until_it_is_clear():
+    search = Search(START, START, lambda _: True)
+    decisions = in_turns(search, [70, 130] * 3, [100, 160] * 3, turns=4)
+    assert "unclear" in decisions[1]
+    assert "kept" in decisions[3]
+    assert search.accepted == Sizes(2, 1, 1)
 
 
 def test_noise_alone_seldom_moves_it():
