@@ -38,7 +38,9 @@ def has_settled(log: Iterable[str]) -> bool:
 
 def share_of_the_best(workload: Workload, poor: tuple[str, ...], device: str, seed: int, seconds: float) -> float:
     workload = _with(workload, f"env.num_envs={PEER_ENVS[workload.name]}")  # or it could follow the actors' number
-    tuned = _with(workload, *poor, "topology.autotune=true", f"recovery.checkpoint_seconds={_CHECKPOINT_S}")
+    # For the rivals too: the clock goes on while a run is frozen, so in turns these saves cost several per cent.
+    workload = _with(workload, f"recovery.checkpoint_seconds={_CHECKPOINT_S}")
+    tuned = _with(workload, *poor, "topology.autotune=true")
     with ExitStack() as stack:
         job = stack.enter_context(Pipeline().start(tuned, device, seed))
         settled_at = _await_tuner(job)
