@@ -86,7 +86,7 @@ def follow(team: Team, parts: Assembly) -> Result:
         if notes[0].farewell:
             return notes[0].farewell
         if errand := notes[0].errand:
-            team.gather(_attempt(team, lambda: errand(parts)))  # called at once
+            team.gather(_attempt(team, lambda: errand(parts)))
         elif taken and _all_ready(notes):
             for batch, fresh in parts.learner.minibatches(taken[0]):
                 parts.learner.update(batch, fresh, scheduled_rates(parts.config, parts.learner.steps, notes[0].seconds))

@@ -1,6 +1,5 @@
 """Replacing a worker that has died or hung, within a budget, and keeping a record of what happened."""
 
-import itertools
 import json
 import logging
 import shlex
@@ -128,7 +127,7 @@ class Recovery:
         """Gives a line that says where it is."""
         try:
             names = (path.name.partition("_")[0] for path in self._crashes.glob("*"))
-            number = 1 + max(map(int, itertools.chain("0", filter(str.isdecimal, names))))
+            number = 1 + max((int(name) for name in names if name.isdecimal()), default=0)
             folder = self._crashes / f"{number:04d}_{casualty.role}{casualty.number}{self._suffix}"
             write_atomically(folder / CAUSE, f"{casualty.error}\n".encode(errors="replace"))
             if scene is None or scene.episode.actions is None or not isinstance(job := casualty.job, ActorJob):

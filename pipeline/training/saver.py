@@ -37,14 +37,8 @@ class Saver:
         folder: RunFolder,
         earlier: Mapping[str, Any],
     ) -> None:
-        self._parts, self._leader, self._logbook, self._callbacks, self._folder = (
-            parts,
-            leader,
-            logbook,
-            callbacks,
-            folder,
-        )
-        self._earlier = earlier
+        self._parts, self._leader, self._logbook = parts, leader, logbook
+        self._callbacks, self._folder, self._earlier = callbacks, folder, earlier
         self._timed = [Path(name).name for name in earlier.get("timed", [])]  # those that only the clock asked for
         self._saved_at, self._saved_updates = time.monotonic(), parts.learner.updates
         self._mid_round: list[Path] | None = None  # during a round, what has been saved in it

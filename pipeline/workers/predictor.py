@@ -19,7 +19,6 @@ from pipeline.transport.ring import NOBODY, Ring, RingAddress, RingShape
 from pipeline.transport.weights import WeightsAddress, WeightsMailbox
 from pipeline.workers.cuda_pass import CudaPass
 from pipeline.workers.forward_pass import ForwardPass
-from pipeline.workers.opponents import Opponents
 from pipeline.workers.protocol import Worker
 
 
@@ -63,7 +62,11 @@ class Predictor(Worker):
         _, self._pass, self._weights = self._build()
         self._mailbox, self._version = WeightsMailbox(job.weights), -1
         self._refresh()  # the first weights were offered before this job was sent
-        self._opponents = job.pool and Opponents(job.pool, lambda: self._build()[:2])
+        self._opponents = None
+        if job.pool:
+            from pipeline.workers.opponents import Opponents  # brings in the checkpoint reader, and OmegaConf with it
+
+            self._opponents = Opponents(job.pool, lambda: self._build()[:2])
         self._asking: deque[Ring] = deque()
         self._gauge = open_gauge(job.gauge)
         for ring in self._rings:
