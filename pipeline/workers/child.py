@@ -111,7 +111,8 @@ def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
     line = _Line(descriptor)
     os.set_inheritable(line.welcome.dump, False)
     faulthandler.enable(line.welcome.dump, all_threads=False)
-    faulthandler.register(DUMP_STACK, line.welcome.dump)
+    # Only the main thread, which takes the signal: reading the frames of one that is running can segfault.
+    faulthandler.register(DUMP_STACK, line.welcome.dump, all_threads=False)
     _adopt(line)
     try:
         with _Owner(line) as owner:
