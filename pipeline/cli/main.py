@@ -13,6 +13,9 @@ _COMMANDS = {
     "eval": "Score a trained agent",
     "play": "Watch a trained agent, or record a video",
     "replay": "Check that recorded episodes repeat",
+    "report": "Write one HTML page for runs or a sweep",
+    "export": "Write the policy as ONNX",
+    "doctor": "Check this machine and an environment before a long job",
 }
 _USAGE = "usage: pipeline COMMAND [arguments]\n\n{}\n\n`pipeline COMMAND --help` says more.".format(
     "\n".join(f"  {name:8}{purpose}" for name, purpose in _COMMANDS.items())
