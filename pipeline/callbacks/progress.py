@@ -13,6 +13,7 @@ from rich.text import Text
 
 from pipeline.callbacks.base import BaseCallback
 from pipeline.config.schema import Config
+from pipeline.runs.bottleneck import bottleneck
 
 _LONGEST_SILENCE = 60.0  # seconds between plain lines
 _POOLS = {
@@ -89,10 +90,9 @@ def _flow(metrics: dict[str, float]) -> str:
 
 
 def _stages(metrics: dict[str, float]) -> str:
-    """The bottleneck is the stage that waits least for the others."""
     shares = {stage: metrics[f"{stage}_busy"] for stage in _POOLS}
     pools = (f"{form.format(metrics[key])} {shares[stage]:.0%} busy" for stage, (key, form) in _POOLS.items())
-    return f"{', '.join(pools)}; bottleneck: {max(shares, key=shares.__getitem__)}"
+    return f"{', '.join(pools)}; bottleneck: {bottleneck(metrics)}"
 
 
 def _join(metrics: dict[str, float], **formats: str) -> str:

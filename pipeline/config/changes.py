@@ -13,7 +13,7 @@ _ABSENT = "not set"
 def changes(before: Config, now: Config, ignoring: Collection[str]) -> dict[str, tuple[str, str]]:
     """Each key that differs, with both values. `ignoring` names keys or whole sections."""
     # As a checkpoint stores them, which turns a mapping's keys into text.
-    old, new = (dict(_leaves(json.loads(json.dumps(dataclasses.asdict(each), default=str)))) for each in (before, now))
+    old, new = (dict(leaves(json.loads(json.dumps(dataclasses.asdict(each), default=str)))) for each in (before, now))
     found = {}
     for key in sorted(old.keys() | new.keys()):
         values = old.get(key, _ABSENT), new.get(key, _ABSENT)
@@ -25,12 +25,13 @@ def changes(before: Config, now: Config, ignoring: Collection[str]) -> dict[str,
 def volatile_keys(unresolved: Any) -> frozenset[str]:
     """The environment's settings that name the time or the job, and so differ when one command is given twice."""
     marks = "${now:", "${hydra:"
-    return frozenset(key for key, text in _leaves(unresolved) if key.startswith("env.") and any(map(text.count, marks)))
+    return frozenset(key for key, text in leaves(unresolved) if key.startswith("env.") and any(map(text.count, marks)))
 
 
-def _leaves(section: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+def leaves(section: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each dotted key, with its value as JSON."""
     for name, value in section.items():
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{name}.")
+            yield from leaves(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
