@@ -44,6 +44,7 @@ _RULES: dict[str, Rule] = {
     "target_return": (math.isfinite, "a finite number"),
     "seed": ((lambda seed: 0 <= seed < 2**63), "a whole number from 0 to 2**63 - 1"),
     "device": ((lambda name: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", name))), "auto, cpu, cuda or cuda:N"),
+    "env.library": _one_of("gymnasium", "envpool"),
     "env.num_envs": _POSITIVE,
     "env.preset_wrappers": _TARGETS,
     "env.wrappers": _TARGETS,

@@ -10,6 +10,7 @@ EPISODE_COLUMNS = ("steps", "seconds", "agent", "return", "length")  # of episod
 class EnvConfig:
     name: str = "gym"  # the preset; names the default run folder
     id: str | None = None  # a Gymnasium id, or module:Id
+    library: str = "gymnasium"  # whose id that is; or envpool
     factory: str | None = None  # module:function; replaces a preset's id
     kwargs: dict[str, Any] = field(default_factory=dict)
     vector: bool = False  # use the id's native vector environment

@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from pipeline.config.schema import EnvConfig
+from pipeline.envs.envpool import find_task
 from pipeline.envs.game import as_game, is_game
 from pipeline.envs.registry import find_spec, require_extra_of
 from pipeline.envs.unbatch import Unbatched
@@ -118,7 +119,7 @@ def find_source(config: EnvConfig) -> Source:
         require_extra_of(config.factory)
         return import_callable(config.factory, "env.factory")
     if config.id:
-        return find_spec(config.id)
+        return find_task(config.id) if config.library == "envpool" else find_spec(config.id)
     raise ConfigError("No environment is named. Add env.id=CartPole-v1 or env.factory=module:function.")
 
 

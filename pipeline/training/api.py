@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.config.changes import volatile_keys
 from pipeline.config.compose import compose, parse_overrides
 from pipeline.config.naming import folder_of_call
-from pipeline.envs.registry import find_spec
+from pipeline.envs.recipe import find_source
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
 from pipeline.runs.summary import Result
@@ -46,7 +46,7 @@ def train(
     run_dir = run_dir or folder_of_call(default_dir, env, overrides)
     if env is not None:
         config.env.id, config.env.factory = env if isinstance(env, str) else None, None
-    source = find_spec(env) if isinstance(env, str) else env
+    source = find_source(config.env) if isinstance(env, str) else env
     volatile = volatile_keys({entry.key_or_group: entry.input_line for entry in parse_overrides(overrides)})
     plan = make_plan(config, Path.cwd(), source, callbacks or (), volatile)
     result, received = run(plan, Path(run_dir), keep_source=not config.env.factory)
