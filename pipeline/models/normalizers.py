@@ -102,8 +102,8 @@ class OneHot(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         # Clamped because a padded row holds zeros, which need not be in the space.
-        places = (values.reshape(len(values), -1) + self.offsets).clamp_(0, self._width - 1)
-        return torch.zeros(len(values), self._width, device=values.device).scatter_(1, places, 1.0)
+        places = (values.reshape(values.shape[0], -1) + self.offsets).clamp_(0, self._width - 1)
+        return torch.zeros(values.shape[0], self._width, device=values.device).scatter_(1, places, 1.0)
 
 
 def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False) -> nn.Module:
