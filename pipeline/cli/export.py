@@ -1,0 +1,41 @@
+"""`pipeline export`."""
+
+import argparse
+
+from pipeline.imports import require_extra
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "pipeline export",
+        description="Write a trained policy as one ONNX file, which acts greedily without this package. It takes raw "
+        "observations and each LSTM's c and h, and gives the action as the environment takes it, the value, and the "
+        "next c and h. Needs the onnx extra.",
+        epilog="example: pipeline export runs/memory --out memory.onnx",
+    )
+    parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")
+    parser.add_argument("--out", required=True, metavar="FILE", help="replaced only by a file that passed its check")
+    parser.add_argument("--checkpoint", default="last", metavar="last|best|STEPS", help="default: last")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = _parser().parse_args(arguments)
+    for module in ("onnx", "onnxscript", "onnxruntime"):
+        require_extra("onnx", module, "pipeline export")
+
+    # Imported late, so that --help is quick.
+    from pipeline.runs.folder import find_checkpoint
+
+    find_checkpoint(options.run, options.checkpoint)  # a wrong path is refused without waiting for torch
+    from pipeline.export import export_policy
+
+    description = export_policy(options.run, options.out, options.checkpoint)
+    width = max(len(port["name"]) for side in ("inputs", "outputs") for port in description[side])
+    for side in ("inputs", "outputs"):
+        print(f"{side.capitalize()}:")
+        for port in description[side]:
+            print(f"  {port['name']:{width}}  {port['dtype']:8} [{', '.join(map(str, ['batch', *port['shape']]))}]")
+    if wrappers := [entry["_target_"] for entry in description["env"]["wrappers"]]:
+        print(f"Wrappers are not in the file. Apply these to the environment: {', '.join(wrappers)}")
+    print(f"Wrote {options.out}, from {description['steps']:,} steps. Under onnxruntime it acts as the policy does.")

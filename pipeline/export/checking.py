@@ -1,0 +1,89 @@
+"""Holding an exported file to the policy that it came from."""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from gymnasium.spaces import Box
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.spaces import Leaf, leaves_of, nest
+from pipeline.export.ports import Ports
+from pipeline.policy import Policy
+
+_BATCHES, _STEPS = (1, 3), 3
+_TOLERANCE = 1e-3  # of an output's largest magnitude
+_TIES = 1  # rows that may differ, since rounding decides between two equally likely actions
+_FATAL_ONLY = 4  # onnxruntime's log level; its errors are raised as well
+
+Feed = dict[str, np.ndarray]  # [B, ...] by the name of a port
+
+
+def made_up_inputs(policy: Policy, ports: Ports, batch: int, random: np.random.Generator) -> Feed:
+    """For an episode's first step."""
+    leaves = {leaf.path: leaf for leaf in leaves_of(policy.observation_space, "observation")}
+    feed = {port.name: np.zeros((batch, *port.shape)) for port in ports.state}
+    feed |= {port.name: _observed(leaves[port.path], batch, random) for port in ports.observations}
+    feed |= {port.name: random.normal(size=batch) for port in ports.reward}
+    if ports.mask:
+        draws = [random.random((batch, count)) for count in ActionCodec(policy.action_space).choice_counts]
+        flags = np.concatenate([draw >= np.median(draw, axis=1, keepdims=True) for draw in draws], axis=1)
+        for port in ports.mask:
+            own, flags = np.split(flags, [math.prod(port.shape)], axis=1)
+            feed[port.name] = own.reshape(batch, *port.shape)
+    return {port.name: feed[port.name].astype(port.dtype) for port in ports.inputs}
+
+
+def differing_output(content: bytes, policy: Policy, ports: Ports) -> str | None:
+    """The name of an output that is not what `policy.act` gives, over a few steps of made-up observations."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = _FATAL_ONLY, 1
+    session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    random, names = np.random.default_rng(0), [port.name for port in ports.outputs]
+    got: list[list[np.ndarray]] = []
+    wanted: list[list[Any]] = []
+    for batch in _BATCHES:
+        state: Feed = {}
+        for _ in range(_STEPS):
+            feed = made_up_inputs(policy, ports, batch, random) | state
+            outputs = dict(zip(names, session.run(names, feed), strict=True))
+            state = {port.name: outputs[port.after_step().name] for port in ports.state}
+            for row in range(batch):
+                got.append([outputs[name][row] for name in names])
+                wanted.append(_act(policy, ports, {name: values[row] for name, values in feed.items()}))
+
+    exact = [not isinstance(leaf.space, Box) for leaf in leaves_of(policy.action_space, "action")]
+    for place, name in enumerate(names):
+        ours, theirs = (np.array([row[place] for row in rows], np.float64) for rows in (got, wanted))
+        allowed = 0 if place < len(exact) and exact[place] else _TOLERANCE * max(1, np.abs(theirs).max())
+        if (~(np.abs(ours - theirs) <= allowed)).reshape(len(ours), -1).any(axis=1).sum() > _TIES:
+            return name
+    return None
+
+
+def _act(policy: Policy, ports: Ports, row: Feed) -> list[Any]:
+    """What the policy gives for each output."""
+    observed = {port.path: row[port.name] for port in ports.observations}
+    leaves = leaves_of(policy.observation_space, "observation")
+    out = policy.act(
+        nest(policy.observation_space, [observed.get(leaf.path) for leaf in leaves]),
+        np.hstack([np.zeros(0), *(row[port.name] for port in (*ports.state, *ports.reward))]),
+        action_mask=row.get("action_mask"),
+        reward=float(row[ports.reward[0].name]) if ports.reward else 0.0,
+    )
+    states = np.split(out.state, np.cumsum([port.shape[0] for port in ports.state], dtype=int))[:-1]
+    return [*(leaf.pick(out.action) for leaf in leaves_of(policy.action_space, "action")), out.value, *states]
+
+
+def _observed(leaf: Leaf, batch: int, random: np.random.Generator) -> np.ndarray:
+    """Not the space's own samples: between bounds that stand for no limit, those overflow the network."""
+    size = (batch, *leaf.shape)
+    if not isinstance(leaf.space, Box):
+        lowest, counts = leaf.choices()
+        return lowest + random.integers(counts, size=size)
+    reach = 2 if leaf.dtype.kind == "f" else 255
+    low, high = leaf.space.low.astype(np.float64), leaf.space.high.astype(np.float64)
+    middle = np.clip(0, low, high)
+    values = random.uniform(np.maximum(low, middle - reach), np.minimum(high, middle + reach), size)
+    return values if leaf.dtype.kind == "f" else values.round()

@@ -1,0 +1,75 @@
+"""The inputs and outputs of an exported policy: their names, types and order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from gymnasium.spaces import Dict
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.masks import MASK_KEY, observation_has_mask
+from pipeline.envs.spaces import Leaf, leaves_of
+from pipeline.models.spec import ModelSpec, last_step_size
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    role: str  # observation, action_mask, state, reward, action or value
+    shape: tuple[int, ...]  # after the batch axis
+    dtype: str = "float32"
+    path: tuple[Any, ...] = ()  # the keys that lead to it in a nested observation or action
+
+    def after_step(self) -> Self:
+        return replace(self, name=f"next_{self.name}")
+
+
+class Ports:
+    def __init__(self, spec: ModelSpec, masked: bool) -> None:
+        """`masked` says that the environment gave action masks."""
+        codec = ActionCodec(spec.action_space)
+        seen = {leaf.path for leaf in leaves_of(spec.input_space, "observation")}
+        every = _leaf_ports(leaves_of(spec.observation_space, "observation"), "observation")
+
+        self.mask: list[Port] = []  # flattened and joined, they are the network's mask
+        if codec.choice_counts and observation_has_mask(spec.observation_space):
+            self.mask = _mask_parts(every, spec, codec)
+        elif codec.choice_counts and masked:
+            self.mask = [Port(MASK_KEY, MASK_KEY, (sum(codec.choice_counts),), "bool")]
+        self.observations = [port for port in every if port.path in seen or port in self.mask]
+
+        # In the order of the network's state, which ends with the reward.
+        towers = [""] if spec.config.shared_encoder else ["", "value_"]
+        self.state = [
+            Port(f"{tower}{part}{layer}", "state", (width,))
+            for tower in towers
+            for layer, width in enumerate(spec.config.lstm)
+            for part in "ch"
+        ]
+        self.reward: list[Port] = []
+        if last_step := last_step_size(spec.config, spec.action_space):
+            self.state.append(Port("previous_action", "state", (last_step - 1,)))
+            self.reward.append(Port("previous_reward", "reward", ()))
+
+        self.actions = _leaf_ports(codec.leaves, "action")
+        self.inputs = list(dict.fromkeys([*self.observations, *self.mask, *self.state, *self.reward]))
+        self.outputs = [*self.actions, Port("value", "value", ()), *(port.after_step() for port in self.state)]
+
+
+def _leaf_ports(leaves: Iterable[Leaf], role: str) -> list[Port]:
+    ports: dict[str, Port] = {}
+    for leaf in leaves:
+        name = ".".join(map(str, (role, *leaf.path)))
+        while name in ports:  # a key may hold a dot itself
+            name += "_"
+        ports[name] = Port(name, role, tuple(map(int, leaf.shape)), np.dtype(leaf.space.dtype).name, leaf.path)
+    return list(ports.values())
+
+
+def _mask_parts(observations: list[Port], spec: ModelSpec, codec: ActionCodec) -> list[Port]:
+    """A mask that is a dictionary goes by the action space's order, and not by its own."""
+    assert isinstance(spec.observation_space, Dict)
+    keyed = isinstance(spec.observation_space[MASK_KEY], Dict)
+    prefixes = [(MASK_KEY, *leaf.path) for leaf in codec.choice_leaves] if keyed else [(MASK_KEY,)]
+    return [port for prefix in prefixes for port in observations if port.path[: len(prefix)] == prefix]

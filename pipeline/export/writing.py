@@ -1,0 +1,145 @@
+"""From a checkpoint to a checked ONNX file."""
+
+import io
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from traceback import walk_tb
+from typing import Any
+
+import numpy as np
+import torch
+
+from pipeline.errors import ConfigError, PipelineError
+from pipeline.export.checking import differing_output, made_up_inputs
+from pipeline.export.graph import GreedyStep
+from pipeline.export.ports import Ports
+from pipeline.files import write_atomically
+from pipeline.imports import add_to_path
+from pipeline.models.devices import one_thread
+from pipeline.policy import Policy
+from pipeline.runs.checkpoints import Checkpoint, open_checkpoint
+
+EXPORT_FORMAT = 1
+_OPSET = 18  # the oldest that torch's exporter writes
+_TRACED_BATCH = 2  # an axis of 1 would be taken for a constant
+
+
+def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "last") -> dict[str, Any]:
+    """`run` and `checkpoint` are as for `load_policy`. Gives the description that is stored in the file."""
+    add_to_path(Path.cwd())
+    source, saved = open_checkpoint(run, checkpoint)
+    target = Path(out).expanduser()
+    _require_writable(target, source)
+    policy = Policy(saved)
+    ports = Ports(policy.model.spec, masked=saved.mask_source is not None)
+    description = _describe(saved, ports)
+    try:
+        with one_thread(), _quietly():
+            content = _convert(policy, ports, description)
+            differing = differing_output(content, policy, ports)
+    except Exception as error:  # torch, onnxscript and onnxruntime share no base class
+        raise _not_exportable(saved, _cause_of(error, policy)) from error
+    if differing:
+        raise _not_exportable(saved, f"under onnxruntime, {differing} is not what the policy gives")
+    try:
+        write_atomically(target, content)
+    except OSError as error:
+        raise ConfigError(f"--out {out} cannot be written: {error.strerror}. Choose another place.") from None
+    return description
+
+
+def _require_writable(target: Path, source: Path) -> None:
+    """Before the seconds that converting takes."""
+    folder = next(parent for parent in (*target.absolute().parents, Path("/")) if os.access(parent, os.F_OK))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise ConfigError(f"--out {target} cannot be written: {folder} is not a folder that you may write in.")
+    if target.is_dir() or (target.exists() and target.samefile(source)):
+        what = "a folder" if target.is_dir() else "the checkpoint itself"
+        raise ConfigError(f"--out {target} is {what}. Name a file, such as policy.onnx.")
+
+
+def _describe(saved: Checkpoint, ports: Ports) -> dict[str, Any]:
+    env = saved.config.env
+    return {
+        "format": EXPORT_FORMAT,
+        "inputs": [asdict(port) for port in ports.inputs],
+        "outputs": [asdict(port) for port in ports.outputs],
+        "steps": saved.progress.get("steps", 0),
+        "env": {
+            "id": None if env.factory else env.id,
+            "factory": env.factory,
+            "kwargs": env.kwargs,
+            "vector": env.vector,
+            "wrappers": env.preset_wrappers + env.wrappers,
+        },
+    }
+
+
+def _convert(policy: Policy, ports: Ports, description: dict[str, Any]) -> bytes:
+    examples = made_up_inputs(policy, ports, _TRACED_BATCH, np.random.default_rng(0))
+    batch = torch.export.Dim("batch")
+    with torch.no_grad():
+        program = torch.onnx.export(
+            GreedyStep(policy.model, ports).eval(),
+            ([torch.from_numpy(values) for values in examples.values()],),
+            input_names=[port.name for port in ports.inputs],
+            output_names=[port.name for port in ports.outputs],
+            dynamic_shapes=([{0: batch} for _ in ports.inputs],),
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    # The exporter's notes hold stack traces, with the paths of this machine.
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+    model.metadata_props.add(key="pipeline", value=json.dumps(description, default=str))
+    return model.SerializeToString()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns, logs and prints about its own insides."""
+    with ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings(action="ignore"))
+        undo.enter_context(redirect_stdout(io.StringIO()))
+        undo.enter_context(redirect_stderr(io.StringIO()))
+        undo.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
+        yield
+
+
+def _cause_of(error: BaseException, policy: Policy) -> str:
+    """The first line of the innermost error, and the line of the user's encoder that led to it."""
+    while error.__cause__:
+        error = error.__cause__
+    encoder = (policy.config.model.encoder or {}).get("_target_", "")
+    module = encoder.partition(":")[0] if ":" in encoder else encoder.rpartition(".")[0]
+    places = [
+        f" (at {frame.f_code.co_filename}:{line})"
+        for frame, line in walk_tb(error.__traceback__)
+        if f"{frame.f_globals.get('__name__')}.".startswith(f"{module}.")
+    ]
+    first_line = str(error).strip().partition("\n")[0][:300].rstrip(".")
+    return f"{type(error).__name__}: {first_line}{''.join(places[-1:])}"
+
+
+def _not_exportable(saved: Checkpoint, cause: str) -> PipelineError:
+    if encoder := saved.config.model.encoder:
+        return PipelineError(
+            f"model.encoder={encoder['_target_']} cannot be exported: {cause}. Have its forward use only torch "
+            "operations that ONNX has, on a batch of any size, with no numpy, randomness or branch on a tensor's "
+            "values. The checkpoint still loads if the weights keep their names."
+        )
+    return PipelineError(
+        f"The policy cannot be exported with torch {torch.__version__}: {cause}. "
+        "Upgrade torch, onnxscript and onnxruntime."
+    )
