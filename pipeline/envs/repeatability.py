@@ -34,14 +34,14 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
         deadline, steps = time.monotonic() + _MOST_SECONDS, 0
         while len(episodes) < 2 or (steps < _MOST_STEPS and time.monotonic() < deadline):
             episodes[episode_seed := first_seed + len(episodes)] = seen = []
-            for row in islice(_play(env, facts, episode_seed), _MOST_STEPS // 2):
+            for row in islice(play_at_random(env, facts, episode_seed), _MOST_STEPS // 2):
                 seen.append(row)
                 if len(seen) > 1 and time.monotonic() > deadline:
                     break
             steps += len(seen)
     with closing(recipe.build_single(0)) as env:
         for episode_seed, seen in reversed(episodes.items()):
-            for step, (was, now) in enumerate(zip(seen, _play(env, facts, episode_seed), strict=False)):
+            for step, (was, now) in enumerate(zip(seen, play_at_random(env, facts, episode_seed), strict=False)):
                 # Environments that share a process would share the global generators, even if each seeds them.
                 random.random(), np.random.random()
                 if field := next(
@@ -55,7 +55,7 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
     return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names)
 
 
-def _play(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[str, Any]]:
+def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[str, Any]]:
     """One episode of random legal actions."""
     reader, player = ObservationReader(facts.observation_space), RandomPlayer(ActionCodec(facts.action_space), seed)
     fetch_mask = mask_fetcher(facts.mask_source, env)

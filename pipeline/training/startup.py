@@ -55,7 +55,7 @@ def start_pipeline(
     device, cpus = resolve_device(config.device, team.local_rank), _share_of_cpus(team)
     facts = watch.until(lambda: crew.facts)
     if plan.selfplay:
-        facts = _with_opponents(facts, plan.recipe.name)
+        facts = with_opponents(facts, plan.recipe.name)
     pool = plan.selfplay.pool_folder(folder.path) if plan.selfplay else None
     hooks = Hooks(tuple(plan.callbacks.episode_callbacks), folder.trajectories)
     topology = _plan_topology(config, facts, team, cpus, device.type == "cuda", hooks, resumed)
@@ -80,7 +80,7 @@ def start_pipeline(
     return parts
 
 
-def _with_opponents(facts: EnvFacts, name: str) -> EnvFacts:
+def with_opponents(facts: EnvFacts, name: str) -> EnvFacts:
     if len(facts.names) != 2:
         raise ConfigError(
             f"Self-play needs a PettingZoo game of two players, and {name} has {len(facts.names) or 1}. "
