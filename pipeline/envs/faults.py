@@ -14,6 +14,9 @@ class Fault(EnvError):
         super().__init__(problem)
         self.index = index  # within the group
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.index, str(self))
+
 
 def require_finite(values: np.ndarray, field: str) -> None:
     """`values` is [agents, ...]."""
