@@ -1,0 +1,113 @@
+"""The trials of an environment, as findings."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from gymnasium.spaces import Box
+
+from pipeline.doctor.findings import Finding, Level, from_error
+from pipeline.doctor.trials import Restoration, Timing, Trials
+from pipeline.doctor.ward import Ward
+from pipeline.envs.images import as_image
+from pipeline.envs.probe import EnvFacts
+from pipeline.envs.spaces import Leaf, leaves_of
+from pipeline.errors import PipelineError
+from pipeline.workers.topology import Topology
+
+_SLOW_BUILD_SECONDS = 0.1
+_HOOKS_CURE = "For a direct restore, give the environment snapshot_state() and restore_snapshot_state(state)."
+
+
+def describe(name: str, facts: EnvFacts) -> Iterator[Finding]:
+    kind = ", a vector environment" if facts.vector else f", a game of {len(facts.names)} agents" * bool(facts.names)
+    yield Finding(Level.OK, "Environment", f"{name}{kind}, built in {_duration(facts.build_seconds)}.")
+    observations = [
+        _leaf_text(leaf) + ", taken as an image" * bool(as_image(leaf))
+        for leaf in leaves_of(facts.observation_space, "observation")
+    ]
+    actions = [_leaf_text(leaf) for leaf in leaves_of(facts.action_space, "action")]
+    masks = [f"masks: from {facts.mask_source}"] if facts.mask_source else []
+    yield Finding(Level.OK, "Spaces", "\n".join(observations + actions + masks))
+
+
+def _leaf_text(leaf: Leaf) -> str:
+    """A Box's own text lists every bound."""
+    if not isinstance(space := leaf.space, Box):
+        return f"{leaf.name}: {space}"
+    return f"{leaf.name}: Box {list(leaf.shape)} {space.dtype}, from {space.low.min():.4g} to {space.high.max():.4g}"
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:,.1f} {unit}"
+
+
+class Examination:
+    """Of an environment that could be built."""
+
+    def __init__(self, ward: Ward, facts: EnvFacts) -> None:
+        self.facts, self._ward = facts, ward
+        self.timing: Timing | None = None
+
+    def check_steps(self, topology: Topology | None) -> Finding:
+        facts = self.facts
+        # Never more than the run would have: a factory may know no higher env_index.
+        size = max(len(group) for own in topology.groups for group in own) if topology else facts.fixed_size or 1
+        if not facts.vector:
+            size = min(topology.envs if topology else 1, 2 if facts.build_seconds > _SLOW_BUILD_SECONDS else 8)
+        try:
+            self.timing = timing = self._ward.run(partial(Trials.time_steps, facts=facts, size=size))
+        except PipelineError as error:
+            return from_error("Steps", error)
+        return Finding(
+            Level.OK,
+            "Steps",
+            f"{_duration(timing.seconds / timing.steps)} each, or {timing.steps / timing.seconds:,.0f} a second in one "
+            f"actor, over {timing.steps:,} random steps and {timing.episodes:,} whole episode(s).",
+        )
+
+    def check_repeats(self, deterministic: bool) -> Finding:
+        """For a deterministic run, `facts` become those of the environment taken singly."""
+        try:
+            singly = self._ward.run(partial(Trials.repeat, facts=self.facts), self._extra_seconds())
+        except PipelineError as error:
+            if deterministic:
+                return from_error("Repeats", error)
+            cause = str(error).removesuffix(" Or use deterministic=false.")
+            return Finding(Level.WARNING, "Repeats", f"{cause}\nOnly deterministic=true and replays need it to repeat.")
+        if deterministic:
+            self.facts = singly
+        return Finding(Level.OK, "Repeats", "The same seed and actions give the same episode.")
+
+    def check_snapshots(self, are_taken: bool) -> Finding:
+        """A run takes snapshots and never restores one, so only the taking can make it fail."""
+        with tempfile.TemporaryDirectory(prefix="pipeline-doctor-") as name:
+            level, folder = Level.PROBLEM if are_taken else Level.WARNING, Path(name)
+            try:
+                self._ward.run(partial(Trials.record, facts=self.facts, folder=folder), self._extra_seconds())
+                self._ward.close()  # a state may seem whole in the process that made it, and not be
+                level = Level.WARNING
+                result = self._ward.run(partial(Trials.restore, folder=folder), self._extra_seconds())
+            except PipelineError as error:
+                return from_error("Snapshots", error, level)
+        return _restoration(result, are_taken)
+
+    def _extra_seconds(self) -> float:
+        return 4 * self.facts.build_seconds + (10 * self.timing.slowest_seconds if self.timing else 0)
+
+
+def _restoration(result: Restoration, are_taken: bool) -> Finding:
+    if not result.why_not_from_state:
+        text = f"One of {result.snapshot_bytes:,} bytes restores in a new process, and goes on as recorded."
+        return Finding(Level.OK, "Snapshots", text)
+    if not result.why_not_by_replay:
+        text = f"They restore only by replaying the episode: {result.why_not_from_state}. {_HOOKS_CURE}"
+        return Finding(Level.WARNING if are_taken else Level.OK, "Snapshots", text)
+    return Finding(
+        Level.WARNING,
+        "Snapshots",
+        f"They do not restore: {result.why_not_from_state}, and in a replay {result.why_not_by_replay}. "
+        "Have the environment draw only from self.np_random, and keep nothing between episodes.",
+    )

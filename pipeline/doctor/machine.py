@@ -1,0 +1,94 @@
+"""Checks of the machine that need no environment."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from pipeline.doctor.findings import Finding, Level, from_error, size_text
+from pipeline.errors import ConfigError
+from pipeline.models.devices import resolve_device
+
+EXTRAS = {
+    "atari": ["ale_py"],
+    "box2d": ["Box2D"],
+    "envpool": ["envpool"],
+    "flatland": ["flatland"],
+    "mujoco": ["mujoco"],
+    "multiagent": ["mpe2", "pettingzoo", "pygame"],
+    "onnx": ["onnx", "onnxruntime", "onnxscript"],
+    "selfplay": ["flask", "openskill"],
+    "slurm": ["submitit"],
+    "sweep": ["optuna"],
+    "video": ["av", "PIL", "pygame"],
+    "vizdoom": ["vizdoom"],
+    "wandb": ["wandb"],
+}
+_LOW_DISK = 2**30
+
+
+def check_cores(usable: int) -> Finding:
+    total, allowed = os.cpu_count() or 1, len(os.sched_getaffinity(0))
+    text = f"{usable} usable of this machine's {total}"
+    if usable == total:
+        return Finding(Level.OK, "Cores", f"{text}.")
+    if os.environ.get("SLURM_CPUS_PER_TASK") == str(usable):
+        limit, cure = "Slurm's grant", "Ask for more with --cpus-per-task."
+    elif usable == allowed:
+        limit, cure = "the affinity mask", "Widen it (taskset, or the scheduler's request)."
+    else:
+        limit, cure = "a cgroup's quota", "Raise it (docker run --cpus)."
+    if usable > 1:
+        return Finding(Level.OK, "Cores", f"{text}, by {limit}.")
+    return Finding(Level.WARNING, "Cores", f"{text}, by {limit}, so actors and learner will take turns. {cure}")
+
+
+def check_gpu(name: str) -> tuple[Finding, torch.device]:
+    """And the device that the other checks go on with."""
+    try:
+        device = resolve_device(name)
+    except ConfigError as error:
+        return from_error("GPU", error), torch.device("cpu")
+    if device.type == "cuda":
+        card = torch.cuda.get_device_properties(device)
+        text = f"{device} of {torch.cuda.device_count()}: {card.name}, {size_text(card.total_memory)}."
+        return Finding(Level.OK, "GPU", text), device
+    if name != "auto":
+        return Finding(Level.OK, "GPU", f"Not used, with device={name}."), device
+    if not any(Path("/dev").glob("nvidia[0-9]*")):
+        return Finding(Level.OK, "GPU", "None, so training uses the CPU."), device
+    why, cure = (
+        ("cannot use it", "Check the driver and CUDA_VISIBLE_DEVICES")
+        if torch.version.cuda
+        else ("was built without CUDA", "Install a CUDA build")
+    )
+    text = f"There is an NVIDIA card, but torch {torch.__version__} {why}. {cure}, or set device=cpu."
+    return Finding(Level.WARNING, "GPU", text), device
+
+
+def check_extras() -> Finding:
+    """One that the run needs is a problem where it is needed."""
+    missing = [extra for extra, modules in EXTRAS.items() if not all(map(find_spec, modules))]
+    text = f"Installed: {', '.join(extra for extra in EXTRAS if extra not in missing) or 'none'}."
+    if missing:
+        text += (
+            f"\nNot installed: {', '.join(missing)}. To add one, in the project's folder: "
+            f"{sys.executable} -m pip install '.[{missing[0]}]'"
+        )
+    return Finding(Level.OK, "Extras", text)
+
+
+def check_run_folder(run_dir: Path) -> Finding:
+    """Makes nothing: it looks at the nearest folder that is there."""
+    nearest = next(path for path in (run_dir.absolute(), *run_dir.absolute().parents) if os.access(path, os.F_OK))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        text = f"{nearest} is not a folder that you may write in. Choose another hydra.run.dir."
+        return Finding(Level.PROBLEM, "Disk", text)
+    free = shutil.disk_usage(nearest).free
+    if free < _LOW_DISK:
+        text = f"Only {size_text(free)} is free in {nearest}. Make room, or choose another hydra.run.dir."
+        return Finding(Level.WARNING, "Disk", text)
+    return Finding(Level.OK, "Disk", f"{size_text(free)} free in {nearest}.")

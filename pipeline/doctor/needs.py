@@ -1,0 +1,95 @@
+"""The shared memory and open files that a run would take, against what there is."""
+
+import math
+import mmap
+import resource
+import shutil
+from collections.abc import Mapping
+
+import numpy as np
+
+from pipeline.config.schema import Config
+from pipeline.doctor.findings import Finding, Level, size_text
+from pipeline.envs.probe import EnvFacts
+from pipeline.training.assembly import ring_shape
+from pipeline.transport.arena import SHM, Arena, Block, Layout, size_of
+from pipeline.transport.gauges import create_gauges
+from pipeline.transport.lockstep import LIVE_GENERATIONS
+from pipeline.transport.ring import Doorbells, create_rings
+from pipeline.transport.weights import create_buffers, create_mailboxes
+from pipeline.workers.topology import Topology
+
+_FILES_OF_A_RUN = 10  # the standard streams, its locks and its logs
+_FILES_PER_WORKER = 5  # its line, its stack dump, its guard's pipe, and its gauge mapped twice
+_FILES_OF_AN_ACTOR = 6  # the standard streams, its line, its stack dump and its gauge
+_SPARE_FILES = 64  # for checkpoints, trackers, evaluators and a GPU's driver
+
+
+class _Tally(Arena):
+    """Counts what would be allocated."""
+
+    size = 0
+
+    def allocate(self, layouts: list[Layout], cure: str) -> list[Block]:
+        self.size += sum(map(size_of, layouts))
+        return [Block("", 0, layout) for layout in layouts]
+
+    def semaphore(self, value: int = 0) -> str:
+        self.size += mmap.PAGESIZE  # each is a file of its own
+        return ""
+
+
+def shared_memory_needed(config: Config, facts: EnvFacts, topology: Topology, weights: Mapping[str, np.ndarray]) -> int:
+    """In bytes, by the calls that lay out a real run."""
+    tally, workers = _Tally(), topology.actors + topology.predictors
+    groups = [(topology.agents_of(envs), Doorbells("", "", "")) for own in topology.groups for envs in own]
+    create_rings(tally, ring_shape(config, facts, topology.rollouts_per_ring), groups)
+    if config.deterministic:
+        create_buffers(tally, weights, LIVE_GENERATIONS)
+    else:
+        create_mailboxes(tally, weights, topology.predictors)
+    create_gauges(tally, workers)
+    for _ in range(workers + 1):  # their doorbells, and the learner's
+        tally.semaphore()
+    return tally.size
+
+
+def check_shared_memory(needed: int) -> Finding:
+    total, _, free = shutil.disk_usage(SHM)
+    if not total:  # a tmpfs with no limit
+        return Finding(Level.OK, "Shared memory", f"Needs {size_text(needed)}, and {SHM} has no limit.")
+    text = f"Needs {size_text(needed)} ({needed:,} bytes), and {SHM} has {size_text(free)} free."
+    if needed <= free:
+        return Finding(Level.OK, "Shared memory", text)
+    return Finding(
+        Level.PROBLEM,
+        "Shared memory",
+        f"{text} Enlarge it (docker run --shm-size={math.ceil(2 * needed / 2**20)}m), "
+        "or lower topology.envs_per_actor, algo.rollout or algo.batch_size.",
+    )
+
+
+def files_needed(config: Config, topology: Topology, files_per_env: float) -> int:
+    """The least that the process with the most open files holds. Each mapped ring takes one."""
+    workers, rings = topology.actors + topology.predictors, sum(map(len, topology.groups))
+    buffers = LIVE_GENERATIONS if config.deterministic else topology.predictors
+    main = _FILES_OF_A_RUN + rings + buffers
+    actors = [len(own) + int(sum(map(len, own)) * files_per_env) for own in topology.groups]
+    if config.topology.inline:
+        return main + sum(actors)
+    return max(main + _FILES_PER_WORKER * workers, _FILES_OF_AN_ACTOR + max(actors))
+
+
+def check_open_files(needed: int) -> Finding:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    text = f"Needs about {needed:,} in one process, and the limit is {soft:,}."
+    if needed + _SPARE_FILES <= soft:
+        return Finding(Level.OK, "Open files", text)
+    wanted = 2 ** math.ceil(math.log2(needed + _SPARE_FILES))
+    cure = (
+        f"Run `ulimit -n {min(wanted, hard)}` first"
+        if needed + _SPARE_FILES <= hard
+        else f"Have the hard limit of {hard:,} raised (docker run --ulimit nofile={wanted})"
+    )
+    level = Level.PROBLEM if needed > soft else Level.WARNING
+    return Finding(level, "Open files", f"{text} {cure}, or lower topology.actors or topology.envs_per_actor.")

@@ -1,0 +1,192 @@
+"""What the doctor does with an environment. All of it runs in a worker process, which imports no torch."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.config.schema import Config
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.faults import Fault
+from pipeline.envs.games import GameEnvs
+from pipeline.envs.group import EnvGroup
+from pipeline.envs.probe import EnvFacts, probe
+from pipeline.envs.recipe import Recipe
+from pipeline.envs.repeatability import play_at_random, require_repeatable
+from pipeline.envs.singles import SingleEnvs
+from pipeline.envs.vector import VectorEnvs
+from pipeline.errors import EnvError, PipelineError
+from pipeline.trajectories.hooks import Hooks
+from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
+from pipeline.trajectories.replay import Player
+from pipeline.trajectories.trajectory import Trajectory
+from pipeline.transport.arena import Block
+from pipeline.transport.gauges import CURSOR, ROWS, open_gauge
+from pipeline.workers.protocol import Worker
+
+_MOST_STEPS, _MOST_SECONDS = 500, 1.0  # of a group, for timing
+_RECORDED_STEPS, _SNAPSHOT_INTERVAL = 60, 2
+
+
+class Timing(NamedTuple):
+    steps: int  # of single environments
+    episodes: int  # that ended
+    seconds: float
+    slowest_seconds: float  # of one step of the group
+    files_per_env: float
+
+
+class Restoration(NamedTuple):
+    snapshot_bytes: int
+    why_not_from_state: str | None
+    why_not_by_replay: str | None  # tried only if the state did not do
+
+
+@dataclass(frozen=True)
+class TrialsJob:
+    config: Config
+    doorbell: str
+    gauge: Block
+
+    def build(self, owner: ExitStack) -> "Trials":
+        return Trials(self.config, open_gauge(self.gauge))
+
+
+class Trials(Worker):
+    """A request is a function of this object. While it is stepping a group, the gauge's ROWS is not 0."""
+
+    def __init__(self, config: Config, gauge: np.ndarray) -> None:
+        self._recipe, self._seed, self._gauge = Recipe.from_config(config.env), config.seed, gauge
+
+    def step(self) -> bool:
+        return False
+
+    def answer(self, request: Callable[["Trials"], Any]) -> Any:
+        try:
+            return request(self)
+        except PipelineError as error:  # raised here, it would end a process that is fit for the next trial
+            return error
+
+    def meet(self) -> EnvFacts:
+        return probe(self._recipe, self._seed)
+
+    def repeat(self, facts: EnvFacts) -> EnvFacts:
+        return require_repeatable(self._recipe, facts, self._seed)
+
+    def time_steps(self, facts: EnvFacts, size: int) -> Timing:
+        """Random legal actions, through an actor's own groups and so with all of its checks."""
+        kind = GameEnvs if facts.names else VectorEnvs if facts.vector else SingleEnvs
+        with ExitStack() as owner:
+            files_before = _open_files()
+            group = kind(self._recipe, facts, range(size), self._seed, owner, cursor=self._gauge[CURSOR:])
+            if len({id(env.unwrapped.env if facts.names else env.unwrapped) for env in group.envs}) < len(group.envs):
+                raise EnvError(f"The factory {group.name} returns the same environment every time. Build a new one.")
+            choose = _random_actions(ActionCodec(facts.action_space), self._seed)
+            turns = _game_steps(group, choose) if isinstance(group, GameEnvs) else _group_steps(group, choose)
+            durations: list[float] = []
+            steps = episodes = 0
+            try:
+                next(turns)  # the first reset, which may take as long as a build
+                files, deadline = _open_files() - files_before, time.monotonic() + _MOST_SECONDS
+                while len(durations) < 2 or (len(durations) < _MOST_STEPS and time.monotonic() < deadline):
+                    self._gauge[ROWS] += 1
+                    seconds, stepped, ended = next(turns)
+                    durations.append(seconds)
+                    steps, episodes = steps + stepped, episodes + ended
+            except Fault as fault:
+                raise EnvError(
+                    f"Environment {fault.index} ({group.name}), after {len(durations)} step(s): {fault}"
+                ) from None
+            finally:
+                self._gauge[ROWS] = 0
+        # Rounded down for single environments, as what is over belongs to the process.
+        return Timing(steps, episodes, sum(durations), max(durations), files / size if facts.vector else files // size)
+
+    def record(self, facts: EnvFacts, folder: Path) -> None:
+        """The start of one episode, by the recorder that `snapshots=` adds."""
+        hooks = Hooks((TrajectorySnapshotCallbacks(snapshot_interval=_SNAPSHOT_INTERVAL),), folder)
+        with closing(hooks.attach(self._recipe.build_single(0), self._recipe, 0, lambda _: None)) as env:
+            deadline = time.monotonic() + _MOST_SECONDS
+            for step, _ in enumerate(play_at_random(env, facts, self._seed % 2**30)):
+                if step == _RECORDED_STEPS or (step > _SNAPSHOT_INTERVAL and time.monotonic() > deadline):
+                    break
+
+    def restore(self, folder: Path) -> Restoration:
+        """From the middle of what `record` left."""
+        records = Trajectory.find(folder)
+        if not records or (step := records[0].latest_snapshot_step(len(records[0]) // 2)) is None:
+            raise EnvError("No snapshot was kept, as one is too large or the disk is full. Save less in each.")
+        record = records[0]
+        snapshot = record.snapshot(step)
+
+        def failure(from_state: bool) -> str | None:
+            try:
+                with closing(Player(record, snapshot if from_state else None)) as player:
+                    player.play_to(len(record))
+            except Exception as error:  # a half-restored simulator may raise anything
+                if difference := getattr(error, "difference", None):
+                    return f"{difference.field} differs at step {difference.step}"
+                cause = error.__cause__ or error
+                return str(cause) if isinstance(cause, PipelineError) else f"it raises {cause!r}"
+            return None
+
+        why_not = "its state cannot be pickled" if snapshot.env_state is None else failure(from_state=True)
+        return Restoration(record.snapshot_path(step).stat().st_size, why_not, why_not and failure(from_state=False))
+
+
+Choose = Callable[[int, np.ndarray | None], np.ndarray]  # agents, and their masks -> [agents, size] flat actions
+Steps = Iterator[tuple[float, int, int]]  # the seconds, steps and ended episodes of each; the first is the reset
+
+
+def _random_actions(codec: ActionCodec, seed: int) -> Choose:
+    random, ends = np.random.default_rng(seed), np.cumsum(codec.choice_counts, dtype=int)
+
+    def choose(agents: int, masks: np.ndarray | None) -> np.ndarray:
+        scores = (1 + random.random((agents, sum(codec.choice_counts)))) * (1 if masks is None else masks)
+        choices = [part.argmax(1) for part in np.split(scores, ends, axis=1)[:-1]]
+        return np.column_stack([*choices, random.uniform(-1, 1, (agents, codec.continuous_size))]).astype(np.float32)
+
+    return choose
+
+
+def _group_steps(group: EnvGroup, choose: Choose) -> Steps:
+    sight, size = group.reset(), len(group.agents)
+    yield 0.0, 0, 0
+    while True:
+        actions, started = choose(size, sight.masks), time.perf_counter()
+        outcome = group.step(actions)
+        yield time.perf_counter() - started, size, int(outcome.ended.sum())
+        sight = outcome.sight
+
+
+def _game_steps(games: GameEnvs, choose: Choose) -> Steps:
+    turns, episodes = [games.reset(index, 0)[0] for index in games.agents], itertools.count(1)
+    yield 0.0, 0, 0
+    while True:
+        seconds, ended = 0.0, 0
+        for index, turn in enumerate(turns):
+            actions = {}
+            if acting := turn["acting"]:
+                try:
+                    masks = [turn["masks"][name] for name in acting]
+                    sight = games.sight(list(acting.values()), masks, np.ones(len(acting), bool))
+                except Fault as fault:
+                    raise Fault(index, f"for {list(acting)[fault.index]}, {fault}") from None
+                actions = dict(zip(acting, games.decode(choose(len(acting), sight.masks)), strict=True))
+            started = time.perf_counter()
+            turns[index], _ = games.step(index, actions)
+            if turns[index]["over"]:
+                turns[index], _ = games.reset(index, next(episodes))
+                ended += 1
+            seconds += time.perf_counter() - started
+        yield seconds, len(turns), ended
+
+
+def _open_files() -> int:
+    return len(os.listdir("/proc/self/fd"))  # noqa: PTH208
