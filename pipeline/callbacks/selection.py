@@ -8,6 +8,7 @@ from pipeline.callbacks.base import CallbackList
 from pipeline.callbacks.evaluation import EvalCallback
 from pipeline.callbacks.factory import CallbackFactory, find_class, flatten
 from pipeline.callbacks.flatland import is_flatland_class
+from pipeline.callbacks.nesting import refuse_deep_nesting
 from pipeline.callbacks.selfplay_api import pair_selfplay
 from pipeline.callbacks.stopping import EvaluationStopper
 from pipeline.config.schema import Config
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def select_callbacks(config: Config, recipe: Recipe, given: Any = None) -> CallbackList:
+    refuse_deep_nesting([given, config.callbacks])
     callbacks = CallbackFactory.get_callbacks([given, config.callbacks, *_recorder(config)])
     evaluations = [callback for callback in callbacks.with_nested() if isinstance(callback, EvalCallback)]
     for attribute in ("log_path", "best_model_save_path"):
