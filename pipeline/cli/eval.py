@@ -7,13 +7,19 @@ from contextlib import closing, redirect_stdout
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("pipeline eval", description="Score a trained agent on whole episodes.")
+    parser = argparse.ArgumentParser(
+        "pipeline eval",
+        description="Score a trained agent on whole episodes.",
+        epilog="example: pipeline eval runs/first --episodes 100 --checkpoint best --json",
+    )
     parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")
     parser.add_argument(
         "overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3 snapshots=every_step"
     )
-    parser.add_argument("--checkpoint", default="last", metavar="last|best|STEPS", help="default: last")
-    parser.add_argument("--episodes", type=int, default=10, metavar="N", help="default: 10")
+    parser.add_argument(
+        "--checkpoint", default="last", metavar="last|best|STEPS", help="which of a run's; default: last"
+    )
+    parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many to score; default: 10")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i; default: 0")
     parser.add_argument("--sample", action="store_true", help="sample actions instead of taking the likeliest")
     parser.add_argument("--max-steps", type=int, default=100_000, metavar="N", help="of one episode; default: 100000")

@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from pipeline.cli.collector import made_to_last
 from pipeline.errors import ConfigError, PipelineError, did_you_mean
 from pipeline.imports import add_to_path
 
@@ -17,7 +18,15 @@ _COMMANDS = {
     "export": "Write the policy as ONNX",
     "doctor": "Check this machine and an environment before a long job",
 }
-_USAGE = "usage: pipeline COMMAND [arguments]\n\n{}\n\n`pipeline COMMAND --help` says more.".format(
+_USAGE = """usage: pipeline COMMAND [arguments]
+
+{}
+
+example:
+  pipeline train env=cartpole hydra.run.dir=runs/first
+  pipeline eval runs/first
+
+`pipeline COMMAND --help` says more, and `pipeline --version` gives the version.""".format(
     "\n".join(f"  {name:8}{purpose}" for name, purpose in _COMMANDS.items())
 )
 
@@ -27,11 +36,18 @@ def main() -> None:
     if command in ("-h", "--help"):
         print(_USAGE)
         return
+    if command == "--version":
+        from importlib import metadata  # slow to import
+
+        print(f"pipeline {metadata.version('rl-pipeline')}")
+        return
     add_to_path(Path.cwd())
     try:
         if command not in _COMMANDS:
             raise ConfigError(f"{command} is not a command.{did_you_mean(command, _COMMANDS)}\n{_USAGE}")
-        import_module(f"pipeline.cli.{command}").main(arguments)
+        with made_to_last():
+            module = import_module(f"pipeline.cli.{command}")
+        module.main(arguments)
     except PipelineError as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:

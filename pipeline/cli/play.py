@@ -16,13 +16,17 @@ _FPS_RANGE = 0.1, 1000
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("pipeline play", description="Watch a trained agent in a window, or record it.")
+    parser = argparse.ArgumentParser(
+        "pipeline play",
+        description="Watch a trained agent in a window, or record it.",
+        epilog="example: pipeline play runs/first --video first.mp4 --episodes 3",
+    )
     add = parser.add_argument
     add("run", metavar="RUN", help="a run folder, or one checkpoint")
     add("overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3")
     add("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif, which needs no display")
     add("--episodes", type=int, metavar="N", help="default: 1 with --video, or else until the window is closed")
-    add("--checkpoint", default="last", metavar="last|best|STEPS", help="default: last")
+    add("--checkpoint", default="last", metavar="last|best|STEPS", help="which of a run's; default: last")
     add("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i; default: 0")
     add("--sample", action="store_true", help="sample actions instead of taking the likeliest")
     add("--max-steps", type=int, default=100_000, metavar="N", help="of one episode; default: 100000")

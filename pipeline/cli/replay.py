@@ -18,12 +18,16 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "pipeline replay",
         description="Run recorded episodes again, and name the first difference in each. This unpickles their files.",
+        epilog="example: pipeline replay runs/recorded --from-step 100",
     )
     parser.add_argument(
         "path", metavar="PATH", type=Path, help="a run, a sweep, a folder of episodes or of crashes, or one's table"
     )
     parser.add_argument(
-        "--from-step", type=int, metavar="N", help="start at the snapshot nearest N, and skip shorter episodes"
+        "--from-step",
+        type=int,
+        metavar="N",
+        help="start at the snapshot nearest N, and skip shorter episodes; default: from each reset",
     )
     parser.add_argument("--pdb", action="store_true", help="open the debugger where a crash comes back")
     options = parser.parse_args(arguments)

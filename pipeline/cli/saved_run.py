@@ -10,6 +10,7 @@ import torch
 
 from pipeline.callbacks.selection import select_episode_callbacks
 from pipeline.config.compose import compose, override
+from pipeline.config.folders import refuse_missing_folder
 from pipeline.config.schema import Config, EnvConfig
 from pipeline.envs.recipe import Recipe, Source, find_source
 from pipeline.errors import ConfigError
@@ -52,8 +53,10 @@ def _with_groups(config: Config, overrides: list[str], keys: list[str], config_d
     choices = [entry for entry, key in zip(overrides, keys, strict=True) if key in _GROUPS]
     if not choices:
         return config
+    if config_dir:
+        refuse_missing_folder(config_dir)
     search = (
-        [f"hydra.searchpath=[{json.dumps(f'file://{Path(config_dir).absolute()}', ensure_ascii=False)}]"]
+        [f"hydra.searchpath=[{json.dumps(f'file://{Path(config_dir).expanduser().absolute()}', ensure_ascii=False)}]"]
         if config_dir
         else []
     )

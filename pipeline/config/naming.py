@@ -11,6 +11,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
+from pipeline.config.budgets import budgets_in, earlier_budgets
 from pipeline.config.fingerprint import fingerprint
 
 _LONGEST_FOLDER_NAME = 120
@@ -64,15 +65,28 @@ def _command(settings: DictConfig) -> str:
 
 
 def _job_folder(*, _root_: DictConfig) -> str:
-    """A sweep job's overrides as one file name. A hash keeps names apart where they had to be changed."""
+    """A sweep job's overrides as one file name."""
     hydra = _root_.hydra
-    overrides = hydra.job.override_dirname or "default"
-    name = re.sub(r"[^\w=,.+\[\]-]", "_", overrides, flags=re.ASCII)[:_LONGEST_FOLDER_NAME]
-    if name != overrides:
-        name = f"{name}-{_digest(overrides)}"
+    name = _file_name(hydra.job.override_dirname)
     # Optuna may propose one trial twice. In turn, the second takes the first's score; side by side, they would clash.
     in_parallel = hydra.sweeper.get("n_jobs", 1) > 1 and not hydra.launcher._target_.endswith(".BasicLauncher")
-    return f"{hydra.job.num}_{name}" if in_parallel else name
+    return f"{hydra.job.num}_{name}" if in_parallel else _with_any_budget(name, hydra)
+
+
+def _with_any_budget(name: str, hydra: DictConfig) -> str:
+    """`name`, unless the same job already has a folder under a budget that the sweep was given before."""
+    sweep_dir = Path(hydra.runtime.cwd, hydra.sweep.dir)
+    overrides = [str(override) for override in OmegaConf.to_container(hydra.overrides.task) or ()]
+    budgets = budgets_in(overrides)
+    others = [override for override in overrides if override not in budgets]
+    earlier = [_file_name(",".join(sorted(others + old))) for old in earlier_budgets(sweep_dir, budgets)]
+    return next((each for each in (name, *earlier) if (sweep_dir / each).is_dir()), name)
+
+
+def _file_name(overrides: str) -> str:
+    """A hash keeps names apart where they had to be changed."""
+    name = re.sub(r"[^\w=,.+\[\]-]", "_", overrides, flags=re.ASCII)[:_LONGEST_FOLDER_NAME]
+    return f"{name}-{_digest(overrides)}" if name != overrides else name or "default"
 
 
 def _digest(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import platform
 import re
 import shutil
@@ -12,9 +13,12 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
+from pipeline.config.editions import EDITION
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.files import try_to_lock, write_atomically
+
+log = logging.getLogger(__name__)
 
 FOLDER_FORMAT = 1  # covers every file but the checkpoints, which have their own
 UNSCORED_PREFIX = ".scoring_"  # of folders with weights that wait for their evaluation
@@ -31,6 +35,7 @@ class RunFolder:
         self.path = path.expanduser().absolute()
         self.summary = self.path / "summary.json"
         self.config = self.path / "config.yaml"
+        self.versions = self.path / "versions.json"
         self.metrics = self.path / "metrics.jsonl"
         self.episodes = self.path / "episodes.csv"
         self.log = self.path / "train.log"
@@ -53,6 +58,13 @@ class RunFolder:
         """Newest first."""
         return [path for steps, path in sorted(self.checkpoints_by_steps().items(), reverse=True) if steps]
 
+    def presets_edition(self) -> int:
+        """That with which the run here began; today's for a new run, or if its record is lost."""
+        try:
+            return json.loads(self.versions.read_bytes()).get("presets", 1) if self.trained_checkpoints() else EDITION
+        except (OSError, ValueError):
+            return EDITION
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         try:
@@ -74,9 +86,11 @@ class RunFolder:
         stale = [self.summary, *self.path.glob(".*.partial"), *self.checkpoints.glob(".*.partial")]
         if not resuming:
             stale += [self.environment, self.metrics, self.episodes, *self.checkpoints.glob("*_0_steps.safetensors")]
+        if (edition := self.presets_edition()) < EDITION:
+            log.info("This run keeps the presets that it began with (edition %d). New runs get %d.", edition, EDITION)
         try:
             write_atomically(self.config, OmegaConf.to_yaml(dataclasses.asdict(config)).encode())
-            write_atomically(self.path / "versions.json", json.dumps(_versions(), indent=2).encode())
+            write_atomically(self.versions, json.dumps(_versions(edition), indent=2).encode())
         except OSError as error:
             raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Make room on its disk.") from None
         for path in stale:
@@ -88,9 +102,9 @@ class RunFolder:
         return self.summary, self.config, self.metrics, self.episodes, self.environment
 
 
-def _versions() -> dict[str, object]:
+def _versions(edition: int) -> dict[str, object]:
     installed = {name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)}
-    return {"format": FOLDER_FORMAT, "python": platform.python_version(), **installed}
+    return {"format": FOLDER_FORMAT, "presets": edition, "python": platform.python_version(), **installed}
 
 
 def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:

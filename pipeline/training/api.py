@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config.changes import volatile_keys
-from pipeline.config.compose import compose, parse_overrides
+from pipeline.config.compose import compose_settings, job_config, run_dir_of
 from pipeline.config.naming import folder_of_call
 from pipeline.envs.recipe import find_source
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
+from pipeline.runs.folder import RunFolder
 from pipeline.runs.summary import Result
 from pipeline.training.plan import make_plan
 from pipeline.training.run import run
@@ -42,12 +43,13 @@ def train(
         )
     add_to_path(Path.cwd())
     has_preset = any(override.startswith("env=") for override in overrides)
-    config, default_dir = compose(overrides if env is None or has_preset else ["env=gym", *overrides])
-    run_dir = run_dir or folder_of_call(default_dir, env, overrides)
+    settings = compose_settings(overrides if env is None or has_preset else ["env=gym", *overrides])
+    run_dir = run_dir or folder_of_call(run_dir_of(settings), env, overrides)
+    config = job_config(settings, settings.hydra, RunFolder(Path(run_dir)).presets_edition())
     if env is not None:
         config.env.id, config.env.factory = env if isinstance(env, str) else None, None
     source = find_source(config.env) if isinstance(env, str) else env
-    volatile = volatile_keys({entry.key_or_group: entry.input_line for entry in parse_overrides(overrides)})
+    volatile = volatile_keys({override.lstrip("+~").partition("=")[0]: override for override in overrides})
     plan = make_plan(config, Path.cwd(), source, callbacks or (), volatile)
     result, received = run(plan, Path(run_dir), keep_source=not config.env.factory)
     if received:

@@ -1,0 +1,52 @@
+"""What to say about a key that is not a setting, or whose value cannot be resolved."""
+
+import dataclasses
+import difflib
+from collections.abc import Sequence
+
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from pipeline.config.schema import Config
+
+# As other trainers, and `pipeline.train`, call them.
+_OTHER_NAMES = {
+    "learning_rate": "algo.lr",
+    "ent_coef": "algo.entropy_coef",
+    "n_steps": "algo.rollout",
+    "n_envs": "env.num_envs",
+    "envs": "env.num_envs",
+    "run_dir": "hydra.run.dir",
+}
+
+
+def explain_unknown(key: str, value: object) -> str:
+    known = ["hydra.run.dir", "hydra.sweep.dir"]
+    for name, default in dataclasses.asdict(Config()).items():
+        known += [name, *(f"{name}.{inner}" for inner in (default if isinstance(default, dict) else ()))]
+    last = key.rpartition(".")[2].replace("-", "_")
+    by_last = {name.rpartition(".")[2]: name for name in known}
+    # The right name in the wrong section comes first, then a misspelling.
+    nearest = (
+        [name for name in known if name == _OTHER_NAMES.get(last)]
+        or [name for name in known if name.rpartition(".")[2] == last]
+        or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
+        or [by_last[name] for name in difflib.get_close_matches(last, by_last, n=1, cutoff=0.7)]
+    )
+    cure = f"Did you mean {' or '.join(nearest)}?" if nearest else "`pipeline train --cfg job` lists them."
+    shown = "" if isinstance(value, dict | None) else f", so it cannot be {value}"
+    return f"{key} is not a setting{shown}. {cure}"
+
+
+def explain_value(error: OmegaConfBaseException, overrides: Sequence[str]) -> str:
+    key = error.full_key
+    if isinstance(error, MissingMandatoryValue):
+        return f"{key} has no default. Add {key}=VALUE."
+    typed = [each for each in overrides if (each.lstrip("+").startswith(f"{key}=") if key else "${" in each)]
+    return (
+        f"{', '.join(typed) or key or 'A setting'}: {first_line(error)}. "
+        r"${...} takes another setting, as in ${seed}, or a variable, as in ${oc.env:HOME}. For plain text, write \${."
+    )
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0].rstrip(".")

@@ -1,0 +1,59 @@
+"""Hydra's and OmegaConf's complaints about what the user typed, as short messages with a cure."""
+
+import re
+from collections.abc import Sequence
+
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from pipeline.config.grammar import explain_grammar
+from pipeline.config.keys import explain_unknown, explain_value, first_line
+from pipeline.errors import ConfigError, did_you_mean
+
+# What composing raises. Hydra refuses a malformed defaults list with a plain ValueError.
+COMPOSING_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, ValueError, RecursionError)
+_OPEN_SECTIONS = ("env.kwargs.", "model.encoder.", "model.auxiliary.", "callbacks.")
+
+
+def explain(error: Exception, overrides: Sequence[str] = ()) -> ConfigError:
+    return error if isinstance(error, ConfigError) else ConfigError(_message(error, overrides))
+
+
+def _message(error: BaseException, overrides: Sequence[str]) -> str:
+    text = re.split(r"\n+(?:Config search path|Search path)", str(error))[0].strip()
+    if isinstance(error, OverrideParseException):
+        return explain_grammar(error)
+    if isinstance(error, RecursionError):
+        return "The settings are nested too deeply, or a file or a value includes itself. Flatten them."
+    if isinstance(error, OmegaConfBaseException):
+        return explain_value(error, overrides)
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, option = str(error.missing_cfg_file).rpartition("/")
+        hint = did_you_mean(option, error.options) or " A file of your own needs --config-dir, and must end in .yaml."
+        if group == "env" and re.search(r"-v\d+$", option):
+            hint = f" For a Gymnasium id, write env.id={option}."
+        return f"{group}={option} is not an option.{hint} The options are: {', '.join(error.options)}."
+    if found := re.match(r"Could not override '(.*)'\.\s+To append to your config use \+[^=]*=(.*)", text):
+        return _unknown_key(found[1], found[2])
+    if found := re.match(r"Ambiguous value for argument '(([^=]*)=(.*))'", text):
+        return (
+            f"{found[1]} has several values. For a sweep, use pipeline train -m; for a list, {found[2]}=[{found[3]}]; "
+            f"""for text, '{found[2]}="{found[3]}"'. Numbers have no commas: 0.5, 1_000_000."""
+        )
+    if isinstance(cause := error.__cause__, OmegaConfBaseException):
+        return f"{text}: {first_line(cause)}" if text else explain_value(cause, overrides)
+    return " ".join(text.split())
+
+
+def _unknown_key(key: str, value: str) -> str:
+    if key.startswith("callbacks."):
+        return (
+            f"{key}={value} is not in the selected callbacks. Check the spelling, select the callback with "
+            f"+callbacks={key.split('.')[1]}, or add an argument that its file lacks with +{key}={value}."
+        )
+    if key.startswith(_OPEN_SECTIONS):
+        return f"{key} is a new key. Add it with a plus: +{key}={value}"
+    if key.startswith("hydra") and key.count(".") > 1 and not key.startswith(("hydra.run", "hydra.sweep.")):
+        return f"{key} is not a setting, so it cannot be {value}. `pipeline train --cfg hydra` lists Hydra's."
+    return explain_unknown(key, value)
