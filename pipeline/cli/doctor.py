@@ -8,6 +8,9 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from pipeline.config.schema import Config
+from pipeline.errors import ConfigError
+
 _INDENT = 24
 
 
@@ -26,18 +29,32 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _compose(overrides: list[str], config_dir: str | None) -> tuple[Config, Path]:
+    """As `pipeline train` does: with ${hydra:} values, and with the presets of a run that would be resumed."""
+    from hydra.core.hydra_config import HydraConfig
+
+    from pipeline.config.compose import compose_settings, job_config, run_dir_of
+    from pipeline.runs.folder import RunFolder
+
+    if config_dir:
+        if not (folder := Path(config_dir).expanduser().absolute()).is_dir():
+            raise ConfigError(f"--config-dir {config_dir} is not a folder. Check the path.")
+        overrides = [f"hydra.searchpath=[{json.dumps(f'file://{folder}', ensure_ascii=False)}]", *overrides]
+    settings = compose_settings([*overrides, "hydra.mode=RUN"])
+    run_dir, shared = run_dir_of(settings), HydraConfig.instance()
+    settings.hydra.runtime.output_dir, before = str(run_dir.absolute()), shared.cfg
+    try:
+        shared.set_config(settings)
+        return job_config(settings, settings.hydra, RunFolder(run_dir).presets_edition()), run_dir
+    finally:
+        shared.cfg = before
+
+
 def main(arguments: list[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
+    config, run_dir = _compose(options.overrides, options.config_dir)
 
-    # Imported late, so that --help is quick.
-    from pipeline.config.compose import compose
-
-    overrides = options.overrides
-    if options.config_dir:
-        folder = json.dumps(f"file://{Path(options.config_dir).absolute()}", ensure_ascii=False)
-        overrides = [f"hydra.searchpath=[{folder}]", *overrides]
-    config, run_dir = compose(overrides)
-
+    # Imported late, so that --help and mistakes are answered quickly.
     from pipeline.doctor.checkup import check_up
     from pipeline.doctor.findings import Level
 

@@ -41,8 +41,8 @@ class Hungry(Paid):
             file.close()
 
 
-def unbuildable():
-    raise KeyError("[bold]level[/red] :smile:")
+def unbuildable(place):
+    raise KeyError(f"[bold]level[/red] :smile: in {place}")
 
 
 def vector_with_masks(num_envs):

@@ -110,11 +110,13 @@ def test_an_environment_that_fails_is_a_finding_and_its_simulators_are_ended(exa
     )
 
 
-def test_a_factorys_exception_is_shown_as_it_is(examine):
-    status, found = examine("env.factory=tests.doctor.patients:unbuildable")
+def test_the_exception_of_a_factory_in_the_users_own_preset_is_shown_as_it_is(examine):
+    Path("my conf/env").mkdir(parents=True)
+    Path("my conf/env/mine.yaml").write_text("factory: tests.doctor.patients:unbuildable")
+    status, found = examine("--config-dir", "my conf", "env=mine", "+env.kwargs.place=${hydra:runtime.cwd}")
     assert status == 1
     assert "in unbuildable" in found["Environment"]
-    assert "KeyError: '[bold]level[/red] :smile:'" in found["Environment"]
+    assert f"KeyError: '[bold]level[/red] :smile: in {Path.cwd()}'" in found["Environment"]
 
 
 @pytest.mark.parametrize(
