@@ -63,7 +63,7 @@ class _Folder(ConfigSource):
         file = Path(self.path, self._normalize_file_name(config_path))
         text = read_text(file)
         try:
-            header = self._get_header_dict(text)
+            header = self._get_header_dict(text.removeprefix("---\n"))  # which formatters put first
         except ValueError as error:
             raise ConfigError(f"{file}: {error}. Write that line as in: # @package _global_") from None
         return ConfigResult(self.provider, self.full_path(), parse_yaml(text, file), header)

@@ -63,8 +63,9 @@ def test_what_is_in_straight_quotes_stays_as_it_is():
     }
 
 
-def test_the_package_line_counts_after_a_byte_order_mark():
-    config, _ = compose([f"hydra.searchpath=['{own_preset(SAVED['bom'])}']", "env=own"])
+@pytest.mark.parametrize("start", ["\ufeff", "---\n"])
+def test_the_package_line_counts_after_a_byte_order_mark_or_a_document_marker(start):
+    config, _ = compose([f"hydra.searchpath=['{own_preset((start + CLEAN).encode())}']", "env=own"])
     assert (config.env.id, config.algo.lr, config.total_steps) == ("Acrobot-v1", 3e-4, 1_000_000)
 
 
