@@ -33,6 +33,7 @@ class ModelConfig:
     targets: list[str] = field(default_factory=list)  # keys of the observation that the network never sees
     auxiliary: dict[str, Any] = field(default_factory=dict)  # heads by name: {_target_: module.Class, weight: 1, ...}
     normalize_observations: bool = True
+    normalize_pixels: bool = False  # each by its own mean and deviation, so that what moves stands out
     normalize_returns: bool = True
     initial_std: float = 1.0  # of continuous actions, whose bounds count as -1 and 1
 

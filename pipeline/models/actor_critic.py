@@ -17,8 +17,6 @@ from pipeline.models.normalizers import AddUp, RunningMoments, Standardize, leaf
 from pipeline.models.recurrent import LSTMStack
 from pipeline.models.spec import ModelSpec, last_step_size
 
-_MOMENTS_CHUNK = 2**20  # elements; they are copied as float64
-
 
 class Prediction(NamedTuple):
     action: Tensor  # [B, action size], flat
@@ -75,7 +73,7 @@ class ActorCritic(nn.Module):
         self.spec = spec
         self.bf16 = False  # for the encoders; set by `devices.place`
         self.normalizers = nn.ModuleList(
-            leaf_normalizer(leaf, config.normalize_observations, keep_bytes=spec.extensions.encoder is None)
+            leaf_normalizer(leaf, config.normalize_observations, spec.extensions.encoder is None, config.normalize_pixels)
             for leaf in leaves
         )
         samples = self._normalize([torch.from_numpy(np.zeros((2, *leaf.shape), leaf.dtype)) for leaf in leaves])
@@ -137,9 +135,7 @@ class ActorCritic(nn.Module):
     ) -> None:
         for normalizer, leaf in zip(self.normalizers, self._seen(observations), strict=True):
             if isinstance(normalizer, Standardize):
-                rows = max(1, _MOMENTS_CHUNK // max(1, leaf[0, 0].numel()))
-                for part, used in zip(leaf.flatten(0, 1).split(rows), valid.flatten().split(rows), strict=True):
-                    normalizer.moments.update(part, used, add_up)
+                normalizer.update(leaf, valid, add_up)
 
     def _act(
         self, observations: list[Tensor], state: Tensor, mask: Tensor | None, noise: Tensor | None

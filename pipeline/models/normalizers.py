@@ -10,6 +10,7 @@ from pipeline.envs.images import as_image, brightest
 from pipeline.envs.spaces import Leaf
 
 _CLIP = 10.0  # standard deviations
+_MOMENTS_CHUNK = 2**20  # elements; they are copied as float64
 
 AddUp = Callable[[Tensor], None]  # replaces a tensor by its sum over all ranks
 
@@ -72,9 +73,21 @@ class RunningMoments(nn.Module):
 
 
 class Standardize(nn.Module):
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], from_first_rows: bool = False) -> None:
+        """`from_first_rows` is for pictures, which are large and much like the ones that follow them."""
         super().__init__()
-        self.moments = RunningMoments(shape)
+        self.moments, self._rows = RunningMoments(shape), slice(1 if from_first_rows else None)
+
+    def update(
+        self,
+        values: Tensor,  # [T, B, ...]
+        valid: Tensor,  # [T, B] bool
+        add_up: AddUp | None,
+    ) -> None:
+        values, valid = values[self._rows].flatten(0, 1), valid[self._rows].flatten()
+        rows = max(1, _MOMENTS_CHUNK // max(1, values[0].numel()))
+        for part, used in zip(values.split(rows), valid.split(rows), strict=True):
+            self.moments.update(part, used, add_up)
 
     def forward(self, values: Tensor) -> Tensor:
         return self.moments(values.float()).clamp_(-_CLIP, _CLIP)
@@ -106,7 +119,7 @@ class OneHot(nn.Module):
         return torch.zeros(values.shape[0], self._width, device=values.device).scatter_(1, places, 1.0)
 
 
-def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False) -> nn.Module:
+def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False, by_pixel: bool = False) -> nn.Module:
     """A module from a leaf as it is stored to float32. `keep_bytes` leaves pictures to the convolutional encoder."""
     if isinstance(leaf.space, MultiBinary):
         return Rescale(1.0)
@@ -114,6 +127,8 @@ def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False) -> 
         return OneHot(leaf)
     image = as_image(leaf)
     if image and image.pixels:
+        if by_pixel:
+            return Standardize(leaf.shape, from_first_rows=True)
         return nn.Identity() if keep_bytes else Rescale(1 / brightest(leaf))
     if not standardize:
         return Rescale(1.0)
