@@ -35,6 +35,7 @@ _POSITIVE: Rule = (lambda value: 0 < value < math.inf), "a number above 0"
 _NOT_NEGATIVE: Rule = (lambda value: 0 <= value < math.inf), "0 or more"
 _FRACTION: Rule = (lambda value: 0 <= value <= 1), "a number from 0 to 1"
 _WIDTHS: Rule = (lambda widths: all(isinstance(n, int) and n > 0 for n in widths)), "a list of widths above 0"
+_DEVICE: Rule = (lambda name: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", name))), "auto, cpu, cuda or cuda:N"
 _TARGETS: Rule = (lambda entries: all(map(_is_target, entries))), "a list like [{_target_: module.Class}]"
 
 # Null passes every rule: the schema says where it is allowed.
@@ -43,7 +44,7 @@ _RULES: dict[str, Rule] = {
     "max_seconds": _POSITIVE,
     "target_return": (math.isfinite, "a finite number"),
     "seed": ((lambda seed: 0 <= seed < 2**63), "a whole number from 0 to 2**63 - 1"),
-    "device": ((lambda name: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", name))), "auto, cpu, cuda or cuda:N"),
+    "device": _DEVICE,
     "env.library": _one_of("gymnasium", "envpool"),
     "env.num_envs": _POSITIVE,
     "env.preset_wrappers": _TARGETS,
@@ -87,6 +88,7 @@ _RULES: dict[str, Rule] = {
     "topology.actors": _POSITIVE,
     "topology.envs_per_actor": _POSITIVE,
     "topology.predictors": _POSITIVE,
+    "topology.predictor_device": _DEVICE,
     "topology.max_batch": _POSITIVE,
     "topology.learner_threads": _POSITIVE,
     "snapshots.interval": _NOT_NEGATIVE,

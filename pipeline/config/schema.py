@@ -86,6 +86,7 @@ class TopologyConfig:
     actors: int | None = None
     envs_per_actor: int | None = None
     predictors: int | None = None
+    predictor_device: str | None = None  # as `device`, which null shares with the learner
     max_batch: int | None = None  # agents per forward pass
     learner_threads: int | None = None
     inline: bool = False  # everything in the calling thread

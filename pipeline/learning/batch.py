@@ -1,5 +1,6 @@
 """Sequences of rows, as tensors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -25,15 +26,23 @@ class Batch:
     ended: Tensor
     next_value: Tensor
 
-    def to(self, device: torch.device) -> Self:
-        def move(tensor: Tensor) -> Tensor:
-            return tensor.to(device, non_blocking=True)
+    def tensors(self) -> list[Tensor]:
+        return [*self.observations, self.initial_state, *(getattr(self, name) for name in ROW_FIELDS)]
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         return type(self)(
-            observations=[move(leaf) for leaf in self.observations],
-            initial_state=move(self.initial_state),
-            **{name: move(getattr(self, name)) for name in ROW_FIELDS},
+            observations=[change(leaf) for leaf in self.observations],
+            initial_state=change(self.initial_state),
+            **{name: change(getattr(self, name)) for name in ROW_FIELDS},
         )
+
+    def to(self, device: torch.device) -> Self:
+        return self if self.valid.device == device else self.map(lambda tensor: tensor.to(device, non_blocking=True))
+
+    def load(self, source: Self) -> None:
+        """Queued on the current stream, if either is on a GPU."""
+        for own, other in zip(self.tensors(), source.tensors(), strict=True):
+            own.copy_(other, non_blocking=True)
 
     def select(self, sequences: Tensor) -> Self:
         return type(self)(

@@ -116,6 +116,9 @@ class RolloutFeed:
             filled += self._copy(self._waiting[0], filled)
         return self._batch, self._episodes()
 
+    def look_ahead(self) -> None:
+        """Called during each update. Only a GPU leaves this thread free then."""
+
     def release(self) -> None:
         """Give used rollouts back. Called after training and not after copying, which would add a round of lag."""
         for lane in self._used_up:

@@ -1,7 +1,7 @@
 """Gradient steps."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import torch
@@ -11,10 +11,12 @@ from pipeline.config.schema import AlgoConfig
 from pipeline.envs.seeding import fresh_seed
 from pipeline.errors import TrainingError
 from pipeline.learning.batch import Batch
+from pipeline.learning.cuda_backward import Backward, CudaBackward
 from pipeline.learning.objective import Objective
 from pipeline.learning.optimizers import build_optimizer
 from pipeline.learning.schedules import Rates
 from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.cuda import to_host
 from pipeline.models.flat import FlatWeights, is_extensions
 from pipeline.ranks.team import Team
 
@@ -36,6 +38,11 @@ class Learner:
         self._seed, self._shuffler = seed, torch.Generator()
         self._team = team if self._add_up else None
         self._users_buffers = [name for name, _ in model.named_buffers() if is_extensions(name)]
+        self._runs_users_code = bool(model.spec.extensions.encoder or model.auxiliary)
+        self.differentiate: Backward = self._differentiate
+        # A graph would freeze whatever a user's Python decides, and cannot hold the waits for other ranks.
+        if self.device.type == "cuda" and not (self._runs_users_code or self._team):
+            self.differentiate = CudaBackward(self._differentiate, model, self._gradients)
         if self._team:
             self._team.copy_from_first(self.weights.parameters)  # other hardware may round the first weights otherwise
 
@@ -49,16 +56,19 @@ class Learner:
             if self._algo.minibatches == 1:
                 yield sequences, epoch == 0
                 continue
-            order = torch.randperm(self._algo.sequences_per_round, generator=self._shuffler).to(self.device)
-            for chosen in order.chunk(self._algo.minibatches):
+            order = torch.randperm(self._algo.sequences_per_round, generator=self._shuffler)
+            for chosen in order.to(self.device, non_blocking=True).chunk(self._algo.minibatches):
                 yield sequences.select(chosen), epoch == 0
 
-    def update(self, batch: Batch, fresh: bool, rates: Rates) -> dict[str, float]:
-        """One gradient step. Gives its losses and lag."""
+    def update(
+        self, batch: Batch, fresh: bool, rates: Rates, meanwhile: Callable[[], None] = lambda: None
+    ) -> dict[str, float]:
+        """One gradient step. Gives its losses and lag. `meanwhile` is called before the wait for the device."""
         with self._users_randomness():
             figures = self.backward(batch, fresh, rates.entropy_coef)
-        # One transfer, since each would wait for the GPU.
-        measured = dict(zip(figures, torch.stack(list(figures.values())).tolist(), strict=True))
+        packet = {"figures": torch.stack(list(figures.values()))}
+        meanwhile()
+        measured = dict(zip(figures, to_host(packet, self.device)["figures"].tolist(), strict=True))
         norm = measured["grad_norm"]
         if not math.isfinite(norm):
             raise TrainingError(
@@ -74,21 +84,7 @@ class Learner:
 
     def backward(self, batch: Batch, fresh: bool, entropy_coef: float) -> dict[str, Tensor]:
         """Fill the gradients. Reads nothing back from the device."""
-        self._gradients.zero_()
-        loss, parts = self.objective.loss(batch, entropy_coef, fresh)
-        loss.backward()
-        steps = batch.valid.sum().float()
-        lags = (self.updates - batch.version) * batch.valid
-        lag = lags.sum() / steps.clamp(min=1)
-        if self._team:
-            steps = self._combine_gradients(self._team, steps)
-        return {
-            **{name: part.detach() for name, part in parts.items()},
-            "grad_norm": torch.linalg.vector_norm(self._gradients),
-            "policy_lag": lag,
-            "policy_lag_max": lags.max().float(),
-            "steps": steps,
-        }
+        return self.differentiate(batch, fresh, entropy_coef, self.updates)
 
     def optimizer_state(self) -> dict[str, Tensor]:
         """By parameter name, so that it does not depend on how the flat vector is laid out."""
@@ -104,10 +100,29 @@ class Learner:
             view.copy_(state[name])
         self.updates, self.steps = updates, steps
 
+    def _differentiate(
+        self, batch: Batch, fresh: bool, entropy_coef: float | Tensor, version: int | Tensor
+    ) -> dict[str, Tensor]:
+        self._gradients.zero_()
+        loss, parts = self.objective.loss(batch, entropy_coef, fresh)
+        loss.backward()
+        steps = batch.valid.sum().float()
+        lags = (version - batch.version) * batch.valid
+        lag = lags.sum() / steps.clamp(min=1)
+        if self._team:
+            steps = self._combine_gradients(self._team, steps)
+        return {
+            **{name: part.detach() for name, part in parts.items()},
+            "grad_norm": torch.linalg.vector_norm(self._gradients),
+            "policy_lag": lag,
+            "policy_lag_max": lags.max().float(),
+            "steps": steps,
+        }
+
     @contextmanager
     def _users_randomness(self) -> Iterator[None]:
         """A user's encoder or head may draw from torch's global generator, as dropout does."""
-        if not (self.model.spec.extensions.encoder or self.model.auxiliary):
+        if not self._runs_users_code:
             yield
             return
         seed = fresh_seed(fresh_seed(self._seed, self.updates), self._team.rank if self._team else 0)

@@ -27,7 +27,7 @@ class Objective:
         log_probs = policy.log_prob(batch.action.flatten(0, 1))
         return log_probs.view_as(values), policy.entropy().reshape_as(values), values, features
 
-    def loss(self, batch: Batch, entropy_coef: float, fresh: bool) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, batch: Batch, entropy_coef: float | Tensor, fresh: bool) -> tuple[Tensor, dict[str, Tensor]]:
         """The loss and its parts. A `fresh` batch, one not trained on before, updates the return normaliser.
 
         Advantages come from this pass's values, so they follow the weights through lag and through epochs.

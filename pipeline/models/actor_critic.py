@@ -73,7 +73,9 @@ class ActorCritic(nn.Module):
         self.spec = spec
         self.bf16 = False  # for the encoders; set by `devices.place`
         self.normalizers = nn.ModuleList(
-            leaf_normalizer(leaf, config.normalize_observations, spec.extensions.encoder is None, config.normalize_pixels)
+            leaf_normalizer(
+                leaf, config.normalize_observations, spec.extensions.encoder is None, config.normalize_pixels
+            )
             for leaf in leaves
         )
         samples = self._normalize([torch.from_numpy(np.zeros((2, *leaf.shape), leaf.dtype)) for leaf in leaves])

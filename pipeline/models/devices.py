@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 import torch
 
+from pipeline.config.schema import Config
 from pipeline.envs.images import has_pictures
 from pipeline.errors import ConfigError
 from pipeline.models.actor_critic import ActorCritic
@@ -14,7 +16,17 @@ from pipeline.models.allocator import retained_memory
 _FIRST_WITH_BF16 = (8, 0)  # Ampere; older cards only emulate it
 
 
-def resolve_device(name: str, local_rank: int = 0) -> torch.device:
+class Devices(NamedTuple):
+    learner: torch.device
+    predictor: torch.device
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether no network computes on the CPUs."""
+        return all(device.type == "cuda" for device in self)
+
+
+def resolve_device(name: str, local_rank: int = 0, key: str = "device") -> torch.device:
     """Ranks that share a node take its GPUs in turn, unless one is named."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
@@ -26,12 +38,17 @@ def resolve_device(name: str, local_rank: int = 0) -> torch.device:
     if not torch.cuda.is_available():
         why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
         raise ConfigError(
-            f"device={name}, but torch {torch.__version__} {why}. "
-            "Check the install, the driver and CUDA_VISIBLE_DEVICES, or use device=cpu."
+            f"{key}={name}, but torch {torch.__version__} {why}. "
+            f"Check the install, the driver and CUDA_VISIBLE_DEVICES, or use {key}=cpu."
         )
     if index >= found:
-        raise ConfigError(f"device={name}, but this job has {found} GPU(s). Use cuda:0 to cuda:{found - 1}.")
+        raise ConfigError(f"{key}={name}, but this job has {found} GPU(s). Use cuda:0 to cuda:{found - 1}.")
     return torch.device("cuda", index)
+
+
+def resolve_devices(config: Config, local_rank: int = 0) -> Devices:
+    learner, asked = resolve_device(config.device, local_rank), config.topology.predictor_device
+    return Devices(learner, resolve_device(asked, local_rank, "topology.predictor_device") if asked else learner)
 
 
 def place(model: ActorCritic, device: torch.device, bf16: bool) -> ActorCritic:
@@ -59,6 +76,18 @@ def tuned_torch(threads: int, repeatable_on: torch.device | None = None) -> Iter
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
             torch.use_deterministic_algorithms(True)
+        yield
+
+
+@contextmanager
+def computing_on(device: torch.device) -> Iterator[None]:
+    """Streams, graphs and page-locked memory all go by the current GPU."""
+    with ExitStack() as undo:
+        if device.type == "cuda":
+            undo.enter_context(torch.cuda.device(device))
+            # The learner's LSTM is cuDNN's and the predictor's is not. With TF32 they would differ by about 1e-3.
+            undo.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+            torch.backends.cudnn.allow_tf32 = False
         yield
 
 

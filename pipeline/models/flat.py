@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pipeline.models.cuda import to_host
+
 _PARAMETERS = " parameters"  # no buffer's name has a space
 _ALIGNMENT = 16  # floats
 
@@ -56,13 +58,15 @@ class FlatWeights:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """On a CPU these are views."""
-        return {name: tensor.numpy(force=True) for name, tensor in self._tensors().items()}
+        tensors = to_host(self._tensors(), self.parameters.device)
+        return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
 
     @torch.no_grad()
     def load_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
         """In place, as CUDA graphs hold the addresses. The arrays are free again on return."""
         for name, tensor in self._tensors().items():
-            tensor.copy_(torch.from_numpy(arrays[name]))
+            # CUDA has staged memory that is not page-locked by the time that the call returns.
+            tensor.copy_(torch.from_numpy(arrays[name]), non_blocking=True)
 
     def named(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
         """Views of arrays like those of `to_arrays`, by names that do not depend on how the vector is laid out."""

@@ -10,6 +10,7 @@ from pipeline.envs.actions import ActionCodec
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.seeding import fresh_seed
 from pipeline.envs.spaces import leaves_of
+from pipeline.learning.cuda_feed import CudaFeed
 from pipeline.learning.feed import RolloutFeed, empty_batch
 from pipeline.learning.learner import Learner
 from pipeline.learning.lockstep_feed import LockstepFeed
@@ -91,16 +92,17 @@ def build_learner(
 
 
 def assemble(plan: Plan, site: Site, facts: EnvFacts, topology: Topology, resumed: Checkpoint | None) -> Assembly:
-    config, on_gpu = plan.config, site.device.type == "cuda"
-    learner = build_learner(plan, facts, site.device, site.team, resumed)
+    config, device = plan.config, site.devices.learner
+    learner = build_learner(plan, facts, device, site.team, resumed)
     shape = ring_shape(config, facts, topology.rollouts_per_ring)
     if site.hooks.need_predictions:
         shape = replace(shape, details=_detail_shapes(learner, shape))
     staff, shelves = Staff(plan, site, facts, learner, shape, topology), None
     feed: RolloutFeed
     if config.deterministic:
-        lockstep, shelves = lockstep_of(config, facts, topology, on_gpu), Shelves(site.arena, learner)
-        feed = LockstepFeed(staff.open_rings(), config.env.log_keys, on_gpu, lockstep, shelves.put)
+        lockstep = lockstep_of(config, facts, topology, site.devices.predictor.type == "cuda")
+        shelves = Shelves(site.arena, learner)
+        feed = LockstepFeed(staff.open_rings(), config.env.log_keys, device.type == "cuda", lockstep, shelves.put)
         if resumed:
             shelves.load(resumed.resume)
             feed.open(resumed.progress["exact"]["rounds"], boundary_from_tensors(resumed.resume))
@@ -108,7 +110,8 @@ def assemble(plan: Plan, site: Site, facts: EnvFacts, topology: Topology, resume
             feed.open()
         staff.hire_lockstep_predictors(lockstep, shelves.blocks)
     else:
-        feed = RolloutFeed(staff.open_rings(), config.algo.sequences_per_round, config.env.log_keys, on_gpu)
+        rounds = staff.open_rings(), config.algo.sequences_per_round, config.env.log_keys
+        feed = CudaFeed(*rounds, device) if device.type == "cuda" else RolloutFeed(*rounds, pinned=False)
         feed.open()
         staff.hire_predictors()
 

@@ -48,10 +48,10 @@ def make_plan(
     check_limits(config)
     recipe = Recipe.from_config(config.env, source)
     selected = select_callbacks(config, recipe, callbacks)
-    if config.device.startswith("cuda"):
-        from pipeline.models.devices import resolve_device
+    if any(name and name.startswith("cuda") for name in (config.device, config.topology.predictor_device)):
+        from pipeline.models.devices import resolve_devices
 
-        resolve_device(config.device)
+        resolve_devices(config)
     return Plan(
         config, recipe, Extensions.find(config.model), selected, base, volatile, _find_selfplay(config, selected)
     )

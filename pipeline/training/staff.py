@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from pipeline.envs.probe import EnvFacts
 from pipeline.learning.learner import Learner
 from pipeline.learning.publisher import Publisher
+from pipeline.models.devices import Devices
 from pipeline.ranks.team import Team
 from pipeline.runs.folder import RunFolder
 from pipeline.training.plan import Plan
@@ -34,7 +34,7 @@ class Site:
     folder: RunFolder
     arena: Arena
     watch: Watch
-    device: torch.device
+    devices: Devices
     cpus: int
     hooks: Hooks
     pool: Path | None  # of self-play's opponents
@@ -106,7 +106,7 @@ class Staff:
         self.publisher = Publisher(learner, self._mailboxes)
         self.publisher.publish()
         for number, (station, mailbox) in enumerate(zip(self._stations["predictor"], self._mailboxes, strict=False)):
-            network = learner.model.spec, site.device, self._plan.config.bf16, self.topology.max_batch
+            network = learner.model.spec, site.devices.predictor, self._plan.config.bf16, self.topology.max_batch
             job = PredictorJob(*network, self._served_by(station), mailbox, station.doorbell, station.gauge, site.pool)
             self._crew.assign("predictor", number, job)
         site.arena.release(
@@ -114,7 +114,7 @@ class Staff:
         )
 
     def hire_lockstep_predictors(self, lockstep: Lockstep, shelves: list[Block]) -> None:
-        network = self._learner.model.spec, self._site.device, self._plan.config.bf16, lockstep
+        network = self._learner.model.spec, self._site.devices.predictor, self._plan.config.bf16, lockstep
         for number, station in enumerate(self._stations["predictor"]):
             job = LockstepPredictorJob(*network, self._served_by(station), shelves, station.doorbell, station.gauge)
             self._crew.assign("predictor", number, job)

@@ -48,29 +48,31 @@ def start_pipeline(
     crew.request_probe(ProbeRequest(plan.recipe, config.seed, config.deterministic))
 
     # These bring in torch, which takes seconds. The first workers use them for their own imports.
-    from pipeline.models.devices import resolve_device, tuned_torch
+    from pipeline.models.devices import computing_on, resolve_devices, tuned_torch
     from pipeline.training.assembly import assemble
     from pipeline.training.staff import Site
 
-    device, cpus = resolve_device(config.device, team.local_rank), _share_of_cpus(team)
+    devices, cpus = resolve_devices(config, team.local_rank), _share_of_cpus(team)
     facts = watch.until(lambda: crew.facts)
     if plan.selfplay:
         facts = with_opponents(facts, plan.recipe.name)
     pool = plan.selfplay.pool_folder(folder.path) if plan.selfplay else None
     hooks = Hooks(tuple(plan.callbacks.episode_callbacks), folder.trajectories)
-    topology = _plan_topology(config, facts, team, cpus, device.type == "cuda", hooks, resumed)
+    topology = _plan_topology(config, facts, team, cpus, devices.on_gpu, hooks, resumed)
     counts = team.gather(topology.envs)
     topology = topology.starting_at(sum(counts[: team.rank]))
     if config.deterministic and len(set(counts)) > 1:
         raise ConfigError(f"The ranks have {counts} environments. For deterministic=true, give each the same number.")
-    stack.enter_context(tuned_torch(topology.learner_threads, device if config.deterministic else None))
-    parts = assemble(plan, Site(team, folder, arena, watch, device, cpus, hooks, pool), facts, topology, resumed)
+    stack.enter_context(tuned_torch(topology.learner_threads, devices.learner if config.deterministic else None))
+    stack.enter_context(computing_on(devices.learner))
+    parts = assemble(plan, Site(team, folder, arena, watch, devices, cpus, hooks, pool), facts, topology, resumed)
     watch.until(lambda: crew.ready)
     if topology.learner_first:
         crew.give_way()
     team.gather(None)
+    where = f"{devices.learner}" + f", predicting on {devices.predictor}" * (devices.predictor != devices.learner)
     log.info(
-        f"Training {plan.recipe.name} on {device}, sized for {cpus} CPU(s): {topology.envs} environment(s)"
+        f"Training {plan.recipe.name} on {where}, sized for {cpus} CPU(s): {topology.envs} environment(s)"
         + f" of {len(facts.names)} agents" * bool(facts.names)
         + ", "
         f"{topology.actors} actor(s), {topology.predictors} predictor(s), {topology.learner_threads} learner thread(s)"

@@ -127,7 +127,7 @@ class Trainer:
         learner = self._parts.learner
         for batch, fresh in learner.minibatches(sequences):
             started, rates = self._logbook.seconds, scheduled_rates(self._config, learner.steps, seconds)
-            figures = learner.update(batch, fresh, rates)
+            figures = learner.update(batch, fresh, rates, self._parts.feed.look_ahead)
             self._parts.publisher.publish()
             self._logbook.add_update({**figures, "lr": rates.lr}, started, episodes)
             yield {"batch": batch, "episodes": episodes, "losses": figures}

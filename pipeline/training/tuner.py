@@ -73,7 +73,7 @@ class Tuner:
         asked = replace(parts.config.topology, envs_per_actor=None, **counts)
         config = replace(parts.config, topology=asked, env=replace(parts.config.env, num_envs=parts.topology.envs))
         try:
-            topology = plan_topology(config, parts.facts, site.cpus, site.device.type == "cuda", site.hooks.reach)
+            topology = plan_topology(config, parts.facts, site.cpus, site.devices.on_gpu, site.hooks.reach)
         except ConfigError:
             return None
         if topology.actors == parts.topology.actors:

@@ -3,18 +3,18 @@
 import logging
 from bisect import bisect_left
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.cuda import capture, wait_for
 from pipeline.transport.ring import RingShape
 from pipeline.workers.forward_pass import ForwardPass, head
 
 log = logging.getLogger(__name__)
-
-_WARM_UP_PASSES = 3  # cuBLAS and cuDNN set themselves up on first use, which a capture does not allow
 
 
 def padded_sizes(smallest: int, capacity: int) -> list[int]:
@@ -29,22 +29,19 @@ class CudaPass(ForwardPass):
     """Falls back to eager launches, with a warning, if graphs cannot be captured or give other results."""
 
     def __init__(self, model: ActorCritic, shape: RingShape, capacity: int, smallest: int, device: torch.device):
+        """`device` must be the current one."""
         super().__init__(model, shape, capacity, pinned=True)
-        torch.cuda.set_device(device)
         self._sizes = padded_sizes(smallest, capacity)
         self._on_device = {name: tensor.to(device) for name, tensor in self._staging.items()}
         self._results = {
             name: torch.zeros(tensor.shape).pin_memory() for name, tensor in self._predict(self._on_device).items()
         }
         self._outputs = {name: tensor.numpy() for name, tensor in self._results.items()}
-        self._done = torch.cuda.Event(blocking=True)  # sleeps while it waits; the default spins on a core
         self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, dict[str, Tensor]]] = {}
-        stream = torch.cuda.current_stream()
         try:
-            self.graphs = {size: self._capture(size) for size in self._sizes}
+            self.graphs = {size: capture(partial(self._predict, head(self._on_device, size))) for size in self._sizes}
             self._check_graphs()
         except (RuntimeError, AssertionError) as error:
-            torch.cuda.set_stream(stream)  # a failed capture leaves its own stream current
             self.graphs = {}
             log.warning("The predictor runs without CUDA graphs, which is slower: %s", error)
 
@@ -58,22 +55,8 @@ class CudaPass(ForwardPass):
         else:
             outputs = self._predict(head(self._on_device, padded))
         _copy(outputs, self._results, size)
-        self._done.record()
-        self._done.synchronize()
+        wait_for(torch.cuda.current_stream())
         return self._outputs
-
-    def _capture(self, size: int) -> tuple[torch.cuda.CUDAGraph, dict[str, Tensor]]:
-        inputs = head(self._on_device, size)
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for _ in range(_WARM_UP_PASSES):
-                self._predict(inputs)
-        torch.cuda.current_stream().wait_stream(side)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=side):
-            outputs = self._predict(inputs)
-        return graph, outputs
 
     def _check_graphs(self) -> None:
         """On other inputs than those captured, which shows up a value that was baked in."""

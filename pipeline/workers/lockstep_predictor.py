@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from pipeline.models.actor_critic import build_model
-from pipeline.models.devices import one_thread, place, tuned_torch
+from pipeline.models.devices import computing_on, one_thread, place, tuned_torch
 from pipeline.models.flat import FlatWeights
 from pipeline.models.spec import ModelSpec
 from pipeline.transport.arena import Block
@@ -54,6 +54,7 @@ class LockstepPredictor(Worker):
 
     def __init__(self, job: LockstepPredictorJob, owner: ExitStack) -> None:
         owner.enter_context(tuned_torch(torch.get_num_threads(), repeatable_on=job.device))
+        owner.enter_context(computing_on(job.device))
         self._lockstep, self._gauge = job.lockstep, open_gauge(job.gauge)
         self._shelves = [_Shelf(job, block) for block in job.shelves]
         self._pieces = {Ring(address): _pieces(address.agents, job.lockstep) for address in job.rings}

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pipeline.models.actor_critic import ActorCritic, build_model
-from pipeline.models.devices import place, tuned_torch
+from pipeline.models.devices import computing_on, place, tuned_torch
 from pipeline.models.flat import FlatWeights
 from pipeline.models.spec import ModelSpec
 from pipeline.transport.arena import Block
@@ -57,6 +57,7 @@ class _Part(NamedTuple):
 class Predictor(Worker):
     def __init__(self, job: PredictorJob, owner: ExitStack) -> None:
         owner.enter_context(tuned_torch(torch.get_num_threads()))
+        owner.enter_context(computing_on(job.device))
         self._job, self._rings = job, [Ring(address) for address in job.rings]
         self._capacity = min(job.max_batch, sum(ring.width for ring in self._rings))
         _, self._pass, self._weights = self._build()

@@ -11,6 +11,7 @@ from pipeline.workers.cuda_pass import CudaPass, padded_sizes
 from pipeline.workers.forward_pass import ForwardPass
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
 from tests.models.builders import KINDS, Dense, build_model, random_masks, random_noise, random_observations
+from tests.support.paper_cuda import gpu  # noqa: F401
 from tests.support.probes import Counter
 
 CAPACITY, SMALLEST = 20, 3
@@ -29,8 +30,7 @@ def shape_of(model, masked):
     )
 
 
-def cuda_pass_of(model, masked=False, bf16=False):
-    device = torch.device("cuda", 0)
+def cuda_pass_of(model, device, masked=False, bf16=False):
     weights = FlatWeights(place(model, device, bf16).eval())
     return CudaPass(model, shape_of(model, masked), CAPACITY, SMALLEST, device), weights
 
@@ -57,12 +57,6 @@ def assert_answers_as_on_a_cpu(forward, model, masked, slots=None, tolerance=1e-
             np.testing.assert_allclose(actual[name], expected[name], atol=tolerance, err_msg=f"{name} of {size}")
 
 
-@pytest.fixture
-def without_tf32():
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        yield
-
-
 @pytest.mark.parametrize(("smallest", "capacity", "sizes"), [(3, 20, [3, 6, 12, 20]), (4, 8, [4, 8]), (5, 5, [5])])
 def test_padded_sizes_double_from_one_group_to_a_full_batch(smallest, capacity, sizes):
     assert padded_sizes(smallest, capacity) == sizes
@@ -77,20 +71,18 @@ def test_the_eager_pass_is_not_affected_by_the_requests_before(kind):
     assert_answers_as_on_a_cpu(used, model, masked, tolerance=1e-6)
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("kind", KINDS)
-def test_graphs_answer_as_the_eager_pass_on_a_cpu(kind, without_tf32):
+def test_graphs_answer_as_the_eager_pass_on_a_cpu(kind, gpu):  # noqa: F811
     settings, masked = KINDS[kind]
-    forward, _ = cuda_pass_of(build_model(**settings), masked)
+    forward, _ = cuda_pass_of(build_model(**settings), gpu, masked)
     assert list(forward.graphs) == padded_sizes(SMALLEST, CAPACITY)
     assert_answers_as_on_a_cpu(forward, build_model(**settings), masked)
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("bf16", [False, True])
-def test_graphs_follow_new_weights_and_normalisers(bf16, without_tf32):
+def test_graphs_follow_new_weights_and_normalisers(bf16, gpu):  # noqa: F811
     settings, masked = KINDS["mixed spaces"]
-    forward, weights = cuda_pass_of(build_model(**settings), masked, bf16)
+    forward, weights = cuda_pass_of(build_model(**settings), gpu, masked, bf16)
     newer = build_model(seed=1, **settings)
     newer.returns.update(torch.tensor([9.0, 11.0]), torch.tensor([True, True]))
     weights.load_arrays(FlatWeights(newer).to_arrays())
@@ -98,8 +90,7 @@ def test_graphs_follow_new_weights_and_normalisers(bf16, without_tf32):
     assert_answers_as_on_a_cpu(forward, newer, masked, ["slot_value", "slot_state"], 0.1 if bf16 else 1e-3)
 
 
-@pytest.mark.gpu
-def test_graphs_that_baked_a_value_in_are_dropped(caplog):
+def test_graphs_that_baked_a_value_in_are_dropped(gpu, caplog):  # noqa: F811
     class CountsCalls(Dense):
         calls = 0
 
@@ -107,7 +98,7 @@ def test_graphs_that_baked_a_value_in_are_dropped(caplog):
             self.calls += 1
             return super().forward(observations) * self.calls
 
-    forward, _ = cuda_pass_of(build_model(encoder=CountsCalls))
+    forward, _ = cuda_pass_of(build_model(encoder=CountsCalls), gpu)
     assert not forward.graphs
     assert "without CUDA graphs" in caplog.text
 

@@ -1,0 +1,41 @@
+"""What the predictor and the learner both need of CUDA: graphs, and reading results without spinning."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+_WARM_UP_PASSES = 3  # cuBLAS and cuDNN set themselves up on first use, which a capture does not allow
+
+
+def capture(work: Callable[[], T]) -> tuple[torch.cuda.CUDAGraph, T]:
+    """A graph of `work`, and its result, which each replay overwrites. `work` is run a few times first."""
+    current, side, graph = torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(current)
+    with torch.cuda.stream(side):  # which also undoes the change of stream that a failed capture leaves
+        for _ in range(_WARM_UP_PASSES):
+            work()
+        # A callback's thread may be using the GPU too.
+        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+            result = work()
+    current.wait_stream(side)
+    return graph, result
+
+
+def wait_for(stream: torch.cuda.Stream) -> None:
+    """Asleep. The usual ways of waiting spin on a core that an actor could use."""
+    done = torch.cuda.Event(blocking=True)
+    done.record(stream)
+    done.synchronize()
+
+
+def to_host(tensors: Mapping[str, Tensor], device: torch.device) -> Mapping[str, Tensor]:
+    """With one wait for all. From a CPU, they are the same tensors."""
+    if device.type != "cuda":
+        return tensors
+    copies = {name: tensor.to("cpu", non_blocking=True) for name, tensor in tensors.items()}
+    wait_for(torch.cuda.current_stream(device))
+    return copies
