@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from pipeline.config.schema import AlgoConfig
 from pipeline.envs.seeding import fresh_seed
 from pipeline.errors import TrainingError
 from pipeline.learning.batch import Batch
-from pipeline.learning.cuda_backward import Backward, CudaBackward
+from pipeline.learning.graphed import Figures, Graphed, Recorder
 from pipeline.learning.objective import Objective
 from pipeline.learning.optimizers import build_optimizer
 from pipeline.learning.schedules import Rates
@@ -23,9 +24,17 @@ from pipeline.ranks.team import Team
 
 class Learner:
     def __init__(
-        self, model: ActorCritic, algo: AlgoConfig, spare_rows: bool, seed: int, team: Team | None = None
+        self,
+        model: ActorCritic,
+        algo: AlgoConfig,
+        spare_rows: bool,
+        seed: int,
+        team: Team | None = None,
+        recorder: Recorder | None = None,
     ) -> None:
-        """`model` is on its device already. The ranks of a `team` must all make the same calls."""
+        """`model` is on its device already. The ranks of a `team` must all make the same calls. With a
+        `recorder`, updates are replayed from graphs where they can be.
+        """
         self.model, self._algo = model, algo
         self.weights = FlatWeights(model)
         self.device = self.weights.parameters.device
@@ -38,18 +47,25 @@ class Learner:
         self._seed, self._shuffler = seed, torch.Generator()
         self._team = team if self._add_up else None
         self._users_buffers = [name for name, _ in model.named_buffers() if is_extensions(name)]
-        self._runs_users_code = bool(model.spec.extensions.encoder or model.auxiliary)
-        self.differentiate: Backward = self._differentiate
+        self._parts: dict[str, Callable[..., Figures]] = {
+            "observe": self._observe,
+            "fresh": partial(self._differentiate, True),
+            "again": partial(self._differentiate, False),
+        }
+        self._modules, self._parameters = list(model.modules()), list(model.parameters())
+        self._first_setup = self._setup()
+        self.graphs: dict[str, Graphed] = {}
         # A graph would freeze whatever a user's Python decides, and cannot hold the waits for other ranks.
-        if self.device.type == "cuda" and not (self._runs_users_code or self._team):
-            self.differentiate = CudaBackward(self._differentiate, model, self._gradients)
+        if recorder and not (model.runs_users_code or self._team):
+            changes = [*model.buffers(), self._gradients]
+            self.graphs = {name: Graphed(part, changes, recorder) for name, part in self._parts.items()}
         if self._team:
             self._team.copy_from_first(self.weights.parameters)  # other hardware may round the first weights otherwise
 
     def minibatches(self, sequences: Batch) -> Iterator[tuple[Batch, bool]]:
         """A round's batches through all epochs, and whether each is being trained on for the first time."""
         sequences = sequences.to(self.device)
-        self.model.update_observation_moments(sequences.observations, sequences.valid, self._add_up)
+        self._part("observe")(sequences)
         if self._algo.minibatches > 1:  # from the counter, so that a checkpoint needs no generator's state
             self._shuffler.manual_seed(fresh_seed(self._seed, self.updates))
         for epoch in range(self._algo.epochs):
@@ -84,7 +100,7 @@ class Learner:
 
     def backward(self, batch: Batch, fresh: bool, entropy_coef: float) -> dict[str, Tensor]:
         """Fill the gradients. Reads nothing back from the device."""
-        return self.differentiate(batch, fresh, entropy_coef, self.updates)
+        return self._part("fresh" if fresh else "again")(batch, float(entropy_coef), self.updates)
 
     def optimizer_state(self) -> dict[str, Tensor]:
         """By parameter name, so that it does not depend on how the flat vector is laid out."""
@@ -100,9 +116,23 @@ class Learner:
             view.copy_(state[name])
         self.updates, self.steps = updates, steps
 
-    def _differentiate(
-        self, batch: Batch, fresh: bool, entropy_coef: float | Tensor, version: int | Tensor
-    ) -> dict[str, Tensor]:
+    def _part(self, name: str) -> Callable[..., Figures]:
+        return self.graphs[name] if self.graphs and self._setup() == self._first_setup else self._parts[name]
+
+    def _setup(self) -> list[object]:
+        """What a callback may change, and a graph would not follow: settings, frozen parameters and hooks."""
+        return [
+            *vars(self._algo).values(),
+            *vars(self.model.spec.config).values(),
+            *[each.requires_grad and not each._backward_hooks for each in self._parameters],
+            *[not (each._forward_hooks or each._forward_pre_hooks or each._backward_hooks) for each in self._modules],
+        ]
+
+    def _observe(self, sequences: Batch) -> Figures:
+        self.model.update_observation_moments(sequences.observations, sequences.valid, self._add_up)
+        return {}
+
+    def _differentiate(self, fresh: bool, batch: Batch, entropy_coef: float | Tensor, version: int | Tensor) -> Figures:
         self._gradients.zero_()
         loss, parts = self.objective.loss(batch, entropy_coef, fresh)
         loss.backward()
@@ -122,7 +152,7 @@ class Learner:
     @contextmanager
     def _users_randomness(self) -> Iterator[None]:
         """A user's encoder or head may draw from torch's global generator, as dropout does."""
-        if not self._runs_users_code:
+        if not self.model.runs_users_code:
             yield
             return
         seed = fresh_seed(fresh_seed(self._seed, self.updates), self._team.rank if self._team else 0)

@@ -72,11 +72,9 @@ class ActorCritic(nn.Module):
         self.last_step = LastStep(codec) if self._state_sizes[1] else None
         self.spec = spec
         self.bf16 = False  # for the encoders; set by `devices.place`
+        keep_bytes = spec.extensions.encoder is None
         self.normalizers = nn.ModuleList(
-            leaf_normalizer(
-                leaf, config.normalize_observations, spec.extensions.encoder is None, config.normalize_pixels
-            )
-            for leaf in leaves
+            leaf_normalizer(leaf, config.normalize_observations, keep_bytes, config.normalize_pixels) for leaf in leaves
         )
         samples = self._normalize([torch.from_numpy(np.zeros((2, *leaf.shape), leaf.dtype)) for leaf in leaves])
         self._towers = [Tower(spec, samples, self._state_sizes[1]) for _ in range(1 if config.shared_encoder else 2)]
@@ -87,6 +85,10 @@ class ActorCritic(nn.Module):
         self.returns = RunningMoments(())  # stays the identity unless it is updated
         sizes = Sizes(spec.observation_space, spec.action_space, self._towers[0].encoding, features)
         self.auxiliary = Heads(spec.extensions.heads, sizes)
+
+    @property
+    def runs_users_code(self) -> bool:
+        return bool(self.spec.extensions.encoder or self.spec.extensions.heads)
 
     def forward(
         self,

@@ -12,6 +12,7 @@ from pipeline.envs.seeding import fresh_seed
 from pipeline.envs.spaces import leaves_of
 from pipeline.learning.cuda_feed import CudaFeed
 from pipeline.learning.feed import RolloutFeed, empty_batch
+from pipeline.learning.graphed import RECORDERS
 from pipeline.learning.learner import Learner
 from pipeline.learning.lockstep_feed import LockstepFeed
 from pipeline.learning.publisher import Publisher
@@ -85,7 +86,8 @@ def build_learner(
     )
     if weights := resumed or plan.initial:
         restore_weights(model, weights)
-    learner = Learner(place(model, device, config.bf16), config.algo, facts.spare_rows, config.seed, team)
+    recorder = None if config.topology.inline else RECORDERS[device.type]  # a replay would pass breakpoints by
+    learner = Learner(place(model, device, config.bf16), config.algo, facts.spare_rows, config.seed, team, recorder)
     if resumed:
         learner.restore_optimizer(resumed.optimizer, resumed.progress["updates"], resumed.progress["steps"])
     return learner

@@ -1,4 +1,4 @@
-"""The predictor's forward pass on a CPU, from staging arrays to the values for the slots."""
+"""The predictor's forward pass, from staging arrays to the values for the slots."""
 
 from collections.abc import Mapping
 
@@ -44,7 +44,7 @@ class ForwardPass:
             self._heads[size] = head(self._staging, size)
         return {name: tensor.numpy() for name, tensor in self._predict(self._heads[size]).items()}
 
-    @torch.inference_mode()
+    @torch.no_grad()  # in inference mode, a CPU's graph would see whole layers and not their kernels
     def _predict(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         observations = [inputs[name] for name in self._observation_names]
         mask = inputs["mask"] if self._masked else None

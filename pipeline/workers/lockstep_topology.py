@@ -10,7 +10,7 @@ from pipeline.errors import ConfigError
 from pipeline.transport.lockstep import LIVE_GENERATIONS, Lockstep
 from pipeline.workers.topology import Topology, plan_topology, usual_agents
 
-_BLOCKS = 4  # as many as a small machine has groups
+_BLOCKS = 4  # so that a group seldom waits for a pass much larger than itself
 _LARGEST_BLOCK = 256
 _PICTURE_BLOCK = 4  # on a CPU, where every row of padding costs a whole convolution
 

@@ -17,6 +17,7 @@ from pipeline.transport.arena import Block
 from pipeline.transport.gauges import BATCHES, ROWS, open_gauge
 from pipeline.transport.ring import NOBODY, Ring, RingAddress, RingShape
 from pipeline.transport.weights import WeightsAddress, WeightsMailbox
+from pipeline.workers.cpu_pass import CpuPass
 from pipeline.workers.cuda_pass import CudaPass
 from pipeline.workers.forward_pass import ForwardPass
 from pipeline.workers.protocol import Worker
@@ -41,7 +42,7 @@ class PredictorJob:
 def build_pass(model: ActorCritic, shape: RingShape, capacity: int, smallest: int, device: torch.device) -> ForwardPass:
     if device.type == "cuda":
         return CudaPass(model, shape, capacity, smallest, device)
-    return ForwardPass(model, shape, capacity)
+    return (ForwardPass if model.runs_users_code else CpuPass)(model, shape, capacity)
 
 
 class _Part(NamedTuple):

@@ -14,6 +14,7 @@ MOST_AGENTS = 65_536
 MOST_PROCESSES = 512
 _SMALL_MACHINE = 3  # CPUs; up to here, every stage shares every core and the kernel balances them
 _DEFAULT_LAG = 8  # gradient steps in the time that every environment takes for one rollout
+_VECTOR_LAG = 16
 _HARMFUL_LAG = 32
 _BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
 
@@ -93,7 +94,10 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     if asked.max_batch and asked.max_batch < columns:
         raise ConfigError(f"topology.max_batch={asked.max_batch} is under one game's {columns} agents. Raise it.")
     largest = asked.max_batch and asked.max_batch // columns
-    sizes = [_group_sizes(share, facts, largest, asked.envs_per_actor is not None) for share in shares]
+    # Where each core has its process already, the predictor runs on that of the actor that waits for it. A second
+    # group would then hide no wait, and only halve the batches.
+    is_full = cpus <= _SMALL_MACHINE and not on_gpu and predictors == 1 and 0 <= cpus - len(shares) <= learner_first
+    sizes = [_group_sizes(share, 2 - is_full, facts, largest, asked.envs_per_actor is not None) for share in shares]
     if facts.vector:
         _set_apart(hooked, sizes, whole_groups=facts.fixed_size is not None)
     flat = [size for own in sizes for size in own]
@@ -150,6 +154,8 @@ def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool
     if total is None:
         for_the_actors = (4 if pictures else smallest_share) * actors * facts.trained_seats
         total = max(usual_agents(config, pictures), min(for_the_actors, _within_lag(config, _HARMFUL_LAG)))
+        if facts.vector and not (facts.fixed_size or pictures):  # it costs by the call, much as a prediction does
+            total = max(total, min(512, _within_lag(config, _VECTOR_LAG)))
         total = max(2, total // facts.trained_seats)
         affordable = max(1.0, _BUILD_BUDGET_SECONDS / max(facts.build_seconds, 1e-6))
         if not facts.vector:  # in powers of two, so that noise in the timing seldom changes the answer
@@ -158,9 +164,9 @@ def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool
     return _split(total, config.topology.actors or max(1, min(actors, total // smallest_share)))
 
 
-def _group_sizes(envs: int, facts: EnvFacts, max_batch: int | None, exact: bool) -> list[int]:
+def _group_sizes(envs: int, groups: int, facts: EnvFacts, max_batch: int | None, exact: bool) -> list[int]:
     if (size := facts.fixed_size) is None:
-        return _split(envs, max(min(2, envs), math.ceil(envs / (max_batch or envs))))
+        return _split(envs, max(min(groups, envs), math.ceil(envs / (max_batch or envs))))
     cure = "give the factory a num_envs parameter"
     if exact and envs % size:
         raise ConfigError(

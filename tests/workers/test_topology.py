@@ -53,9 +53,16 @@ def test_every_predictor_has_a_group(topology):
     assert 1 <= topology.predictors <= len(groups_of(topology))
 
 
-@given(topologies)
-def test_an_actor_with_several_environments_has_several_groups(topology):
+@given(
+    st.builds(plan, **machines | {"cpus": st.integers(4, 64)}) | st.builds(plan, **machines | {"on_gpu": st.just(True)})
+)
+def test_an_actor_has_several_groups_where_a_prediction_can_run_beside_it(topology):
     assert all(len(own) > 1 or len(own[0]) == 1 for own in topology.groups)
+
+
+@pytest.mark.parametrize(("asked", "groups"), [({}, 1), ({"actors": 1}, 2), ({"actors": 8}, 2), ({"predictors": 2}, 2)])
+def test_an_actor_has_one_group_where_the_actors_fill_a_small_machine(asked, groups):
+    assert {len(own) for own in plan(2, **asked).groups} == {groups}
 
 
 @given(st.integers(1, 300), st.integers(1, 300))

@@ -1,0 +1,100 @@
+"""On a CPU, what a CUDA graph is on a GPU: operations that are recorded once, and repeated on the same memory.
+
+A small network spends nearly half of its time around its kernels, on Python, views, allocation and autograd. A replay
+has none of that. It calls the same kernels, so it gives the same bits.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+T = TypeVar("T")
+
+_COPIES = {"_to_copy", "clone"}
+_CONSTANTS = {"scalar_tensor", "zeros", "zeros_like", "ones_like", "new_zeros", "new_full", "empty", "empty_like"}
+
+
+def capture(work: Callable[[], T], most_bytes: float) -> "tuple[CpuGraph, T]":
+    """A graph of `work`, and its result, which each replay overwrites. Raises RuntimeError if there can be none."""
+    with CpuGraph(most_bytes) as graph:
+        return graph, work()
+
+
+class CpuGraph(TorchDispatchMode):
+    """Every result keeps memory of its own. Past `most_bytes` that costs more than a replay saves."""
+
+    def __init__(self, most_bytes: float) -> None:
+        super().__init__()
+        self._calls: list[Callable[[], object]] = []
+        self._bytes_left = most_bytes
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it imports it, which takes seconds
+
+    def replay(self) -> None:
+        with torch.inference_mode():
+            for call in self._calls:
+                call()
+
+    def __torch_dispatch__(self, op: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.intersection(op.tags):
+            raise RuntimeError(f"{op} lets values decide what runs next.")
+        result = op(*args, **kwargs or {})
+        # A view goes on showing the memory under it, so it needs no call.
+        if not (op.is_view or torch.Tag.inplace_view in op.tags or op.__name__.startswith(("_unsafe_view", "unsafe_"))):
+            self._record(op, *tree_map_only(Tensor, _as_it_is, (args, kwargs or {}, tree_leaves(result))))
+        return result
+
+    def _record(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], results: list[Any]) -> None:
+        args = _with_tensors_for_numbers(op, args)
+        if op._schema.is_mutable:
+            self._calls.append(partial(op, *args, **kwargs))
+            return
+        self._bytes_left -= sum(result.nbytes for result in results if result is not None)
+        if self._bytes_left < 0:
+            raise RuntimeError("its tensors are too large to gain from one.")
+        if (name := op.overloadpacket.__name__) in _COPIES | _CONSTANTS:
+            self._calls.append(partial(results[0].copy_, args[0] if name in _COPIES else results[0].clone()))
+        elif twin := _twin_with_out(op):
+            names = [argument.name for argument in twin._schema.arguments if argument.is_out]
+            self._calls.append(partial(twin, *args, **kwargs, **dict(zip(names, results, strict=True))))
+        else:
+            self._calls.append(partial(_call_and_copy, partial(op, *args, **kwargs), results, torch.is_grad_enabled()))
+
+
+def _as_it_is(tensor: Tensor) -> Tensor:
+    """An alias whose shape no later operation can change."""
+    return tensor.as_strided(tensor.shape, tensor.stride())
+
+
+def _with_tensors_for_numbers(op: OpOverload, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Converting the 2 of `x * 2` would take twice as long as the product."""
+    if len(args) == 2 and isinstance(args[1], int | float) and str(op._schema.arguments[1].type) == "Tensor":
+        return args[0], torch.tensor(args[1], dtype=torch.result_type(*args))
+    return args
+
+
+@cache
+def _twin_with_out(op: OpOverload) -> OpOverload | None:
+    """Unless torch has only generated one, which would compute and copy."""
+
+    def inputs(overload: OpOverload) -> list[str]:
+        return [f"{each.name}: {each.type}" for each in overload._schema.arguments if not each.is_out]
+
+    twins = (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads() if "out" in name)
+    return next((twin for twin in twins if inputs(twin) == inputs(op) and torch.Tag.generated not in twin.tags), None)
+
+
+def _call_and_copy(call: Callable[[], Any], results: list[Any], grad_enabled: bool) -> None:
+    with torch.set_grad_enabled(grad_enabled):  # by which the LSTM's kernel decides to keep what its backward needs
+        fresh = call()
+    for kept, new in zip(results, [fresh] if isinstance(fresh, Tensor) else fresh, strict=True):
+        if kept is not None:
+            kept.copy_(new)
