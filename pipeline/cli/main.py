@@ -1,5 +1,7 @@
 """Picks the subcommand, and turns expected errors into a message and an exit status."""
 
+import atexit
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -42,6 +44,9 @@ def main() -> None:
         print(f"pipeline {metadata.version('rl-pipeline')}")
         return
     add_to_path(Path.cwd())
+    # Last in, first out. The interpreter would otherwise go through all of torch several times as it ends.
+    atexit.register(gc.freeze)
+    atexit.register(gc.collect)
     try:
         if command not in _COMMANDS:
             raise ConfigError(f"{command} is not a command.{did_you_mean(command, _COMMANDS)}\n{_USAGE}")

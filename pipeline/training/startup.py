@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_MOST_EARLY_ACTORS = 8
+
 
 def start_pipeline(
     plan: Plan, team: Team, folder: RunFolder, resumed: "Checkpoint | None", signals: StopSignals, stack: ExitStack
@@ -45,20 +47,24 @@ def start_pipeline(
         InlineCrew(stack) if config.topology.inline else stack.enter_context(Supervisor(arena.name, doorbell, config))
     )
     watch = Watch(crew, signals, Doorbell(doorbell))
-    crew.request_probe(ProbeRequest(plan.recipe, config.seed, config.deterministic))
+    cpus = _share_of_cpus(team)
+    early_actors = min(config.topology.actors or _MOST_EARLY_ACTORS, cpus)  # a guess, until the environment is known
+    crew.request_probe(ProbeRequest(plan.recipe, config.seed, config.deterministic), early_actors)
 
     # These bring in torch, which takes seconds. The first workers use them for their own imports.
     from pipeline.models.devices import computing_on, resolve_devices, tuned_torch
     from pipeline.training.assembly import assemble
     from pipeline.training.staff import Site
 
-    devices, cpus = resolve_devices(config, team.local_rank), _share_of_cpus(team)
+    devices = resolve_devices(config, team.local_rank)
     facts = watch.until(lambda: crew.facts)
     if plan.selfplay:
         facts = with_opponents(facts, plan.recipe.name)
     pool = plan.selfplay.pool_folder(folder.path) if plan.selfplay else None
     hooks = Hooks(tuple(plan.callbacks.episode_callbacks), folder.trajectories)
     topology = _plan_topology(config, facts, team, cpus, devices.on_gpu, hooks, resumed)
+    for spare in range(topology.actors, early_actors):
+        crew.retire("actor", spare)
     counts = team.gather(topology.envs)
     topology = topology.starting_at(sum(counts[: team.rank]))
     if config.deterministic and len(set(counts)) > 1:

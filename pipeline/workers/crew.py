@@ -20,7 +20,8 @@ class Crew(Protocol):
     news: deque[Any]  # from all workers; the reader empties it
     on_casualty: Callable[[Casualty], None]  # must `assign` the worker's job again, or raise
 
-    def request_probe(self, request: ProbeRequest) -> None: ...
+    def request_probe(self, request: ProbeRequest, actors: int = 1) -> None:
+        """The first of these actors answers it. Those that get no job must be retired."""
 
     @property
     def facts(self) -> EnvFacts | None:
@@ -60,14 +61,14 @@ class InlineCrew:
         self.news: deque[Any] = deque()
         self.facts: EnvFacts | None = None
 
-    def request_probe(self, request: ProbeRequest) -> None:
+    def request_probe(self, request: ProbeRequest, actors: int = 1) -> None:
         self.facts = request.answer()
 
     def assign(self, role: str, number: int, job: Job) -> None:
         self._workers[role, number] = job.build(self._owner), open_gauge(job.gauge)
 
     def retire(self, role: str, number: int) -> None:
-        del self._workers[role, number]
+        self._workers.pop((role, number), None)
 
     def ask(self, role: str, number: int, request: Any) -> Future:
         answer: Future = Future()

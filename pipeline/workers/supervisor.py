@@ -67,11 +67,13 @@ class Supervisor:
                 post.process.close()
             self._posts, self.on_casualty = {}, give_up  # so that their shared memory is unmapped now
 
-    def request_probe(self, request: ProbeRequest) -> None:
+    def request_probe(self, request: ProbeRequest, actors: int = 1) -> None:
         self._start("predictor", 0)
         post = self._start("actor", 0)
         post.probing = True
         post.process.send(request)
+        for number in range(1, actors):
+            self._start("actor", number)
 
     def assign(self, role: str, number: int, job: Job) -> None:
         post = self._start(role, number)

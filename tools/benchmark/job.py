@@ -104,11 +104,13 @@ class Job:
                 total += process.memory_full_info().pss
         return total / 2**20
 
-    def cpu_seconds(self) -> float:
-        """Used by the present processes and by the children that they have reaped."""
+    def cpu_seconds(self, role: str | None = None) -> float:
+        """Used by the present processes, or our workers of one role, and by the children that they have reaped."""
         total = 0.0
         for process in self._members():
             with suppress(psutil.Error):
+                if role and role not in process.cmdline():
+                    continue
                 times = process.cpu_times()
                 total += times.user + times.system + times.children_user + times.children_system
         return total

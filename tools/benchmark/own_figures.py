@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from benchmark import scale
 from benchmark.job import PATIENCE_S
 from benchmark.measure import WARM_UP_S
 from benchmark.ours import RUN_FOLDER, Pipeline
@@ -44,7 +45,7 @@ def seconds_to_stop(workload: Workload, device: str, seed: int, _seconds: float)
 
 
 def _deterministic(workload: Workload) -> Workload:
-    return replace(workload, overrides=(*workload.overrides, "deterministic=true"))
+    return workload.with_overrides("deterministic=true")
 
 
 def _deterministic_speed(name: str) -> Figure:
@@ -62,7 +63,36 @@ def _tuned_speed(name: str, *poor: str) -> Figure:
     return Figure(title, "Of the best fixed topology's speed (target 90%)", "{:.0%}", "ratios", measure)
 
 
+def _against_w1(title: str, workload: Workload) -> Figure:
+    return Figure(title, "Of W1's speed", "{:.2f}x", "ratios", partial(speed_ratio, workload, scale.W1))
+
+
+def _sleepers(detail: str, slow_actors: int) -> Figure:
+    title = f"{scale.SLEEPING_ACTORS} actors whose environments sleep {scale.SLEEP_S * 1000:g} ms a step{detail}"
+    measure = partial(scale.share_of_what_sleep_allows, slow_actors)
+    return Figure(title, "Of the rate that their sleep allows", "{:.0%}", "ratios", measure)
+
+
 OWN_FIGURES = {
+    "V1": _against_w1("W1 on Gymnasium's native vector CartPole", scale.W1.with_overrides("env.vector=true")),
+    "A1": _against_w1("W1 with ten times the agents", scale.TEN_TIMES),
+    "M1": Figure(
+        "W1's memory with ten times the agents",
+        "Of W1's PSS",
+        "{:.2f}x",
+        "ratios",
+        scale.memory_of_ten_times_the_agents,
+    ),
+    "M2": Figure("the memory of each further actor on W1", "MiB of PSS", "{:.1f}", "mib", scale.mib_per_further_actor),
+    "S1": _sleepers("", 0),
+    "S2": _sleepers(f", with one {scale.SLOWER} times as slow", 1),
+    "R1": Figure(
+        "the predictor's CPU time for each request on S1",
+        "µs",
+        "{:.0f}",
+        "microseconds",
+        scale.microseconds_per_request,
+    ),
     "C1": Figure(
         "the cost of the default callbacks and snapshots=every_100 on W1",
         "Steps lost",

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import NamedTuple
 
 from benchmark.job import PATIENCE_S, Job
@@ -37,21 +36,23 @@ def has_settled(log: Iterable[str]) -> bool:
 
 
 def share_of_the_best(workload: Workload, poor: tuple[str, ...], device: str, seed: int, seconds: float) -> float:
-    workload = _with(workload, f"env.num_envs={PEER_ENVS[workload.name]}")  # or it could follow the actors' number
+    workload = workload.with_overrides(
+        f"env.num_envs={PEER_ENVS[workload.name]}"
+    )  # or it could follow the actors
     # For the rivals too: the clock goes on while a run is frozen, so in turns these saves cost several per cent.
-    workload = _with(workload, f"recovery.checkpoint_seconds={_CHECKPOINT_S}")
-    tuned = _with(workload, *poor, "topology.autotune=true")
+    workload = workload.with_overrides(f"recovery.checkpoint_seconds={_CHECKPOINT_S}")
+    tuned = workload.with_overrides(*poor, "topology.autotune=true")
     with ExitStack() as stack:
         job = stack.enter_context(Pipeline().start(tuned, device, seed))
         settled_at = _await_tuner(job)
         reached = _pools_of(job)
         freeze(job, stack)
         # With its weights: a better policy has longer episodes, and fewer resets would flatter the older run.
-        workload = _with(workload, f"init_from={job.folder / RUN_FOLDER}")
+        workload = workload.with_overrides(f"init_from={job.folder / RUN_FOLDER}")
         fixed, jobs = _start_fixed(workload, poor, device, seed, stack)
         if settled_at is None:
             # A tuner that is still at work would take the freezes for measurements. A fixed run stands in for it.
-            tuned = _with(workload, *reached.overrides(), "topology.autotune=false")
+            tuned = workload.with_overrides(*reached.overrides(), "topology.autotune=false")
             job = start_frozen(tuned, device, seed, stack)
         speeds = speeds_in_turns({tuned: job, **jobs}, seconds * _SHARE_OF_SECONDS)
 
@@ -82,7 +83,7 @@ def _start_fixed(
     jobs: dict[Workload, Job] = {}
 
     def add(*overrides: str) -> Pools:
-        each = _with(workload, *overrides)
+        each = workload.with_overrides(*overrides)
         job = start_frozen(each, device, seed, stack)
         if (pools := _pools_of(job)) not in fixed:
             fixed[pools], jobs[each] = each, job
@@ -101,7 +102,3 @@ def _pools_of(job: Job) -> Pools:
         if row.keys() >= set(Pools._fields):
             return Pools(*(round(row[name]) for name in Pools._fields))
     raise job.error("Its metrics have no pool sizes")
-
-
-def _with(workload: Workload, *overrides: str) -> Workload:
-    return replace(workload, overrides=(*workload.overrides, *overrides))

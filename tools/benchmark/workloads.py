@@ -1,6 +1,7 @@
 """What every trainer is asked to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 ROLLOUT = 32  # steps per agent and rollout, on the speed workloads
 BATCH_SIZE = 1024  # steps per gradient step, on the speed workloads
@@ -15,6 +16,9 @@ class Workload:
     title: str
     overrides: tuple[str, ...]  # for `pipeline train`; each peer's driver holds its equivalent
     solves: bool  # timed to the target return, where the others are timed per step
+
+    def with_overrides(self, *more: str) -> Self:
+        return replace(self, overrides=(*self.overrides, *more))
 
 
 def _speed(name: str, title: str, overrides: str) -> Workload:
