@@ -1,16 +1,29 @@
-"""Finding the classes and functions that a configuration names."""
+"""Importing, and finding the classes and functions that a configuration names."""
 
 import functools
+import gc
 import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pipeline.errors import ConfigError, did_you_mean
+
+
+@contextmanager
+def made_to_last() -> Iterator[None]:
+    """Keeps the garbage collector out of start-up, and away from all that exists by then. Not for a user's process."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def add_to_path(directory: Path) -> None:

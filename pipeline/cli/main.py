@@ -7,9 +7,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from pipeline.cli.collector import made_to_last
 from pipeline.errors import ConfigError, PipelineError, did_you_mean
-from pipeline.imports import add_to_path
+from pipeline.imports import add_to_path, made_to_last
 
 _COMMANDS = {
     "train": "Train an agent, or a sweep of them with -m",

@@ -16,7 +16,6 @@ from hydra.errors import CompactHydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from pipeline.cli.collector import made_to_last
 from pipeline.cli.launchers import signal_for_launcher, under_submitit
 from pipeline.cli.train_flags import Command, split_command
 from pipeline.config.budgets import note_budgets
@@ -28,7 +27,7 @@ from pipeline.config.mistakes import COMPOSING_ERRORS, explain
 from pipeline.config.overrides import imply_gym, refuse_unknown_callbacks
 from pipeline.config.plugins import prepare_plugins, refuse_idle_plugins
 from pipeline.errors import ConfigError, PipelineError
-from pipeline.imports import add_to_path
+from pipeline.imports import add_to_path, made_to_last
 
 _GROUPS = ("env", "model", "algo", "callbacks", "snapshots")  # those that users choose from
 

@@ -24,7 +24,7 @@ from pipeline.runs.checkpoints import Checkpoint
 from pipeline.runs.restore import restore_weights
 from pipeline.training.env_calls import EnvCalls
 from pipeline.training.exact import Shelves, boundary_from_tensors
-from pipeline.training.plan import Plan
+from pipeline.training.plan import Plan, take_normalizers
 from pipeline.training.recovery import Recovery
 from pipeline.training.staff import Site, Staff
 from pipeline.training.watch import Watch
@@ -81,10 +81,12 @@ def build_learner(
     plan: Plan, facts: EnvFacts, device: torch.device, team: Team | None = None, resumed: Checkpoint | None = None
 ) -> Learner:
     config = plan.config
+    if weights := resumed or plan.initial:
+        take_normalizers(config, weights)
     model = build_model(
         ModelSpec(facts.observation_space, facts.action_space, config.model, plan.extensions), config.seed
     )
-    if weights := resumed or plan.initial:
+    if weights:
         restore_weights(model, weights)
     recorder = None if config.topology.inline else RECORDERS[device.type]  # a replay would pass breakpoints by
     learner = Learner(place(model, device, config.bf16), config.algo, facts.spare_rows, config.seed, team, recorder)

@@ -52,6 +52,8 @@ def make_plan(
         from pipeline.models.devices import resolve_devices
 
         resolve_devices(config)
+    if config.init_from:
+        volatile |= {"model.normalize_pixels"}  # see `take_normalizers`
     return Plan(
         config, recipe, Extensions.find(config.model), selected, base, volatile, _find_selfplay(config, selected)
     )
@@ -66,11 +68,17 @@ def _find_selfplay(config: Config, callbacks: CallbackList) -> SelfplayCallback 
     return found
 
 
+def take_normalizers(config: Config, weights: "Checkpoint") -> None:
+    """Weights only make sense with the pixels that they were trained on, whatever the preset says by now."""
+    config.model.normalize_pixels = weights.config.model.normalize_pixels
+
+
 def _load_initial(config: Config, run: Path) -> "Checkpoint":
     find_checkpoint(run)  # a wrong path is refused without waiting for torch
     from pipeline.runs.checkpoints import open_checkpoint
 
     _, checkpoint = open_checkpoint(run)
+    take_normalizers(config, checkpoint)
     ours, theirs = asdict(config.model), asdict(checkpoint.config.model)
     # The standard deviation is loaded with the weights, and encoders and heads are judged by their shapes.
     differing = [key for key in ours if ours[key] != theirs[key] and key not in ("initial_std", "encoder", "auxiliary")]

@@ -5,7 +5,7 @@ import torch
 
 from pipeline import ConfigError
 from pipeline.models.devices import place, resolve_device, tuned_torch
-from tests.learning.harness import train
+from tests.learning.harness import FROZEN, PROCESSES, Recorder, train
 from tests.models.builders import PICTURE, build_model
 from tests.support.probes import Constant
 
@@ -18,9 +18,10 @@ def test_auto_takes_a_gpu_only_where_there_is_one():
 
 @without_gpu
 @pytest.mark.parametrize("device", ["cuda", "cuda:1"])
-def test_cuda_without_a_gpu_is_refused_before_anything_is_written(device):
-    with pytest.raises(ConfigError, match=f"device={device}.*device=cpu"):
-        train(Constant, {"device": device})
+@pytest.mark.parametrize("key", ["device", "topology.predictor_device"])
+def test_cuda_without_a_gpu_is_refused_before_anything_is_written(key, device):
+    with pytest.raises(ConfigError, match=f"^{key}={device}.* {key}=cpu"):
+        train(Constant, {key: device})
     assert not Path("run").exists()
 
 
@@ -28,6 +29,19 @@ def test_cuda_without_a_gpu_is_refused_before_anything_is_written(device):
 def test_a_gpu_that_the_job_does_not_have_is_refused():
     with pytest.raises(ConfigError, match="GPU"):
         resolve_device(f"cuda:{torch.cuda.device_count()}")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("learner", "predictor"), [("cuda", "cpu"), ("cpu", "cuda"), ("cuda:0", "cuda:1")])
+def test_a_predictor_on_another_device_acts_with_the_learners_weights(learner, predictor):
+    if predictor == "cuda:1" and torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    settings, run = PROCESSES | {"device": learner, "topology.predictor_device": predictor}, Recorder()
+    result = train(Constant, FROZEN | settings, [run])
+    assert f"predicting on {predictor}" in (result.run_dir / "train.log").read_text()
+    for batch in run.batches:
+        _, values, _ = run.model.unroll(batch.observations, batch.initial_state, None, batch.first, True)
+        torch.testing.assert_close(values[batch.valid], batch.value[batch.valid], rtol=0, atol=1e-4)
 
 
 def test_a_cpu_never_computes_in_bf16():

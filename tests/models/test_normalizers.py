@@ -94,3 +94,15 @@ def test_a_box_of_any_dtype_becomes_a_new_float32_tensor(dtype, standardize):
     normalized = normalizer_of(Box(0, 1, (2,), dtype), standardize)(values)
     torch.testing.assert_close(normalized, torch.tensor([[0.0, 1.0]]))
     assert normalized.data_ptr() != values.data_ptr()
+
+
+def test_each_pixel_is_standardised_by_itself_from_the_valid_first_rows():
+    (leaf,) = leaves_of(Box(0, 255, (2, 16, 16), np.uint8), "observation")
+    normalizer, random = leaf_normalizer(leaf, True, keep_bytes=True, by_pixel=True), np.random.default_rng(0)
+    pixels, valid = random.integers(256, size=(3, 40, 2, 16, 16), dtype=np.uint8), random.random((3, 40)) < 0.8
+    pixels[..., 0, :] = 87  # a background
+    normalizer.update(torch.from_numpy(pixels), torch.from_numpy(valid), None)
+    seen, shown = pixels[0, valid[0]], pixels[1].copy()
+    shown[0, 0, 0, 0] = 200  # a ball, where there has been none
+    expected = ((shown - seen.mean(0)) / np.maximum(seen.std(0), 1e-4)).clip(-10, 10)
+    np.testing.assert_allclose(normalizer(torch.from_numpy(shown)), expected, atol=1e-4)

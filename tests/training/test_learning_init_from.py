@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Discrete
 
 from pipeline import ConfigError
 from tests.learning.harness import Recorder, train
-from tests.support.probes import Cue, FarFromZero
+from tests.support.probes import Cue, FarFromZero, Random
 
 LSTM = {"model.lstm": "[8]"}
 
@@ -44,3 +46,15 @@ def test_another_model_is_refused_with_the_overrides_that_fit(parent):
 def test_other_spaces_are_refused(parent):
     with pytest.raises(ConfigError, match="observation space"):
         train(Cue, LSTM | {"init_from": f"'{parent.folder}'"})
+
+
+def test_pixels_are_treated_as_they_were_for_those_weights_on_a_resume_too():
+    def pictures():
+        return Random(Box(0, 255, (16, 16), np.uint8), Discrete(2))
+
+    small = {"model.conv_features": 8, "total_steps": 1}
+    train(pictures, small, run_dir="parent")
+    settings = small | {"init_from": "parent", "model.normalize_pixels": True}
+    first, resumed = (train(pictures, settings | {"total_steps": steps}) for steps in (1, 100))
+    assert resumed.steps > first.steps
+    assert "normalize_pixels: false" in (resumed.run_dir / "config.yaml").read_text()

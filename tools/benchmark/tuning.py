@@ -36,9 +36,7 @@ def has_settled(log: Iterable[str]) -> bool:
 
 
 def share_of_the_best(workload: Workload, poor: tuple[str, ...], device: str, seed: int, seconds: float) -> float:
-    workload = workload.with_overrides(
-        f"env.num_envs={PEER_ENVS[workload.name]}"
-    )  # or it could follow the actors
+    workload = workload.with_overrides(f"env.num_envs={PEER_ENVS[workload.name]}")  # or it could follow the actors
     # For the rivals too: the clock goes on while a run is frozen, so in turns these saves cost several per cent.
     workload = workload.with_overrides(f"recovery.checkpoint_seconds={_CHECKPOINT_S}")
     tuned = workload.with_overrides(*poor, "topology.autotune=true")

@@ -1,0 +1,2 @@
+defaults:
+  - atari_feedforward
