@@ -4,10 +4,11 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pipeline.learning.batch import Batch
 from pipeline.models import cpu_graph, cuda
@@ -27,6 +28,20 @@ RECORDERS = {
     "cpu": Recorder(partial(cpu_graph.capture, most_bytes=8 * 2**20), 0.0, logging.DEBUG),
     "cuda": Recorder(cuda.capture, 0.02, logging.WARNING),  # bf16 and atomic sums differ between two launches
 }
+_MODULES_HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+_PARAMETERS_HOOKS = attrgetter("_backward_hooks", "_post_accumulate_grad_hooks")
+
+
+def watch_for_changes(model: nn.Module, *settings: object) -> Callable[[], bool]:
+    """Gives a test that no callback has done what a graph would not follow: set, frozen or hooked something."""
+    parameters, first = list(model.parameters()), [dict(vars(each)) for each in settings]
+    hooks = [getattr(module, name) for module in model.modules() for name in _MODULES_HOOKS]
+    hooks += [getattr(nn.modules.module, f"_global{name}") for name in _MODULES_HOOKS]
+    return lambda: (
+        not any(hooks)
+        and all(each.requires_grad and not any(_PARAMETERS_HOOKS(each)) for each in parameters)
+        and list(map(vars, settings)) == first
+    )
 
 
 class _Recording(NamedTuple):

@@ -9,16 +9,18 @@ import torch
 from torch import Tensor
 
 from pipeline.config.schema import AlgoConfig
+from pipeline.envs.images import has_pictures
 from pipeline.envs.seeding import fresh_seed
 from pipeline.errors import TrainingError
 from pipeline.learning.batch import Batch
-from pipeline.learning.graphed import Figures, Graphed, Recorder
+from pipeline.learning.graphed import Figures, Graphed, Recorder, watch_for_changes
 from pipeline.learning.objective import Objective
 from pipeline.learning.optimizers import build_optimizer
 from pipeline.learning.schedules import Rates
 from pipeline.models.actor_critic import ActorCritic
 from pipeline.models.cuda import to_host
 from pipeline.models.flat import FlatWeights, is_extensions
+from pipeline.models.normalizers import Standardize
 from pipeline.ranks.team import Team
 
 
@@ -52,13 +54,15 @@ class Learner:
             "fresh": partial(self._differentiate, True),
             "again": partial(self._differentiate, False),
         }
-        self._modules, self._parameters = list(model.modules()), list(model.parameters())
-        self._first_setup = self._setup()
+        self._is_untouched = watch_for_changes(model, algo, model.spec.config)
         self.graphs: dict[str, Graphed] = {}
         # A graph would freeze whatever a user's Python decides, and cannot hold the waits for other ranks.
         if recorder and not (model.runs_users_code or self._team):
             changes = [*model.buffers(), self._gradients]
             self.graphs = {name: Graphed(part, changes, recorder) for name, part in self._parts.items()}
+            # Its graph would be empty, or would copy a round of pictures for the sake of their first rows.
+            if has_pictures(model.spec.input_space) or not any(isinstance(n, Standardize) for n in model.normalizers):
+                del self.graphs["observe"]
         if self._team:
             self._team.copy_from_first(self.weights.parameters)  # other hardware may round the first weights otherwise
 
@@ -117,16 +121,7 @@ class Learner:
         self.updates, self.steps = updates, steps
 
     def _part(self, name: str) -> Callable[..., Figures]:
-        return self.graphs[name] if self.graphs and self._setup() == self._first_setup else self._parts[name]
-
-    def _setup(self) -> list[object]:
-        """What a callback may change, and a graph would not follow: settings, frozen parameters and hooks."""
-        return [
-            *vars(self._algo).values(),
-            *vars(self.model.spec.config).values(),
-            *[each.requires_grad and not each._backward_hooks for each in self._parameters],
-            *[not (each._forward_hooks or each._forward_pre_hooks or each._backward_hooks) for each in self._modules],
-        ]
+        return self.graphs[name] if name in self.graphs and self._is_untouched() else self._parts[name]
 
     def _observe(self, sequences: Batch) -> Figures:
         self.model.update_observation_moments(sequences.observations, sequences.valid, self._add_up)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 import torch
@@ -86,8 +86,9 @@ def computing_on(device: torch.device) -> Iterator[None]:
         if device.type == "cuda":
             undo.enter_context(torch.cuda.device(device))
             # The learner's LSTM is cuDNN's and the predictor's is not. With TF32 they would differ by about 1e-3.
-            undo.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
-            torch.backends.cudnn.allow_tf32 = False
+            with suppress(RuntimeError):  # the user has chosen, by the settings for single operators
+                undo.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+                torch.backends.cudnn.allow_tf32 = False
         yield
 
 

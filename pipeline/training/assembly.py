@@ -88,7 +88,9 @@ def build_learner(
     )
     if weights:
         restore_weights(model, weights)
-    recorder = None if config.topology.inline else RECORDERS[device.type]  # a replay would pass breakpoints by
+    # A replay would pass breakpoints by, and some of CUDA's repeatable kernels cannot be captured.
+    is_eager = config.topology.inline or (config.deterministic and device.type == "cuda")
+    recorder = None if is_eager else RECORDERS[device.type]
     learner = Learner(place(model, device, config.bf16), config.algo, facts.spare_rows, config.seed, team, recorder)
     if resumed:
         learner.restore_optimizer(resumed.optimizer, resumed.progress["updates"], resumed.progress["steps"])

@@ -20,6 +20,7 @@ from pipeline.doctor.findings import Level
 from pipeline.doctor.trials import Trials
 from pipeline.training.assembly import build_learner
 from pipeline.training.plan import make_plan
+from pipeline.workers.cpus import usable_cpus
 from pipeline.workers.lockstep_topology import plan_lockstep_topology
 from pipeline.workers.topology import plan_topology
 from tests.support.running import INLINE, ROOT, OnStep, arena_of, eventually, execute, shared_memory_of, train_inline
@@ -158,9 +159,9 @@ def test_the_shared_memory_needed_is_what_a_run_takes(deterministic):
     config, _ = compose([*INLINE, *overrides])
     facts = Trials(config, np.zeros(5)).meet()
     topology = (
-        plan_lockstep_topology(config, facts, 1, False, None)
+        plan_lockstep_topology(config, facts, usable_cpus(), False, None)
         if deterministic
-        else plan_topology(config, facts, 1, False)
+        else plan_topology(config, facts, usable_cpus(), False)
     )
     weights = build_learner(make_plan(config, Path()), facts, torch.device("cpu")).weights.to_arrays()
     assert needs.shared_memory_needed(config, facts, topology, weights) == seen.seen[0]

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.nn.modules.module import register_module_forward_hook
 
 from pipeline.config.schema import AlgoConfig
 from pipeline.learning.graphed import RECORDERS, Graphed
@@ -34,7 +35,8 @@ def with_and_without(recorder, device, kind, algorithm, **algo):
     algo = ALGORITHMS[algorithm] | algo
     learners = [learner_of(settings, each, device, spare_rows, **algo) for each in (recorder, None)]
     results = [train(learner, settings, masked, spare_rows) for learner in learners]
-    assert [name for name, part in learners[0].graphs.items() if part.recording] == ["observe", "fresh", "again"]
+    assert {"fresh", "again"} <= learners[0].graphs.keys()
+    assert all(part.recording for part in learners[0].graphs.values())
     return results
 
 
@@ -49,11 +51,18 @@ def test_cuda_graphs_train_as_eager_launches_do(gpu, kind, algorithm):  # noqa: 
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
+def halve_gradient(parameter):
+    parameter.grad.mul_(0.5)
+
+
 CHANGES = {
     "a setting": lambda learner: setattr(learner._algo, "gamma", 0.5),
     "a frozen layer": lambda learner: learner.model.value_head.requires_grad_(False),
     "a module's hook": lambda learner: learner.model.value_head.register_forward_hook(lambda _, __, out: out * 2),
     "a gradient's hook": lambda learner: learner.model.value_head.weight.register_hook(torch.neg),
+    "a hook after accumulation": lambda learner: learner.model.value_head.weight.register_post_accumulate_grad_hook(
+        halve_gradient
+    ),
 }
 
 
@@ -62,6 +71,18 @@ def test_what_a_callback_changes_after_the_capture_takes_effect(change):
     graphed, eager = (train(learner_of({}, each), {}, between=CHANGES[change]) for each in (RECORDERS["cpu"], None))
     torch.testing.assert_close(graphed, eager, rtol=0, atol=0)
     assert not torch.equal(graphed[1]["value_head.weight"], train(learner_of({}, None), {})[1]["value_head.weight"])
+
+
+def test_a_hook_on_all_modules_sees_every_update():
+    learner, calls = learner_of({}, RECORDERS["cpu"]), []
+    with register_module_forward_hook(lambda module, *_: calls.append(module)):
+        train(learner, {})
+    assert calls.count(learner.model.value_head) == learner.updates
+
+
+@pytest.mark.parametrize("settings", [{}, {"normalize_observations": False}])
+def test_observing_has_a_graph_only_if_there_is_something_to_count(settings):
+    assert ("observe" in learner_of(settings, RECORDERS["cpu"]).graphs) == (not settings)
 
 
 def test_a_users_encoder_is_never_captured():
