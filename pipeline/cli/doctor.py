@@ -1,7 +1,6 @@
 """`pipeline doctor`."""
 
 import argparse
-import json
 import sys
 import textwrap
 from collections import Counter
@@ -34,12 +33,13 @@ def _compose(overrides: list[str], config_dir: str | None) -> tuple[Config, Path
     from hydra.core.hydra_config import HydraConfig
 
     from pipeline.config.compose import compose_settings, job_config, run_dir_of
+    from pipeline.config.grammar import search_path_override
     from pipeline.runs.folder import RunFolder
 
     if config_dir:
-        if not (folder := Path(config_dir).expanduser().absolute()).is_dir():
+        if not Path(config_dir).expanduser().is_dir():
             raise ConfigError(f"--config-dir {config_dir} is not a folder. Check the path.")
-        overrides = [f"hydra.searchpath=[{json.dumps(f'file://{folder}', ensure_ascii=False)}]", *overrides]
+        overrides = [search_path_override(config_dir), *overrides]
     settings = compose_settings([*overrides, "hydra.mode=RUN"])
     run_dir, shared = run_dir_of(settings), HydraConfig.instance()
     settings.hydra.runtime.output_dir, before = str(run_dir.absolute()), shared.cfg

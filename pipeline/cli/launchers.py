@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 
+from pipeline.config.naming import slurm_job
+
 
 def under_submitit() -> bool:
     """Then the job has a process of its own, and its output goes to a file."""
@@ -23,9 +25,8 @@ def signal_for_launcher(received: signal.Signals) -> signal.Signals:
 
 
 def _still_running() -> bool:
-    job = os.environ["SLURM_JOB_ID"]
-    if array := os.environ.get("SLURM_ARRAY_JOB_ID"):  # one task's own id is also that of the whole array
-        job = f"{array}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    if (job := slurm_job()) is None:
+        return False
     try:
         return subprocess.check_output(["squeue", "-h", "-j", job, "-o", "%T"], timeout=20).strip() == b"RUNNING"
     except (OSError, subprocess.SubprocessError):

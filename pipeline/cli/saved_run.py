@@ -1,7 +1,6 @@
 """The RUN argument of the commands that use a trained agent."""
 
 import dataclasses
-import json
 import pickle
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import torch
 from pipeline.callbacks.selection import select_episode_callbacks
 from pipeline.config.compose import compose, override
 from pipeline.config.folders import refuse_missing_folder
+from pipeline.config.grammar import search_path_override
 from pipeline.config.schema import Config, EnvConfig
 from pipeline.envs.recipe import Recipe, Source, find_source
 from pipeline.errors import ConfigError
@@ -55,12 +55,7 @@ def _with_groups(config: Config, overrides: list[str], keys: list[str], config_d
         return config
     if config_dir:
         refuse_missing_folder(config_dir)
-    search = (
-        [f"hydra.searchpath=[{json.dumps(f'file://{Path(config_dir).expanduser().absolute()}', ensure_ascii=False)}]"]
-        if config_dir
-        else []
-    )
-    chosen, _ = compose([*search, *choices])
+    chosen, _ = compose([search_path_override(config_dir), *choices] if config_dir else choices)
     if any(entry.startswith("+callbacks") for entry in choices) and isinstance(config.callbacks, dict):
         chosen.callbacks = config.callbacks | chosen.callbacks
     return dataclasses.replace(config, **{group: getattr(chosen, group) for group in _GROUPS if group in keys})

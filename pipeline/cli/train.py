@@ -20,7 +20,7 @@ from pipeline.cli.launchers import signal_for_launcher, under_submitit
 from pipeline.cli.train_flags import Command, split_command
 from pipeline.config.budgets import note_budgets
 from pipeline.config.changes import volatile_keys
-from pipeline.config.compose import compose_settings, conf_dir, job_config, run_dir_of, search_path_of
+from pipeline.config.compose import compose_settings, conf_dir, job_config, run_dir_of, search_path_of, without_hydra
 from pipeline.config.folders import reading
 from pipeline.config.grammar import parse_overrides
 from pipeline.config.mistakes import COMPOSING_ERRORS, explain
@@ -49,7 +49,7 @@ def _help(overrides: list[str]) -> str:
     options = {group: sorted(file.stem for file in conf_dir().glob(f"{group}/*.yaml")) for group in _GROUPS}
     return Template(settings.hydra.help.template).substitute(
         APP_CONFIG_GROUPS="".join(f"{group}: {', '.join(names)}\n" for group, names in options.items()),
-        CONFIG=OmegaConf.to_yaml(OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "hydra"])),
+        CONFIG=OmegaConf.to_yaml(without_hydra(settings)),
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from pipeline.config.grammar import parse_overrides
+from pipeline.config.grammar import key_of, parse_overrides
 from pipeline.files import write_atomically
 
 _KEYS = ("total_steps", "max_seconds", "target_return")
@@ -15,7 +15,7 @@ _FILE = ".budgets.json"
 
 
 def budgets_in(overrides: Iterable[str]) -> list[str]:
-    return sorted(override for override in overrides if override.lstrip("+").partition("=")[0] in _KEYS)
+    return sorted(override for override in overrides if key_of(override) in _KEYS)
 
 
 def note_budgets(sweep_dir: Path, overrides: list[str]) -> None:

@@ -66,11 +66,16 @@ def job_config(settings: DictConfig, job: Any, edition: int = EDITION) -> Config
         with conf_of_edition(conf_dir(), edition) as conf:
             settings = _compose(conf, job.job.config_name, overrides, [f"{each.schema}://{each.path}" for each in own])
     if "hydra" in settings:
-        whole, settings = settings, OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "hydra"])
-        OmegaConf.copy_cache(whole, settings)  # so that ${now:} is the folder's time
+        settings = without_hydra(settings)
     config = parse_config(settings, overrides)
     refuse_dropped_callbacks(overrides, config.callbacks)
     return config
+
+
+def without_hydra(settings: DictConfig) -> DictConfig:
+    own = OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "hydra"])
+    OmegaConf.copy_cache(settings, own)  # so that ${now:} is the folder's time
+    return own
 
 
 def _typed(overrides: Any) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
@@ -14,6 +15,16 @@ _FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
 _PATH_KEYS = (*_FOLDER_KEYS, "init_from")
 _SIMPLE = re.compile(r"[\w/.+:-]*", re.ASCII)  # needs no quotes, and no parser to tell
 _OPENERS = re.compile(r"""\s*(['"\[{]|\w+\()""")  # of a quoted value, a list, a mapping or a function
+
+
+def key_of(override: str) -> str:
+    """Without the plus that adds it. The ~ that deletes one stays."""
+    return override.lstrip("+").partition("=")[0]
+
+
+def search_path_override(config_dir: str) -> str:
+    """What --config-dir does, for commands that compose without Hydra's flags."""
+    return f"hydra.searchpath=[{_quoted(f'file://{Path(config_dir).expanduser().absolute()}')}]"
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:
@@ -47,8 +58,7 @@ def _quote(override: str, sweeping: bool) -> str:
     key, _, value = override.partition("=")
     if _SIMPLE.fullmatch(value):
         return override
-    name = key.lstrip("+")
-    parsed = _parse(override)
+    name, parsed = key_of(override), _parse(override)
     if parsed and (name not in _PATH_KEYS or not parsed.is_sweep_override() or _OPENERS.match(value)):
         return override
     if name in _PATH_KEYS:

@@ -13,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from pipeline.config.budgets import budgets_in, earlier_budgets
 from pipeline.config.fingerprint import fingerprint
+from pipeline.config.grammar import key_of
 
 _LONGEST_FOLDER_NAME = 120
 _calls: Counter[Path] = Counter()  # of `pipeline.train` in this process, by the folder that each would take
@@ -29,15 +30,15 @@ def folder_of_call(composed: Path, env: object, overrides: Sequence[str]) -> Pat
 
     Under Slurm, the script's command line and the environment count too, and equal calls are numbered in order.
     """
-    if _slurm_job() is None or any(override.lstrip("+").startswith("hydra.run.dir=") for override in overrides):
+    if slurm_job() is None or "hydra.run.dir" in map(key_of, overrides):
         return composed
     folder = composed.with_name(f"{composed.name}_{_digest(repr([sys.argv, fingerprint(env)]))}")
     _calls[folder] += 1
     return folder if _calls[folder] == 1 else folder.with_name(f"{folder.name}_{_calls[folder]}")
 
 
-def _slurm_job() -> str | None:
-    """As `squeue` shows it. A requeue keeps it."""
+def slurm_job() -> str | None:
+    """As `squeue` shows it: one task's own id is also that of the whole array. A requeue keeps it."""
     if array := os.environ.get("SLURM_ARRAY_JOB_ID"):
         return f"{array}_{os.environ.get('SLURM_ARRAY_TASK_ID', 0)}"
     return os.environ.get("SLURM_JOB_ID") or None
@@ -47,7 +48,7 @@ def _slurm_job_or(elsewhere: str, *, _root_: DictConfig) -> str:
     # Hydra hands a sweep's cache to its jobs, so one with a Slurm id of its own still finds the sweep's folder.
     cache = OmegaConf.get_cache(_root_)["pipeline.slurm_job_or"]
     if elsewhere not in cache:
-        job = _slurm_job()
+        job = slurm_job()
         # Hashed, and not spelled out: the name must be usable in `hydra.run.dir=` without quotes.
         cache[elsewhere] = elsewhere if job is None else f"slurm_{job}_{_digest(_command(_root_))}"
     return cache[elsewhere]

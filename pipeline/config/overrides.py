@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from pipeline.config.grammar import key_of
 from pipeline.errors import ConfigError, did_you_mean
 
 # With any of these, the user's own files may choose a preset or add options.
@@ -13,7 +14,7 @@ _OWN_FILES = {"--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-
 
 def imply_gym(arguments: Sequence[str]) -> list[str]:
     """An environment that is named without a preset gets the general settings, and not CartPole's."""
-    keys = _keys(arguments)
+    keys = [key_of(argument) for argument in arguments]
     naming = [place for place, key in enumerate(keys) if key in ("env.id", "env.factory")]
     if not naming or "env" in keys or _OWN_FILES.intersection(keys):
         return list(arguments)
@@ -21,7 +22,7 @@ def imply_gym(arguments: Sequence[str]) -> list[str]:
 
 
 def refuse_unknown_callbacks(arguments: Sequence[str], conf: Path) -> None:
-    if _OWN_FILES.intersection(_keys(arguments)):
+    if _OWN_FILES.intersection(map(key_of, arguments)):
         return
     known = sorted(path.stem for path in (conf / "callbacks").glob("*.yaml"))
     for name in _selected_callbacks(arguments):
@@ -48,10 +49,6 @@ def refuse_dropped_callbacks(overrides: Sequence[str], composed: Any) -> None:
             f"Of the files for {', '.join(sorted(selected))}, Hydra lets one replace another. "
             "Put each file's content under a top key of its own, such as its name."
         )
-
-
-def _keys(arguments: Sequence[str]) -> list[str]:
-    return [argument.lstrip("+").partition("=")[0] for argument in arguments]
 
 
 def _selected_callbacks(arguments: Sequence[str]) -> list[str]:

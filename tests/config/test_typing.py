@@ -9,7 +9,7 @@ from pipeline import ConfigError
 from pipeline.callbacks import CallbackList
 from pipeline.cli.train_flags import split_command
 from pipeline.config.compose import compose
-from pipeline.config.grammar import parse_overrides, quote_text
+from pipeline.config.grammar import parse_overrides, quote_text, search_path_override
 from pipeline.config.yaml_file import parse_yaml, read_text
 from tests.support.running import INLINE, command, summary_of, train_inline
 
@@ -94,6 +94,12 @@ def test_a_path_needs_no_inner_quotes(key, sweeping):
         Path(path).mkdir(parents=True)
     parsed = parse_overrides(quote_text([f"{key}={path}" for path in PATHS], sweeping))
     assert [entry.value() for entry in parsed] == PATHS
+
+
+@pytest.mark.parametrize("folder", ['it\'s "new", été', "a\\b"])
+def test_the_config_dir_of_eval_and_doctor_may_have_any_name(folder):
+    config, _ = compose([search_path_override(own_preset(CLEAN.encode(), folder)), "env=own"])
+    assert config.env.id == "Acrobot-v1"
 
 
 def test_a_sweep_may_start_from_the_jobs_of_another():
