@@ -20,8 +20,7 @@ _PLAIN = {"\t": "  ", "\xa0": " ", "\u202f": " ", "\u200b": "", "\u2212": "-"}
 def read_text(path: Path) -> str:
     """With plain spaces, quotes and minus signs. What is inside straight quotes stays as it is."""
     try:
-        data = path.read_bytes()
-        text = re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))  # UTF-8 or 16, with a BOM or without
+        text = path.read_text(json.detect_encoding(path.read_bytes()))  # YAML has JSON's rule for UTF-8, 16 and 32
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
