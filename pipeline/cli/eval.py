@@ -5,6 +5,8 @@ import json
 import sys
 from contextlib import closing, redirect_stdout
 
+from pipeline.cli.acting_flags import add_acting_flags
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -16,13 +18,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3 snapshots=every_step"
     )
-    parser.add_argument(
-        "--checkpoint", default="last", metavar="last|best|STEPS", help="which of a run's; default: last"
-    )
     parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many to score; default: 10")
-    parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i; default: 0")
-    parser.add_argument("--sample", action="store_true", help="sample actions instead of taking the likeliest")
-    parser.add_argument("--max-steps", type=int, default=100_000, metavar="N", help="of one episode; default: 100000")
+    add_acting_flags(parser)
     parser.add_argument("--config-dir", metavar="DIR", help="a folder with your own callbacks/ or snapshots/")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from pipeline.cli.acting_flags import add_acting_flags
 from pipeline.imports import require_extra
 
 _FPS_RANGE = 0.1, 1000
@@ -26,10 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     add("overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3")
     add("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif, which needs no display")
     add("--episodes", type=int, metavar="N", help="default: 1 with --video, or else until the window is closed")
-    add("--checkpoint", default="last", metavar="last|best|STEPS", help="which of a run's; default: last")
-    add("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i; default: 0")
-    add("--sample", action="store_true", help="sample actions instead of taking the likeliest")
-    add("--max-steps", type=int, default=100_000, metavar="N", help="of one episode; default: 100000")
+    add_acting_flags(parser)
     add("--fps", type=float, metavar="F", help="steps shown per second; default: the environment's own rate")
     return parser
 
