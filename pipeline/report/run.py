@@ -56,7 +56,7 @@ class Run:
 def read_run(name: str, path: Path, points: int) -> Run:
     """`points` is the most that a curve may have."""
     folder = RunFolder(path)
-    _require_known_format(folder.path / "versions.json")
+    _require_known_format(folder.versions)
     starts, metrics, episodes = Starts.read(folder.log), read_metrics(folder.metrics), read_episodes(folder.episodes)
     settings = _read_settings(folder, starts)
     named = (json.loads(settings.get(key, "null")) for key in ("env.factory", "env.id"))

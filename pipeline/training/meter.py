@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from pipeline.runs.bottleneck import STAGES
 from pipeline.training.staff import Staff
 from pipeline.transport.gauges import BATCHES, BUSY_SECONDS, ROWS
 from pipeline.workers.info_numbers import InfoTotals
@@ -16,7 +17,7 @@ class Meter:
     def __init__(self, staff: Staff, steps: int, seconds: float) -> None:
         self._staff, self._updates = staff, 0
         self._totals = {role: staff.totals(role) for role in ("actor", "predictor")}
-        self.busy_shares = dict.fromkeys(("actor", "predictor", "learner"), 1.0)  # in the last interval
+        self.busy_shares = dict.fromkeys(STAGES, 1.0)  # in the last interval
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
         self._infos: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._learner_seconds = 0.0

@@ -44,11 +44,8 @@ class Tuner:
         if now - self._sampled_at < _SAMPLE_SECONDS or self._sequences < parts.topology.agents:
             return
         self._rates.append((parts.learner.steps - self._steps) / (now - self._sampled_at))
-        self._sampled_at, self._steps, self._sequences = (
-            now,
-            parts.learner.steps,
-            self._sequences % parts.topology.agents,
-        )
+        self._sampled_at, self._steps = now, parts.learner.steps
+        self._sequences %= parts.topology.agents
         if len(self._rates) == _WARM_UP_SAMPLES + _SAMPLES:
             self._decide()
 

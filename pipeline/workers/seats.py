@@ -74,11 +74,8 @@ class Seats:
         for name in ("action", "log_prob", "value"):
             decision[name][new] = arrays[f"slot_{name}"][new]
         decision["valid"][new], decision["first"][new] = True, carry["length"][new] == 0
-        decision["version"][new], decision["taken_in"][new], decision["episode"][new] = (
-            version,
-            self._rollout,
-            carry["game"][new],
-        )
+        decision["version"][new], decision["taken_in"][new] = version, self._rollout
+        decision["episode"][new] = carry["game"][new]
         carry["state_before"][new], arrays["state"][new] = arrays["state"][new], arrays["slot_state"][new]
         carry["length"][new] += 1
         carry["decisions"][new] += 1
@@ -86,10 +83,8 @@ class Seats:
     def _end(self, name: Any, columns: Mapping[Any, int], truncated: bool, info: Mapping[Any, Any]) -> None:
         carry, decision, column = self.carry, self.open, columns[name]
         decision["ended"][column], decision["terminated"][column] = True, not truncated
-        decision["episode_return"][column], decision["episode_length"][column] = (
-            carry["total"][column],
-            carry["length"][column],
-        )
+        decision["episode_return"][column] = carry["total"][column]
+        decision["episode_length"][column] = carry["length"][column]
         if column >= len(self._ring.agents):  # an opponent
             return
         self._info_numbers.add({key: value for key, value in info.items() if key != TRAINING_REWARD})

@@ -40,10 +40,8 @@ class Search:
         self._rates[self.current] += rates
         self._turns += 1
         if trial := self._trial:
-            base, gain = (
-                fmean(self._rates[self.accepted]),
-                fmean(self._rates[trial]) - fmean(self._rates[self.accepted]),
-            )
+            base = fmean(self._rates[self.accepted])
+            gain = fmean(self._rates[trial]) - base
             error = math.sqrt(sum(variance(each) / len(each) for each in self._rates.values()))
             noise = max(_LEAST_GAIN * base, _STANDARD_ERRORS * error)
             measured += f". The trial gains {gain / base:+.0%}, with noise of {noise / base:.0%}"
