@@ -54,6 +54,14 @@ class RunFolder:
         matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in paths)
         return {int(match[1]): path for match, path in matches if match}
 
+    def would_resume_from(self, path: Path) -> bool:
+        """Whether `checkpoints_by_steps` offers it, without listing a folder that may hold thousands."""
+        match = _CHECKPOINT_NAME.fullmatch(path.name)
+        if not match or path.absolute().parent != self.checkpoints:
+            return False
+        final = self.checkpoint_at(int(match[1]))
+        return path.name == final.name or not final.exists()
+
     def trained_checkpoints(self) -> list[Path]:
         """Newest first."""
         return [path for steps, path in sorted(self.checkpoints_by_steps().items(), reverse=True) if steps]

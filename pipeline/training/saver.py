@@ -132,7 +132,7 @@ class Saver:
             "exact": exact,
         }
         save_checkpoint(path, self._checkpoint(learner.optimizer_state(), progress, tensors))
-        if self._can_resume() and path.absolute() in self._folder.checkpoints_by_steps().values():
+        if self._can_resume() and self._folder.would_resume_from(path):
             self._saved_at, self._saved_updates = time.monotonic(), learner.updates
 
     def _checkpoint(self, optimizer: _Tensors, progress: dict[str, Any], resume: _Tensors) -> Checkpoint:
