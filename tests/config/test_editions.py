@@ -1,5 +1,6 @@
 """A run of the first release meets presets that have been retuned since."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -49,6 +50,19 @@ def test_it_resumes_again_and_again_with_the_settings_that_it_began_with(retuned
     may_change = "total_steps", "device", "recovery", "callbacks"
     assert changes(stored_config(STORED), stored_config(old), may_change) == {}
     assert "keeps the presets that it began with" in (old / "train.log").read_text()
+
+
+@pytest.mark.parametrize("name", ["deterministic", "selfplay"])
+def test_the_first_edition_gives_the_settings_that_the_first_release_stored(name):
+    run = ROOT / "tests/released/0.1.0" / name
+    settings = composing.compose_settings(json.loads(run.with_suffix(".json").read_text())["overrides"])
+    assert changes(stored_config(run), composing.job_config(settings, settings.hydra, 1), ["callbacks"]) == {}
+
+
+def test_the_first_edition_never_changes():
+    """The stored runs use few of its presets, and a run of any other would be refused after a change."""
+    content = (ROOT / "pipeline/config/presets_1.yaml").read_bytes()
+    assert hashlib.sha256(content).hexdigest()[:16] == "4caf21284a249009"
 
 
 def test_it_keeps_the_budget_of_its_preset(retuned):
