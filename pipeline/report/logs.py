@@ -16,6 +16,7 @@ import numpy as np
 
 from pipeline.config.schema import EPISODE_COLUMNS
 
+# As `training.run` logs them. Not shared with it: the logs of earlier releases must be read whatever it says now.
 _STAMP = r"^\[[\d: -]+\] "
 _START = re.compile(_STAMP + r"Starting (.*?) in (/.*)$", re.MULTILINE)
 _END = re.compile(_STAMP + r"(?:Results are in |Failed: )", re.MULTILINE)

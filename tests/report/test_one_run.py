@@ -4,10 +4,13 @@ import statistics
 from dataclasses import asdict
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
+from pipeline import ConfigError
 from pipeline.callbacks import EvalCallback
+from pipeline.report.logs import Starts
 from pipeline.report.run import read_run
 from pipeline.runs.folder import RunFolder
 from pipeline.selfplay.players import Opponent, Player
@@ -46,6 +49,18 @@ def test_a_real_run_is_reported_while_it_trains_after_it_fails_and_once_it_is_re
     log = RunFolder(Path("run")).log
     append(log, next(line for line in log.read_text().splitlines(keepends=True) if "] Starting " in line))
     assert read().status == "running"
+
+
+def test_each_sentence_that_is_read_from_the_log_is_one_that_a_run_writes():
+    def train(env_id, steps):
+        return train_inline(lambda: gym.make(env_id), f"total_steps={steps}", "callbacks=[]", run_dir="run")
+
+    first, log = train("CartPole-v1", 64), RunFolder(Path("run")).log
+    assert Starts.read(log) == Starts("<lambda>", {str(first.run_dir)}, [], last_is_open=False)
+    with pytest.raises(ConfigError, match="space"):  # the one ending that logs only its failure
+        train("Acrobot-v1", 1000)
+    starts = Starts.read(log)
+    assert (starts.resumed_at, starts.last_is_open, read().status) == ([first.steps], False, "finished")
 
 
 def test_a_folder_of_the_first_release_is_reported():
