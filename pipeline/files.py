@@ -25,6 +25,15 @@ def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
         partial.unlink(missing_ok=True)
 
 
+def nearest_existing(path: Path) -> Path:
+    """Itself, or what it would be made in. `Path.exists` would raise where it may not look."""
+    return next(each for each in (path.absolute(), *path.absolute().parents) if os.access(each, os.F_OK))
+
+
+def can_write_in(folder: Path) -> bool:
+    return folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)
+
+
 def try_to_lock(lock: IO | int, folder: Path) -> bool:
     """False if another run has it. The kernel lets go of a dead owner's lock."""
     try:

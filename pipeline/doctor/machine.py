@@ -10,6 +10,7 @@ import torch
 
 from pipeline.doctor.findings import Finding, Level, from_error, size_text
 from pipeline.errors import ConfigError
+from pipeline.files import can_write_in, nearest_existing
 from pipeline.models.devices import resolve_device
 
 EXTRAS = {
@@ -83,8 +84,7 @@ def check_extras() -> Finding:
 
 def check_run_folder(run_dir: Path) -> Finding:
     """Makes nothing: it looks at the nearest folder that is there."""
-    nearest = next(path for path in (run_dir.absolute(), *run_dir.absolute().parents) if os.access(path, os.F_OK))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+    if not can_write_in(nearest := nearest_existing(run_dir)):
         text = f"{nearest} is not a folder that you may write in. Choose another hydra.run.dir."
         return Finding(Level.PROBLEM, "Disk", text)
     free = shutil.disk_usage(nearest).free

@@ -3,7 +3,6 @@
 import io
 import json
 import logging
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
@@ -19,7 +18,7 @@ from pipeline.errors import ConfigError, PipelineError
 from pipeline.export.checking import differing_output, made_up_inputs
 from pipeline.export.graph import GreedyStep
 from pipeline.export.ports import Ports
-from pipeline.files import write_atomically
+from pipeline.files import can_write_in, nearest_existing, write_atomically
 from pipeline.imports import add_to_path
 from pipeline.models.devices import one_thread
 from pipeline.policy import Policy
@@ -56,8 +55,7 @@ def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "las
 
 def _require_writable(target: Path, source: Path) -> None:
     """Before the seconds that converting takes."""
-    folder = next(parent for parent in (*target.absolute().parents, Path("/")) if os.access(parent, os.F_OK))
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+    if not can_write_in(folder := nearest_existing(target.absolute().parent)):
         raise ConfigError(f"--out {target} cannot be written: {folder} is not a folder that you may write in.")
     if target.is_dir() or (target.exists() and target.samefile(source)):
         what = "a folder" if target.is_dir() else "the checkpoint itself"
