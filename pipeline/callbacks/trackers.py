@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import socket
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -104,6 +105,7 @@ class WandbCallback(BaseCallback):
         self._run = wandb.init(dir=run_dir, name=self._name or run_dir.name, config=config, **settings)
         self._continued = {"id": self._run.id}
         self._defined = {_STEPS, _EVAL_STEPS}
+        self._callers_error = sys.exception()  # a script may train inside an `except` block, to try again
 
     def _on_step(self) -> bool:
         return True
@@ -118,5 +120,6 @@ class WandbCallback(BaseCallback):
 
     def _on_training_end(self) -> None:
         if self._run is not None:
-            self._run.finish()
+            error = sys.exception()  # a signal's is no `Exception`
+            self._run.finish(exit_code=int(isinstance(error, Exception) and error is not self._callers_error))
             self._run = None

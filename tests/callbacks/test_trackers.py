@@ -2,8 +2,8 @@
 
 import json
 import struct
+import sys
 from collections import defaultdict
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +14,7 @@ from pipeline.callbacks import TensorBoardCallback
 from pipeline.workers.info_numbers import InfoNumbers
 from tests.callbacks.subjects import train
 from tests.support.probes import laid_out
-from tests.support.running import INLINE, OnStep, command, metrics_of, train_in_processes
+from tests.support.running import INLINE, PIPELINE, OnStep, execute, metrics_of, train_in_processes
 from tests.support.toys import Paid
 
 INFO = {"coins": 3, "won": True, "boss": {"health": np.float32(0.5)}, "level": "cave"}
@@ -72,6 +72,28 @@ def test_an_info_number_is_counted_only_where_it_is_there_and_finite():
     assert numbers.take() == {"info/a": (3.0, 2)}
 
 
+def execute_with_wandb(home, *argv):
+    """In a child, since wandb's helper process lasts as long as its caller."""
+    pytest.importorskip("wandb")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("CACHE", "CONFIG", "DATA"):
+            patch.setenv(f"WANDB_{name}_DIR", str(home / name))
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.setenv("WANDB__DISABLE_STATS", "true")
+        patch.setenv("WANDB__DISABLE_MACHINE_INFO", "true")
+        done = execute(*argv, cwd=home)
+    assert done.returncode == 0, done.stderr
+
+
+def wandb_records_by_kind(run_dir):
+    (path,) = run_dir.glob("wandb/offline-run-*/*.wandb")
+    records = defaultdict(list)
+    for record in wandb_records(path):
+        kind = record.WhichOneof("record_type")
+        records[kind].append(getattr(record, kind))
+    return records
+
+
 def wandb_records(path):
     """The file is a LevelDB log, after a header of 7 bytes. A record may be split between blocks."""
     from wandb.proto.wandb_internal_pb2 import Record
@@ -92,7 +114,6 @@ class TestWandbOffline:
     @pytest.fixture(scope="class")
     @staticmethod
     def run(tmp_path_factory):
-        pytest.importorskip("wandb")
         home = tmp_path_factory.mktemp("wandb")
         overrides = [
             "env.factory=tests.support.toys:Paid",
@@ -102,18 +123,8 @@ class TestWandbOffline:
             "callbacks.eval.args.eval_freq=64",
             "hydra.run.dir=monday",
         ]
-        with pytest.MonkeyPatch.context() as patch:
-            for name in ("CACHE", "CONFIG", "DATA"):
-                patch.setenv(f"WANDB_{name}_DIR", str(home / name))
-            patch.setenv("WANDB_ERROR_REPORTING", "false")
-            patch.setenv("WANDB__DISABLE_STATS", "true")
-            patch.setenv("WANDB__DISABLE_MACHINE_INFO", "true")
-            done = command("train", *INLINE, *overrides, cwd=home)  # wandb's helper process lasts as long as its caller
-        assert done.returncode == 0, done.stderr
-        (path,) = Path(home, "monday/wandb").glob("offline-run-*/*.wandb")
-        records = defaultdict(list)
-        for record in wandb_records(path):
-            records[record.WhichOneof("record_type")].append(getattr(record, record.WhichOneof("record_type")))
+        execute_with_wandb(home, *PIPELINE, "train", *INLINE, *overrides)
+        records = wandb_records_by_kind(home / "monday")
         rows = [
             {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in row.item}
             for row in records["history"]
@@ -141,3 +152,20 @@ class TestWandbOffline:
 
     def test_is_finished(self, run):
         assert [ending.exit_code for ending in run.records["exit"]] == [0]
+
+
+FAILS_AND_TRIES_AGAIN = """
+from pipeline.callbacks import WandbCallback
+from tests.callbacks.subjects import train
+
+try:
+    train([WandbCallback(mode="offline"), lambda *_: 1 / 0], run_dir="first")
+except ZeroDivisionError:
+    train(WandbCallback(mode="offline"), run_dir="second")
+"""
+
+
+def test_wandb_marks_a_failed_run_as_failed_and_not_the_one_that_is_tried_in_its_place(tmp_path):
+    execute_with_wandb(tmp_path, sys.executable, "-c", FAILS_AND_TRIES_AGAIN)
+    endings = [ending for name in ("first", "second") for ending in wandb_records_by_kind(tmp_path / name)["exit"]]
+    assert [ending.exit_code for ending in endings] == [1, 0]
