@@ -7,13 +7,30 @@ import os
 from pathlib import Path
 from typing import IO
 
+from pipeline.errors import ConfigError
+
 log = logging.getLogger(__name__)
+
+
+def partial_path(path: Path) -> Path:
+    """Where this process writes `path` until it is whole."""
+    return path.with_name(f".{path.name}.{os.getpid()}.partial")
+
+
+def is_out_of_room(error: OSError) -> bool:
+    """A full disk, a quota that is used up, or a limit on the size of files."""
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def require_readable_format(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise ConfigError(f"{path} has format {version}, and this release reads up to {newest}. Upgrade rl-pipeline.")
 
 
 def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
     """Without `durable` it does not wait for the disk, so it is safe from a kill but not from a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = partial_path(path)
     try:
         with partial.open("wb") as file:
             file.write(content)

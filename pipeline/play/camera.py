@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from pipeline.envs.calls import inner_layer
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import EnvError
@@ -84,9 +85,7 @@ class Camera:
         layer: Any = self.env
         while layer is not None:
             yield layer
-            own = getattr(layer, "__dict__", {})  # PettingZoo's wrappers forward what they lack
-            inner = (own[name] for name in ("env", "aec_env", "vector") if name in own)
-            layer = next(inner, own["envs"][0] if isinstance(layer, gym.vector.SyncVectorEnv) else None)
+            layer = layer.envs[0] if isinstance(layer, gym.vector.SyncVectorEnv) else inner_layer(layer)
 
 
 def _build(recipe: Recipe) -> gym.Env:

@@ -1,7 +1,5 @@
 """Writing pictures to a video as they come. The file gets its name only once it is whole."""
 
-import errno
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from fractions import Fraction
@@ -12,6 +10,7 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from pipeline.errors import ConfigError
+from pipeline.files import is_out_of_room, partial_path
 from pipeline.imports import require_extra
 
 _TRANSPARENT = 255  # the one index that a GIF's palettes leave free
@@ -89,7 +88,7 @@ def open_video(path: Path) -> Iterator[Mp4 | Gif]:
     """After an error or an interruption, `path` is as it was."""
     if path.suffix.lower() not in _FORMATS:
         raise ConfigError(f"--video {path} has no known format. End its name in {' or '.join(_FORMATS)}.")
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = partial_path(path)
     try:
         if path.is_dir():
             raise ConfigError(f"--video {path} is a folder. Name a file.")
@@ -101,7 +100,7 @@ def open_video(path: Path) -> Iterator[Mp4 | Gif]:
             yield video
         partial.replace(path)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if not is_out_of_room(error):
             raise  # the environment's own
         raise ConfigError(f"--video {path} does not fit ({error.strerror}). Make room, or lower --max-steps.") from None
     finally:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import ConfigError
-from pipeline.files import try_to_lock, write_atomically
+from pipeline.files import require_readable_format, try_to_lock, write_atomically
 from pipeline.selfplay.errors import OutsidePool
 
 POOL_FORMAT = 1
@@ -106,7 +106,4 @@ class Pool:
             raise ConfigError(
                 f"{path} is damaged or is not a pool's index ({error}). Move it away to begin a new pool."
             ) from None
-        if version > POOL_FORMAT:
-            raise ConfigError(
-                f"{path} has format {version}, and this release reads up to {POOL_FORMAT}. Upgrade rl-pipeline."
-            )
+        require_readable_format(path, version, POOL_FORMAT)

@@ -1,11 +1,12 @@
 """The cap on the disk that recorded episodes use."""
 
-import errno
 import logging
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from pipeline.files import is_out_of_room
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Allowance:
         try:
             yield
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            if not is_out_of_room(error):
                 raise
             if "full" not in self._said:
                 self._said.add("full")

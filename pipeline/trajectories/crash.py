@@ -15,7 +15,7 @@ from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
 from pipeline.trajectories.cells import Cells
 from pipeline.trajectories.origin import Origin
-from pipeline.trajectories.snapshot import TRAJECTORY_FORMAT, pickled, require_known_format, unpickle
+from pipeline.trajectories.snapshot import TRAJECTORY_FORMAT, pickled_calls, require_known_format, unpickle_calls
 
 CAUSE, _EPISODE, _ENVIRONMENT, _CALLS = "cause.txt", "episode.json", "environment.pkl", "calls.pkl"
 
@@ -31,7 +31,7 @@ class Crash:
     def save(self, folder: Path) -> None:
         write_atomically(folder / _ENVIRONMENT, self.origin.content)
         if self.calls:
-            write_atomically(folder / _CALLS, pickled(calls=[(step, *call) for step, call in self.calls]))
+            write_atomically(folder / _CALLS, pickled_calls(self.calls))
         episode = {"format": TRAJECTORY_FORMAT, "env_index": self.origin.index, "seed": self.seed}
         if self.game_steps is not None:
             episode["game_steps"] = self.game_steps
@@ -51,9 +51,8 @@ class Crash:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ConfigError(f"{folder / _EPISODE} is damaged ({error!r}). Replay another crash.") from None
         require_known_format(version, folder / _EPISODE)
-        calls = unpickle(folder / _CALLS)["calls"] if (folder / _CALLS).exists() else []
-        made = [(step, EnvCall(*call)) for step, *call in calls]
-        return cls(Origin.load(folder / _ENVIRONMENT), seed, actions, made, episode.get("game_steps"))
+        calls = unpickle_calls(folder / _CALLS)
+        return cls(Origin.load(folder / _ENVIRONMENT), seed, actions, calls, episode.get("game_steps"))
 
     @property
     def steps(self) -> int:

@@ -16,7 +16,13 @@ from pipeline.envs.calls import EnvCall
 from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
 from pipeline.trajectories.origin import Origin
-from pipeline.trajectories.snapshot import TRAJECTORY_FORMAT, Snapshot, pickled, require_known_format, unpickle
+from pipeline.trajectories.snapshot import (
+    TRAJECTORY_FORMAT,
+    Snapshot,
+    pickled_calls,
+    require_known_format,
+    unpickle_calls,
+)
 
 _LOGS, _SNAPSHOTS, _ORIGINS = "event_logs", "serialised_state", "environments"
 
@@ -117,7 +123,7 @@ class Record:
         }
         contents = {self.table_path: table.getvalue().encode()}
         if self.calls:
-            contents[self._log_file("calls.pkl")] = pickled(calls=[(step, *call) for step, call in self.calls])
+            contents[self._log_file("calls.pkl")] = pickled_calls(self.calls)
         contents[self._log_file("json")] = json.dumps(header).encode()
         for path, content in contents.items():
             write_atomically(path, content, durable=False)
@@ -149,8 +155,7 @@ class Record:
         self.rows = list(self._read_rows())
         if self._origin and len(self.rows) <= header["steps"]:
             raise ConfigError(f"{self.table_path} lacks step {len(self.rows)} of agent {self.agent_id}.")
-        if self._log_file("calls.pkl").exists():
-            self.calls = [(step, EnvCall(*call)) for step, *call in unpickle(self._log_file("calls.pkl"))["calls"]]
+        self.calls = unpickle_calls(self._log_file("calls.pkl"))
 
     def _read_rows(self) -> Iterator[Row]:
         """Up to the first that is missing or cut short."""

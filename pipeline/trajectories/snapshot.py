@@ -9,16 +9,15 @@ from typing import Any, NamedTuple, Self
 import cloudpickle
 import numpy as np
 
+from pipeline.envs.calls import EnvCall
 from pipeline.errors import ConfigError
+from pipeline.files import require_readable_format
 
 TRAJECTORY_FORMAT = 1  # of the snapshots, and of the tables and headers beside them
 
 
 def require_known_format(version: int, path: Path) -> None:
-    if version > TRAJECTORY_FORMAT:
-        raise ConfigError(
-            f"{path} has format {version}, and this release reads up to {TRAJECTORY_FORMAT}. Upgrade rl-pipeline."
-        )
+    require_readable_format(path, version, TRAJECTORY_FORMAT)
 
 
 def unpickle(path: Path) -> dict[str, Any]:
@@ -33,6 +32,16 @@ def unpickle(path: Path) -> dict[str, Any]:
 
 def pickled(**content: Any) -> bytes:
     return cloudpickle.dumps({"format": TRAJECTORY_FORMAT, **content})
+
+
+def pickled_calls(calls: list[tuple[int, EnvCall]]) -> bytes:
+    """As plain tuples, so that the file does not depend on this package's classes."""
+    return pickled(calls=[(step, *call) for step, call in calls])
+
+
+def unpickle_calls(path: Path) -> list[tuple[int, EnvCall]]:
+    """An episode with no calls has no file."""
+    return [(step, EnvCall(*call)) for step, *call in unpickle(path)["calls"]] if path.exists() else []
 
 
 class AgentState(NamedTuple):
