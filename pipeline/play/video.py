@@ -1,7 +1,7 @@
 """Writing pictures to a video as they come. The file gets its name only once it is whole."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,7 +21,6 @@ class Mp4:
     """H.264 in 4:2:0, which every browser plays."""
 
     def __init__(self, file: BinaryIO) -> None:
-        require_extra("video", "av", "An MP4")
         import av
 
         # By name: a Ctrl-C that lands in a callback from FFmpeg to a Python file would be lost.
@@ -83,21 +82,38 @@ class Gif:
 _FORMATS: dict[str, type[Mp4 | Gif]] = {".mp4": Mp4, ".gif": Gif}
 
 
+class Video:
+    """Its file is made with the first picture, since a renderer that cannot start may kill the process."""
+
+    def __init__(self, path: Path, kind: type[Mp4 | Gif], owner: ExitStack) -> None:
+        self._path, self._kind, self._owner = path, kind, owner
+        self._writer: Mp4 | Gif | None = None
+
+    def show(self, picture: Image.Image, fps: float) -> None:
+        if self._writer is None:
+            self._writer = self._kind(self._owner.enter_context(self._path.open("wb")))
+            self._owner.callback(self._writer.close)
+        self._writer.show(picture, fps)
+
+
 @contextmanager
-def open_video(path: Path) -> Iterator[Mp4 | Gif]:
+def open_video(path: Path) -> Iterator[Video]:
     """After an error or an interruption, `path` is as it was."""
-    if path.suffix.lower() not in _FORMATS:
+    if (kind := _FORMATS.get(path.suffix.lower())) is None:
         raise ConfigError(f"--video {path} has no known format. End its name in {' or '.join(_FORMATS)}.")
     partial = partial_path(path)
     try:
         if path.is_dir():
             raise ConfigError(f"--video {path} is a folder. Name a file.")
-        file = partial.open("wb")
+        partial.touch()
+        partial.unlink()
     except OSError as error:
         raise ConfigError(f"--video {path} cannot be written ({error.strerror}). Check its folder.") from None
+    if kind is Mp4:
+        require_extra("video", "av", "An MP4")
     try:
-        with file, closing(_FORMATS[path.suffix.lower()](file)) as video:
-            yield video
+        with ExitStack() as stack:
+            yield Video(partial, kind, stack)
         partial.replace(path)
     except OSError as error:
         if not is_out_of_room(error):

@@ -1,3 +1,4 @@
+import os
 import resource
 import signal
 import subprocess
@@ -68,6 +69,11 @@ class Blank(Paid):
 class Textual(Paid):
     def render(self):
         return "|..o..|"
+
+
+class Fatal(Paid):
+    def render(self):
+        os._exit(7)  # as a native library does that cannot open a graphics context
 
 
 class Deep(Painted):
@@ -278,6 +284,11 @@ def test_an_environment_that_cannot_render_is_named_and_leaves_no_file(run_dir, 
     with pytest.raises(EnvError, match=f"{factory.partition(':')[2]} cannot render.*rgb_array"):
         play(run_dir, f"env.factory={factory}", "--video", "play.mp4")
     assert not list(Path().iterdir())
+
+
+def test_a_renderer_that_kills_the_process_leaves_no_file(run_dir):
+    done = execute(*PIPELINE, "play", run_dir, f"env.factory={__name__}:Fatal", "--video", "play.mp4")
+    assert (done.returncode, list(Path().iterdir())) == (7, [])
 
 
 @pytest.mark.parametrize(
