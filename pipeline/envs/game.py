@@ -1,24 +1,19 @@
-"""An environment with several agents, parallel or turn-based, as one whose observation is a turn.
+"""An environment with several agents, parallel or turn-based, as one whose observation is a turn."""
 
-PettingZoo's two interfaces are recognised by their members, so it need not be installed.
-"""
-
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
 from typing import Any, TypedDict
 
 import gymnasium as gym
 
-from pipeline.envs.faults import Fault, read_reward, require_new_api
+from pipeline.envs.faults import Fault, read_reward
 from pipeline.envs.masks import MASK_KEY
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import EnvError
 
 TRAINING_REWARD = "training_reward"  # in an agent's info: learnt from in place of the reward, which is still logged
-_MOST_IDLE_STEPS = 100_000
-_AEC_TABLES = "_cumulative_rewards", "terminations", "truncations"
 CHECKED = "checked"  # in a step's info: what the environment's `replay_checks()` gave
+_MOST_IDLE_STEPS = 100_000
 
 
 class Turn(TypedDict):
@@ -35,10 +30,6 @@ class Turn(TypedDict):
 
 def is_game(env: Any) -> bool:
     return not isinstance(env, gym.Env | gym.vector.VectorEnv) and callable(getattr(env, "action_space", None))
-
-
-def as_game(env: Any) -> "Game":
-    return TurnBasedGame(env) if hasattr(env, "agent_iter") else ParallelGame(env)
 
 
 def names_of(env: Any) -> tuple[Any, ...]:
@@ -102,9 +93,8 @@ class Game(gym.Env, ABC):
     def _note(self, turn: Turn, name: Any, observation: Any, terminated: Any, truncated: Any, info: Any) -> None:
         if name not in self.seats:
             raise Fault(0, f"the agent {name!r} is not in possible_agents. List every agent that can ever appear.")
-        mask = (observation if isinstance(observation, Mapping) and MASK_KEY in observation else info or {}).get(
-            MASK_KEY
-        )
+        holds_mask = isinstance(observation, Mapping) and MASK_KEY in observation
+        mask = (observation if holds_mask else info or {}).get(MASK_KEY)
         if self._is_unwrapped and isinstance(observation, Mapping):
             observation = observation.get("observation", observation)
         if info and TRAINING_REWARD in info:
@@ -144,55 +134,6 @@ class Game(gym.Env, ABC):
                     f"{space}. Pad them to one space with a wrapper (env.wrappers)."
                 )
         return spaces[0]
-
-
-class ParallelGame(Game):
-    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        require_new_api(result := self.env.reset(**arguments), "reset")
-        observations, given = result
-        infos |= given
-        for name in self.env.agents:
-            self._note(turn, name, observations.get(name), False, False, given.get(name))
-
-    def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        require_new_api(result := self.env.step(dict(actions)), "step")
-        observations, rewards, terminations, truncations, given = result
-        infos |= given
-        for name in {**self._live, **dict.fromkeys(self.env.agents)}:
-            terminated, truncated = terminations.get(name), truncations.get(name)
-            # Some list an agent long after it has ended.
-            if name in self._live or (name in observations and not (terminated or truncated)):
-                turn["rewards"][name] = read_reward(rewards.get(name, 0.0), f"the reward of {name}")
-                self._note(turn, name, observations.get(name), terminated, truncated, given.get(name))
-
-
-class TurnBasedGame(Game):
-    """A step is one agent's move, and the steps that retire the agents that it has ended."""
-
-    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        self.env.reset(**arguments)
-        self._pass_on(turn, infos)
-
-    def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        self.env.step(actions[self.env.agent_selection])
-        for name in [name for name in self._live if name not in self.env.agents]:  # it gets no last turn to be paid in
-            reward, terminated, truncated = (getattr(self.env, table, {}).get(name, 0) for table in _AEC_TABLES)
-            turn["rewards"][name], cut = read_reward(reward, f"the reward of {name}"), truncated and not terminated
-            self._note(turn, name, self.env.observe(name) if cut else None, not cut, cut, None)
-        self._pass_on(turn, infos)
-
-    def _pass_on(self, turn: Turn, infos: dict[Any, Any]) -> None:
-        while self.env.agents:
-            if (name := self.env.agent_selection) in turn["ended"]:
-                raise Fault(0, f"{name} is still selected after its last step(None). Call self._was_dead_step(action).")
-            observation, reward, terminated, truncated, infos[name] = self.env.last()
-            turn["rewards"][name] = read_reward(reward, f"the reward of {name}")
-            self._note(turn, name, observation, terminated, truncated, infos[name])
-            if name not in turn["ended"]:
-                return
-            if truncated:  # its observation is needed after the step that retires it
-                turn["ended"][name] = copy.deepcopy(observation)
-            self.env.step(None)
 
 
 def _empty_turn() -> Turn:

@@ -13,7 +13,8 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from pipeline.config.schema import EnvConfig
 from pipeline.envs.envpool import find_task
-from pipeline.envs.game import as_game, is_game
+from pipeline.envs.game import is_game
+from pipeline.envs.pettingzoo import as_game
 from pipeline.envs.registry import find_spec, require_extra_of
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import ConfigError, EnvError
