@@ -49,10 +49,7 @@ class Policy:
         self.state_size = self.model.state_size
         parts = self.observation_space.spaces if isinstance(self.observation_space, Dict) else {}
         self._stand_ins = {key: parts[key].sample() for key in self.config.model.targets if key in parts}
-        self._observations, self._actions = (
-            ObservationReader(self.observation_space),
-            ActionCodec(self.action_space),
-        )
+        self._observations, self._actions = ObservationReader(self.observation_space), ActionCodec(self.action_space)
         self._masks, self._mask_source = MaskReader(self._actions), checkpoint.mask_source
         self.seed(secrets.randbits(63))
 
@@ -107,16 +104,17 @@ class Policy:
                 "illegal actions. Pass action_mask=.",
                 stacklevel=4,
             )
-        mask = noise = None
+        mask = None
         if action_mask is not None and self._masks.size:
             mask = self._tensor(self._masks.stack([action_mask], live=np.ones(1, bool)))
-        if sample:
-            seed, agent, counter = self.sampling
-            noise = self._tensor(
-                AgentRandomness(seed, range(agent, agent + 1)).noise(counter, 1, self._actions.size)[0]
-            )
-            self.sampling = seed, agent, counter + 1
+        noise = self._tensor(self._draw_noise()) if sample else None
         return [self._tensor(leaf) for leaf in leaves], self._tensor(state[None]), mask, noise
+
+    def _draw_noise(self) -> np.ndarray:
+        """[1, action size], as that agent would have drawn it in training."""
+        seed, agent, counter = self.sampling
+        self.sampling = seed, agent, counter + 1
+        return AgentRandomness(seed, range(agent, agent + 1)).noise(counter, 1, self._actions.size)[0]
 
     def _decision(self, out: Prediction) -> Decision:
         return Decision(self._actions.each(out.action.cpu().numpy())[0], out.value.item(), out.state[0].cpu().numpy())

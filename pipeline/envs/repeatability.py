@@ -13,6 +13,7 @@ import numpy as np
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import refuse_old_step, require_new_api
+from pipeline.envs.game import Turn
 from pipeline.envs.masks import mask_fetcher
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.probe import EnvFacts
@@ -44,15 +45,17 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
             for step, (was, now) in enumerate(zip(seen, play_at_random(env, facts, episode_seed), strict=False)):
                 # Environments that share a process would share the global generators, even if each seeds them.
                 random.random(), np.random.random()
-                if field := next(
-                    (name for name in was | now if not np.array_equal(was.get(name, ()), now.get(name, ()))), None
-                ):
+                if field := _first_difference(was, now):
                     raise EnvError(
                         f"{recipe.name} does not repeat from its seed: with seed {episode_seed} and the same actions, "
                         f"{field} differs at step {step}. Have it draw only from self.np_random, which reset(seed=...) "
                         "seeds, and keep nothing between episodes. Or use deterministic=false."
                     )
     return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names)
+
+
+def _first_difference(was: dict[str, Any], now: dict[str, Any]) -> str | None:
+    return next((name for name in was | now if not np.array_equal(was.get(name, ()), now.get(name, ()))), None)
 
 
 def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[str, Any]]:
@@ -65,14 +68,15 @@ def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[st
             leaf.name + owner: values for leaf, values in zip(reader.leaves, reader.stack([observation]), strict=True)
         }
 
+    def turn_fields(turn: Turn) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for name, observation in turn["acting"].items():
+            fields |= leaves(observation, f" of {name}")
+        return fields | {f"the reward of {name}": paid for name, paid in turn["rewards"].items()}
+
     (observation, info), reward, terminated, truncated = env.reset(seed=seed), 0.0, False, False
     while True:
-        seen = observation["acting"].items() if facts.names else [(None, observation)]
-        row = {
-            key: leaf for name, each in seen for key, leaf in leaves(each, f" of {name}" * bool(facts.names)).items()
-        }
-        if facts.names:
-            row |= {f"the reward of {name}": paid for name, paid in observation["rewards"].items()}
+        row = turn_fields(observation) if facts.names else leaves(observation)
         yield row | {"reward": np.array(reward), "terminated": terminated, "truncated": truncated}
         if terminated or truncated:
             return

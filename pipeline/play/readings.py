@@ -67,11 +67,8 @@ class ActionTable:
 
     def heading(self, most: int) -> str:
         if len(self) > most:
-            return (
-                f"Actions: the {most} likeliest of {len(self):,}"
-                if self._single
-                else (f"Actions: the first {most} of {len(self):,}")
-            )
+            shown = f"{most} likeliest" if self._single else f"first {most}"
+            return f"Actions: the {shown} of {len(self):,}"
         return "Actions: mean and deviation" if self._boxes else "Action probabilities"
 
     def rows(self, action: Any, details: Mapping[str, np.ndarray], most: int) -> list[Row]:

@@ -78,7 +78,7 @@ class League:
         self.save()
 
     def save(self) -> None:
-        with self._open():
+        with self._while_open():
             self._pool.standings = self.standings()
             self._pool.write()
 
@@ -88,12 +88,12 @@ class League:
             self._pool.close()
 
     def set_strategy(self, name: str) -> None:
-        with self._open():
+        with self._while_open():
             self._strategy, self._strategy_name = SampleStrategyFactory.get_sample_strategy(name)(), name
             self._strategy.random = self._random
 
     def draw(self) -> Opponent:
-        with self._open():
+        with self._while_open():
             if not (opponents := self.opponents):
                 raise NotReady("The pool has no opponent yet.")
             drawn = self._strategy.sample_opponent(tuple(opponents))
@@ -105,7 +105,7 @@ class League:
 
     def add_own(self, name: str, write: Callable[[Path], object]) -> Opponent:
         """The learner as it is now, so with its rating."""
-        with self._open():
+        with self._while_open():
             opponent_id, copy = name, 1
             while opponent_id in self._players():  # an earlier run's, or another epoch of the same round
                 opponent_id = f"{name}_{(copy := copy + 1)}"
@@ -126,14 +126,14 @@ class League:
             write_atomically(path, source.read_bytes())
             self._require_fit(path)  # the source may have been changing
 
-        with self._open():
+        with self._while_open():
             if opponent_id in self._players():
                 raise NameTaken(f"opponent_id={opponent_id} is taken. Choose another.")
             return self._add(opponent_id, copy, opponent_type=opponent_type, is_guest=True)
 
     def add_games(self, numbers: Sequence[int], outcomes: Sequence[int]) -> None:
         """The learner's games of one round. All are counted, and a sample is rated."""
-        with self._open():
+        with self._while_open():
             rated = set(self._random.sample(range(len(numbers)), min(len(numbers), _RATED_PER_ROUND)))
             for place, (number, outcome) in enumerate(zip(numbers, outcomes, strict=True)):
                 if opponent := self._known.get(number):
@@ -143,7 +143,7 @@ class League:
 
     def add_battle(self, first_id: str, second_id: str, outcome: int) -> None:
         """A game that was played elsewhere. `outcome` is the first player's."""
-        with self._open():
+        with self._while_open():
             players = self._players()
             for name in (first_id, second_id):
                 if name not in players:
@@ -153,7 +153,7 @@ class League:
             self._add_game(players[first_id], players[second_id], outcome, is_rated=True)
 
     def delete_departed(self, in_play: Collection[int], checkpoint_steps: Collection[int]) -> None:
-        with self._open():
+        with self._while_open():
             needed = {
                 number: opponent
                 for number, opponent in self._known.items()
@@ -165,7 +165,7 @@ class League:
                 self.save()
 
     @contextmanager
-    def _open(self) -> Iterator[None]:
+    def _while_open(self) -> Iterator[None]:
         with self._lock:
             if self._is_closed:
                 raise NotReady("The run has ended.")

@@ -23,6 +23,7 @@ class Pilot:
     def __init__(self, policy: Any, sample: bool, rebuild_memory: bool) -> None:
         self._policy, self._sample, self._rebuild_memory = policy, sample, rebuild_memory
         self._state: np.ndarray | None = None
+        self._sampling: Any = None  # as in `AgentState`
         self._troupe: Troupe | None = None
 
     def recall(self, record: Record, step: int) -> int | None:
@@ -31,8 +32,7 @@ class Pilot:
         agent = None if latest is None else record.snapshot(latest).agent
         if agent is None or agent.state.shape[-1] != self._policy.state_size:
             return None
-        self._state = agent.state
-        self._sampling: Any = agent.sampling
+        self._state, self._sampling = agent.state, agent.sampling
         return latest
 
     def board(self, env: gym.Env) -> None:

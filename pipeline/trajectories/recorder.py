@@ -88,9 +88,10 @@ class TrajectorySnapshotCallbacks(EpisodeCallbacks):
     def close(self) -> None:
         """An episode that is cut short is kept as far as it got."""
         current, self._current = self._current, None
-        if current:
-            _under_way.discard(current)
-        if current and current.rows:
+        if current is None:
+            return
+        _under_way.discard(current)
+        if current.rows:
             self._allowance.expect(None)
             with self._allowance.despite_full_disk():
                 for path in current.persist():

@@ -32,7 +32,7 @@ def _find(scenario: str) -> Path:
     if (own := Path(scenario).expanduser()).suffix == ".cfg" and own.is_file():
         return own.absolute()
     raise ConfigError(
-        f"{_SETTING}={scenario} is not a scenario.{did_you_mean(scenario, shipped) or ''} "
+        f"{_SETTING}={scenario} is not a scenario.{did_you_mean(scenario, shipped)} "
         f"Give the path of a .cfg file, or one of: {', '.join(shipped)}."
     )
 
