@@ -148,7 +148,7 @@ def test_what_flatlands_loader_opens_goes_on_as_recorded_through_its_breakdowns(
     breakdowns = sum(train.malfunction_handler.num_malfunctions for train in env.agents)
     for step in range(MIDDLE, len(episode)):
         chosen = json.loads(episode.rows[step].action)
-        env.step({n: chosen.get(f"train_{n}", action_without_choice(train)) for n, train in enumerate(env.agents)})
+        env.step({n: chosen.get(f"train_{n}", action_without_choice(env, train)) for n, train in enumerate(env.agents)})
         places = [train.current_configuration for train in env.agents]
         assert [place and [*place[0], place[1]] for place in places] == list(checked(episode, step + 1).values())
     assert env.dones["__all__"]

@@ -21,6 +21,7 @@ from tests.flatland.driving import (
 pytestmark = needs_flatland
 
 HEAD_ON = 1  # a seed at which trains that always go forward meet
+FORKED = 20  # one at which a lone train's shortest way has a switch that leads only left and right
 
 
 def started(seed, **settings):
@@ -47,6 +48,17 @@ def test_a_lone_train_that_takes_the_branches_marked_shortest_arrives_as_soon_as
     terminated, truncated, _, info = endings(game, shortest)["train_0"]
     assert (terminated, truncated, info["arrived"], info["is_success"]) == (True, False, 1, True)
     assert train.arrival_time == max(train.earliest_departure, 1) + cells
+
+
+def test_a_slow_train_gets_through_a_switch_that_has_no_way_forward():
+    game, masks = started(FORKED, trains=1, speeds=[0.5]), []
+
+    def choose(observation):
+        masks.append(observation["action_mask"])
+        return shortest(observation)
+
+    assert endings(game, choose)["train_0"][-1]["arrived"]
+    assert not all(mask[FORWARD] for mask in masks)
 
 
 def test_the_time_limit_truncates_a_train_and_gives_it_a_last_observation():

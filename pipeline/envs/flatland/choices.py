@@ -36,9 +36,12 @@ def action_mask(env: RailEnv, train: EnvAgent) -> np.ndarray:
     return mask
 
 
-def action_without_choice(train: EnvAgent) -> int:
+def action_without_choice(env: RailEnv, train: EnvAgent) -> int:
     """Forward follows a curve too. Off the map, it would depart as a breakdown ends, without being asked."""
-    return FORWARD if train.state.is_on_map_state() else NOTHING
+    if not train.state.is_on_map_state():
+        return NOTHING
+    # A switch that leads only left and right halts a slow train that goes forward, short of where it would be asked.
+    return FORWARD if action_mask(env, train)[FORWARD] else LEFT
 
 
 def deadlocked(env: RailEnv) -> set[int]:

@@ -44,7 +44,7 @@ class Trains:
     def step(self, actions: Mapping[str, Any]) -> tuple[ByTrain, ByTrain, ByTrain, ByTrain, ByTrain]:
         env, running = self._env, self._running()
         moves = {
-            train.handle: int(actions[name]) if name in actions else choices.action_without_choice(train)
+            train.handle: int(actions[name]) if name in actions else choices.action_without_choice(env, train)
             for name, train in running.items()
         }
         _, earned, dones, _ = env.step(moves)
