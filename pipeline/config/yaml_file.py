@@ -1,4 +1,4 @@
-"""Reading one YAML file as editors, Windows and word processors leave it."""
+"""Reading one YAML file. Nothing in it is rewritten; where a word processor has spoilt its syntax, it is refused."""
 
 import io
 import json
@@ -11,30 +11,33 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.errors import ConfigError
 
-_STRAIGHT = r"""(?<!\w)("(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
-_CURLY = r"(?:^|(?<=[\s\[{,]))(?:[\u201c\u201e]([^\n]*?)[\u201d\u201c]|\u2018([^\n]*?)\u2019)(?=\s*(?:$|[:,\]}#]))"
-_ODD = re.compile(rf"{_STRAIGHT}|{_CURLY}|[\t\xa0\u202f\u200b\u2212]", re.MULTILINE)
-_PLAIN = {"\t": "  ", "\xa0": " ", "\u202f": " ", "\u200b": "", "\u2212": "-"}
+_SPACE = r"[\xa0\u202f\u200b]"  # to YAML these are letters, so they end up in keys and values
+_USE_SPACES = "Replace each tab, non-breaking space and zero-width space there with plain spaces."
+_USE_QUOTES = "Replace its curly quotes with straight ones."
+_HIDDEN_KEY = re.compile(rf"(-|\S+:){_SPACE}")
+# Unquoted keys and values that are valid YAML, and yet not what they look like.
+_LOOKALIKES = {
+    rf"{_SPACE}.*|.*{_SPACE}(#\s.*)?": _USE_SPACES,
+    r"[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]?": _USE_QUOTES,
+    r"\u2018([^\u2018]*\u2019|[^\u2019]*)": _USE_QUOTES,
+    r"[\d._eE+-]*(\u2212[\d._eE+-]+)+": "Replace its long minus with a hyphen.",
+}
 
 
 def read_text(path: Path) -> str:
-    """With plain spaces, quotes and minus signs. What is inside straight quotes stays as it is."""
     try:
-        text = path.read_text(json.detect_encoding(path.read_bytes()))  # YAML has JSON's rule for UTF-8, 16 and 32
+        return path.read_text(json.detect_encoding(path.read_bytes()))  # YAML has JSON's rule for UTF-8, 16 and 32
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path}, line {line}: this is not Unicode text. Save the file as UTF-8.") from None
-    by_tab, by_space = (re.search(rf"^{indent}[^\s#]", text, re.MULTILINE) for indent in (" *\t[ \t]*", " +"))
-    if by_tab and by_space:  # a tab's width would decide what belongs to what
-        line = text.count("\n", 0, by_tab.start()) + 1
-        raise ConfigError(f"{path}, line {line}: it is indented with a tab, and others with spaces. Use spaces.")
-    return _ODD.sub(_plain, text)
 
 
 def parse_yaml(text: str, path: Path) -> DictConfig | ListConfig:
     try:
+        if not text.isascii():
+            _refuse_lookalikes(text, path)
         return OmegaConf.load(io.StringIO(text))
     except yaml.MarkedYAMLError as error:
         # An open quote or bracket is noticed later than it begins.
@@ -42,9 +45,8 @@ def parse_yaml(text: str, path: Path) -> DictConfig | ListConfig:
         mark = error.context_mark if unclosed else error.problem_mark
         line = mark.line if mark else 0
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise ConfigError(
-            f"{path}, line {line + 1}: {cause}.\n  {[*text.splitlines(), ''][line].strip()}\n{_cure(cause)}"
-        ) from None
+        written = [*text.splitlines(), ""][line]
+        raise ConfigError(f"{path}, line {line + 1}: {cause}.\n  {written.strip()}\n{_cure(cause, written)}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise ConfigError(f"{path}, line {line}: it holds a control character. Delete that.") from None
@@ -54,17 +56,26 @@ def parse_yaml(text: str, path: Path) -> DictConfig | ListConfig:
         raise ConfigError(f"{path} holds one bare value. Write lines of key: value.") from None
 
 
-def _plain(match: re.Match[str]) -> str:
-    if match[1]:
-        return match[1]
-    if (quoted := match[2] if match[3] is None else match[3]) is not None:
-        return "'{}'".format(quoted.replace("'", "''"))
-    return _PLAIN[match[0]]
+def _refuse_lookalikes(text: str, path: Path) -> None:
+    for token in yaml.scan(text):
+        if not (isinstance(token, yaml.ScalarToken) and token.plain):
+            continue
+        start = token.start_mark
+        cures = [cure for form, cure in _LOOKALIKES.items() if re.fullmatch(form, token.value, re.DOTALL)]
+        if _HIDDEN_KEY.match(token.value) and not text[: start.index].rstrip(" ").endswith(":"):
+            cures.append(_USE_SPACES)
+        if cures:
+            raise ConfigError(
+                f"{path}, line {start.line + 1}: YAML would take {token.value!r} for one piece of text.\n"
+                f"{cures[0]} If it is that text, put it inside straight quotes."
+            )
 
 
-def _cure(cause: str) -> str:
+def _cure(cause: str, written: str) -> str:
     if "duplicate" in cause:
         return "Keep one of the two."
     if "escape" in cause:
         return "Put text with backslashes in single quotes."
+    if re.search(rf"\t|{_SPACE}", written):
+        return _USE_SPACES
     return "Check the indentation, that each colon has a space after it, and that quotes and brackets are closed."

@@ -26,10 +26,6 @@ SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "tabs": CLEAN.replace("  ", "\t").replace(": ", ":\t").encode(),
-    "non-breaking spaces": CLEAN.replace(" ", "\xa0").encode(),
-    "curly quotes": re.sub(r"'(\w)'", "\u2018\\1\u2019", re.sub('"(.*)"', "\u201c\\1\u201d", CLEAN)).encode(),
-    "long minus": CLEAN.replace("-100", "\u2212100").encode(),
 }
 PATHS = ["my runs/a b", "lr=1,seed=2", "a,b", "résumé", "it's (new)", "[old] a&b", "a\\é\\"]
 
@@ -55,12 +51,53 @@ def test_a_file_reads_the_same_however_it_was_saved(form):
     assert load(SAVED[form]) == load(CLEAN.encode())
 
 
-def test_what_is_in_straight_quotes_stays_as_it_is():
-    text = "\u201ca\u201d,\xa0\tb"
-    assert load(f'one: "{text}"\ntwo: l\u2019a \u201cb\u201d c'.encode()) == {
-        "one": text,
-        "two": "l\u2019a \u201cb\u201d c",
-    }
+@pytest.mark.parametrize(
+    ("written", "text"),
+    [
+        ('"\u201ca\u201d,\xa0\tb"', "\u201ca\u201d,\xa0\tb"),
+        ("|\n  a\tb \u22121\n  \t\u201cc\u201d\n  \xa0d", "a\tb \u22121\n\t\u201cc\u201d\n\xa0d"),
+        *[
+            (text, text)
+            for text in (
+                "Pick up the \u201cred key\u201d, then stop",
+                "\u201cRed\u201d, then \u201cblue\u201d",
+                "\u2018Red\u2019 first",
+                "l\u2019a \u201cb\u201d c",
+                "Note:\xa0go 10\xa0m, to x \u2212 1",
+            )
+        ],
+    ],
+)
+def test_text_stays_as_it_is(written, text):
+    assert load(f"env:\n name: a\nprompt: {written}".encode()).prompt == text
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "cause"),
+    [
+        (CLEAN.replace("  ", "\t"), 3, "tab"),
+        (CLEAN.replace(": ", ":\t"), 3, "tab"),
+        ("a:\n  b: 1\n\tc: 2", 3, "tab"),
+        (CLEAN.replace(" ", "\xa0"), 3, "non-breaking"),
+        ("a:\n\xa0\xa0b: 1", 2, "non-breaking"),
+        ("a:\n  b:\xa01", 2, "non-breaking"),
+        ("a: 1\nb:\xa02\nc: 3", 2, "non-breaking"),
+        ("a\xa0: 1", 1, "non-breaking"),
+        ("a: {b:\xa01}", 1, "non-breaking"),
+        ("a: [b,\xa0c]", 1, "non-breaking"),
+        ("a:\n  -\xa0b", 2, "non-breaking"),
+        ("a: 1\xa0# one", 1, "non-breaking"),
+        ("\u200ba: 1", 1, "zero-width"),
+        (re.sub('"(.*)"', "\u201c\\1\u201d", CLEAN), 3, "curly"),
+        (re.sub(r"'(\w)'", "\u2018\\1\u2019", CLEAN), 4, "curly"),
+        ("a: [\u201cb, c\u201d]", 1, "curly"),
+        (CLEAN.replace("-100", "\u2212100"), 8, "long minus"),
+        (CLEAN.replace("E-4", "E\u22124"), 6, "long minus"),
+    ],
+)
+def test_syntax_that_a_word_processor_has_spoilt_is_refused_with_its_place_and_cause(content, line, cause):
+    with pytest.raises(ConfigError, match=rf"(?s)own\.yaml, line {line}: .*Replace .*{cause}"):
+        load(content.encode())
 
 
 @pytest.mark.parametrize("start", ["\ufeff", "---\n"])
@@ -75,7 +112,6 @@ def test_the_package_line_counts_after_a_byte_order_mark_or_a_document_marker(st
         (b"a: 1\nb: [1, 2\nc: 3", "line 2: while parsing a flow sequence"),
         (b"a: 1\n  b: 2", "line 2: mapping values"),
         (b"a: 1\na: 2", "line 2: .*duplicate key a"),
-        (b"a:\n  b: 1\n\tc: 2", "line 3: it is indented with a tab"),
         (b'a: "C:\\my"', "line 1: .*single quotes"),
         ("a: 1\nb: é".encode("cp1252"), "line 2: .*UTF-8"),
         (b"a: 1\n\x1a", "line 2: .*control character"),
