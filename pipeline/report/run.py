@@ -3,14 +3,15 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from omegaconf import OmegaConf
 
 from pipeline.config.changes import leaves
+from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.report import extras
 from pipeline.report.curves import Curve, held_until, thinned
@@ -84,8 +85,12 @@ def _require_known_format(versions: Path) -> None:
 
 
 def _read_settings(folder: RunFolder, starts: Starts) -> dict[str, str]:
-    """Not through the schema, so that a run of any release is read."""
-    settings = dict(leaves(OmegaConf.to_container(OmegaConf.load(folder.config), resolve=False)))
+    """Not checked by the schema, so that a run of any release is read. A setting newer than the run has its default."""
+    stored: Any = OmegaConf.to_container(OmegaConf.load(folder.config), resolve=False)
+    for name, default in asdict(Config()).items():
+        if isinstance(section := stored.setdefault(name, default), dict) and isinstance(default, dict):
+            stored[name] = default | section
+    settings = dict(leaves(stored))
     # A path into the run's own folder is not a difference between two runs.
     for own in sorted({str(folder.path), *starts.folders}, key=len, reverse=True):
         written = json.dumps(own, ensure_ascii=False)[1:-1]

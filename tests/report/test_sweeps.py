@@ -1,5 +1,6 @@
 import math
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -42,6 +43,14 @@ def test_settings_that_follow_the_seed_or_the_folder_split_no_group():
     for seed in (1, 10):
         write_run(f"sweep/{seed}", seed=seed, kwargs={"map_seed": seed, "videos": f"{Path.cwd()}/sweep/{seed}/videos"})
     assert report("sweep").column("groups", "Runs") == ["2 finished"]
+
+
+def test_a_setting_that_is_newer_than_a_run_splits_no_group():
+    write_run("sweep/new", seed=0)
+    old = write_run("sweep/old", seed=1).config
+    text, dropped = re.subn(r"  (library|normalize_pixels|predictor_device): .*\n", "", old.read_text())
+    old.write_text(text)
+    assert (dropped, report("sweep").column("groups", "Runs")) == (3, ["2 finished"])
 
 
 def test_each_environment_has_its_own_ranking():
