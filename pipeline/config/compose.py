@@ -62,7 +62,7 @@ def job_config(settings: DictConfig, job: Any, edition: int = EDITION) -> Config
     overrides = _typed(job.overrides.task)
     sources = job.runtime.config_sources
     if edition < EDITION and any(each.provider == "main" and each.path == str(conf_dir()) for each in sources):
-        own = [each for each in sources if each.provider not in ("hydra", "pipeline main", "main", "schema")]
+        own = [each for each in sources if each.provider not in ("hydra", "main", "schema")]
         with conf_of_edition(conf_dir(), edition) as conf:
             settings = _compose(conf, job.job.config_name, overrides, [f"{each.schema}://{each.path}" for each in own])
     if "hydra" in settings:

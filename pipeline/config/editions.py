@@ -1,39 +1,41 @@
-"""The presets of earlier releases, so that retuning them does not change a run that is under way.
+"""How the presets differ from those of edition 1, so that a run that began with those goes on with them."""
 
-A release that changes conf/env, conf/model, conf/algo or conf/tuned_* first copies them into presets_N.yaml, where N
-is the edition that it replaces, and raises EDITION.
-"""
-
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import yaml
+from pipeline.config.yaml_file import read_text
 
 EDITION = 2
-_GROUPS = ("env", "model", "algo", "tuned_model", "tuned_algo")
+ADDED = (
+    "env/envpool.yaml",
+    "env/envpool_atari.yaml",
+    "tuned_model/atari_feedforward.yaml",
+    "tuned_model/envpool_atari_feedforward.yaml",
+    "tuned_algo/envpool_atari_a3c.yaml",
+    "tuned_algo/envpool_atari_appo.yaml",
+    "tuned_algo/envpool_atari_impala.yaml",
+)
+RETUNED = [("tuned_algo/atari_appo.yaml", "epochs: 1", "epochs: 2")]  # a file, its line now, and that line before
 
 
 @contextmanager
 def conf_of_edition(conf: Path, edition: int) -> Iterator[Path]:
-    """`conf`, or a copy of it with an earlier edition's presets in place of its own."""
+    """`conf`, or a copy without the changes since that edition. What a user has added or edited there stays."""
     if edition >= EDITION:
         yield conf
         return
-    earlier = yaml.safe_load(Path(__file__).with_name(f"presets_{edition}.yaml").read_bytes())
+
+    def added(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(folder, name).relative_to(conf).as_posix() in ADDED]
+
     with tempfile.TemporaryDirectory(prefix="pipeline-conf-") as scratch:
-        copy = Path(scratch)
-        # A file that someone has added to a checkout stays, but tuning that came later must not apply.
-        for file in conf.rglob("*.yaml"):
-            name = file.relative_to(conf)
-            if not (name.parts[0].startswith("tuned_") and name.stem.rpartition("_")[0] in earlier["env"]):
-                (copy / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, copy / name)
-        for group in _GROUPS:
-            (copy / group).mkdir(exist_ok=True)
-            header = "# @package _global_\n" if group == "env" else ""
-            for option, content in earlier[group].items():
-                (copy / group / f"{option}.yaml").write_text(header + yaml.safe_dump(content, sort_keys=False))
+        copy = Path(scratch, "conf")
+        shutil.copytree(conf, copy, ignore=added, copy_function=shutil.copyfile, ignore_dangling_symlinks=True)
+        for name, now, before in RETUNED:
+            if (file := copy / name).exists():
+                file.write_text(re.sub(rf"(?m)^{re.escape(now)}(?!\S)", before, read_text(file)), "utf-8")
         yield copy

@@ -3,21 +3,24 @@
 Hydra's own reader takes only UTF-8, and misses a `# @package` line that follows a byte order mark.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 
+from pipeline.config.editions import ADDED
 from pipeline.config.yaml_file import parse_yaml, read_text
 from pipeline.errors import ConfigError
 
 _SCHEME = _PROVIDER = "pipeline"
+_WITHOUT = "//without="  # ends a URL, since that is all that a launcher's process is told. No `Path` holds two slashes
 
 
 @contextmanager
@@ -43,10 +46,23 @@ class _SearchPath(SearchPathPlugin):
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         if self.folders is None:
             return
-        main = next(str(entry.path) for entry in search_path.get_path() if entry.provider == "main")
-        search_path.prepend(f"{_PROVIDER} main", _url(main), SearchPathQuery(provider="main"))
-        for folder in self.folders:
-            search_path.append(_PROVIDER, _url(folder))
+        urls = [_url(folder) for folder in self.folders]
+        main = next(entry for entry in search_path.get_path() if entry.provider == "main")
+        main.path = _url(main.path)
+        if main.path.startswith(f"{_SCHEME}://") and (names := _giving_way_to(urls)):
+            main.path += _WITHOUT + ",".join(names)
+        for url in urls:
+            search_path.append(_PROVIDER, url)
+
+
+def _giving_way_to(urls: Sequence[str]) -> list[str]:
+    """The newer presets whose names were free when users chose theirs. One that gives way takes its tuning along."""
+    kinds: list[Any] = Plugins.instance().discover(ConfigSource)
+    sources = [kind(_PROVIDER, url) for url in urls for kind in kinds if url.startswith(f"{kind.scheme()}://")]
+    own = [name for name in ADDED if any(source.is_config(name) for source in sources)]
+    envs = [Path(name).stem for name in own if name.startswith("env/")]
+    tuning = [name for name in ADDED if name.startswith("tuned_") and Path(name).stem.rpartition("_")[0] in envs]
+    return own + tuning
 
 
 def _url(folder: str) -> str:
@@ -55,6 +71,11 @@ def _url(folder: str) -> str:
 
 
 class _Folder(ConfigSource):
+    def __init__(self, provider: str, path: str) -> None:
+        url, _, names = path.partition(_WITHOUT)
+        super().__init__(provider, url)
+        self._without = names.split(",")
+
     @staticmethod
     def scheme() -> str:
         return _SCHEME
@@ -63,7 +84,8 @@ class _Folder(ConfigSource):
         file = Path(self.path, self._normalize_file_name(config_path))
         text = read_text(file)
         try:
-            header = self._get_header_dict(text.removeprefix("---\n"))  # which formatters put first
+            # Formatters put the --- first.
+            header = self._get_header_dict(re.sub(r"[\t\xa0]", " ", text.removeprefix("---\n")))
         except ValueError as error:
             raise ConfigError(f"{file}: {error}. Write that line as in: # @package _global_") from None
         return ConfigResult(self.provider, self.full_path(), parse_yaml(text, file), header)
@@ -75,7 +97,8 @@ class _Folder(ConfigSource):
         return Path(self.path, config_path).is_dir()
 
     def is_config(self, config_path: str) -> bool:
-        return Path(self.path, self._normalize_file_name(config_path)).is_file()
+        name = self._normalize_file_name(config_path)
+        return name not in self._without and Path(self.path, name).is_file()
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         names: list[str] = []

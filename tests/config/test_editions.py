@@ -6,13 +6,16 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 from omegaconf import OmegaConf
 
 import pipeline
 from pipeline import ConfigError
 from pipeline.config import compose as composing
+from pipeline.config import editions
 from pipeline.config.changes import changes
 from pipeline.config.editions import EDITION
+from pipeline.config.grammar import search_path_override
 from pipeline.config.parse import parse_config
 from tests.support.running import ROOT, command, contents_of
 
@@ -33,14 +36,36 @@ def old():
 
 
 @pytest.fixture
-def retuned(monkeypatch):
-    """A value is changed, one is dropped, one is added in a new file, and the preset's budget is another."""
+def checkout(monkeypatch):
     conf = shutil.copytree(composing.conf_dir(), Path("conf").absolute())
-    (conf / "tuned_algo/cartpole_appo.yaml").write_text("lr: 0.25")
-    (conf / "tuned_model/cartpole_lstm.yaml").write_text("activation: relu")
-    preset = "# @package _global_\nenv: {name: cartpole, id: CartPole-v1, num_envs: 8}\ntotal_steps: 7"
-    (conf / "env/cartpole.yaml").write_text(preset)
     monkeypatch.setattr(composing, "conf_dir", lambda: conf)
+    return conf
+
+
+@pytest.fixture
+def retuned(monkeypatch, checkout):
+    """A value is changed, one is added in a new file, and the preset's budget is another."""
+    lines = [
+        ("tuned_algo/cartpole_appo.yaml", "lr: 0.25", "lr: 3e-3"),
+        ("env/cartpole.yaml", "total_steps: 7", "total_steps: 400_000"),
+    ]
+    for name, now, before in lines:
+        (checkout / name).write_text((checkout / name).read_text().replace(before, now))
+    (checkout / "tuned_model/cartpole_lstm.yaml").write_text("activation: relu")
+    monkeypatch.setattr(editions, "RETUNED", lines)
+    monkeypatch.setattr(editions, "ADDED", ["tuned_model/cartpole_lstm.yaml"])
+
+
+def in_both_editions(*overrides):
+    settings = composing.compose_settings(overrides)
+    return [composing.job_config(settings, settings.hydra, edition) for edition in (1, EDITION)]
+
+
+def own_files(files):
+    for name, content in files.items():
+        Path("my", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("my", name).write_text(content)
+    return search_path_override("my")
 
 
 def test_it_resumes_again_and_again_with_the_settings_that_it_began_with(retuned, old):
@@ -60,14 +85,42 @@ def test_the_first_edition_gives_the_settings_that_the_first_release_stored(name
 
 
 def test_the_first_edition_never_changes():
-    """The stored runs use few of its presets, and a run of any other would be refused after a change."""
-    content = (ROOT / "pipeline/config/presets_1.yaml").read_bytes()
-    assert hashlib.sha256(content).hexdigest()[:16] == "4caf21284a249009"
+    """The stored runs use few of its presets. A change that `editions` does not undo would strand a run of another."""
+    with editions.conf_of_edition(composing.conf_dir(), 1) as conf:
+        files = [file for group in ("env", "*model", "*algo") for file in conf.glob(f"{group}/*")]
+        presets = {str(file.relative_to(conf)): yaml.safe_load(file.read_bytes()) for file in files}
+    assert hashlib.sha256(json.dumps(presets, sort_keys=True).encode()).hexdigest()[:16] == "95e5e2713ca01319"
 
 
 def test_it_keeps_the_budget_of_its_preset(retuned):
-    settings = composing.compose_settings([])
-    assert [composing.job_config(settings, settings.hydra, each).total_steps for each in (1, EDITION)] == [400_000, 7]
+    assert [config.total_steps for config in in_both_editions()] == [400_000, 7]
+
+
+def test_what_a_user_has_added_to_a_checkout_or_edited_there_stays(checkout):
+    (checkout / "tuned_algo/cartpole_impala.yaml").write_text("lr: 0.25")
+    assert [config.algo.lr for config in in_both_editions("algo=impala")] == [0.25, 0.25]
+    (checkout / "tuned_algo/atari_appo.yaml").write_text("lr: 0.25\nepochs: 1")
+    assert [(each.algo.lr, each.algo.epochs) for each in in_both_editions("env=atari")] == [(0.25, 2), (0.25, 1)]
+    (checkout / "tuned_algo/atari_appo.yaml").write_text("epochs: 10")
+    assert [config.algo.epochs for config in in_both_editions("env=atari")] == [10, 10]
+
+
+@pytest.mark.parametrize("name", ["envpool", "envpool_atari"])
+def test_ones_own_preset_beats_a_newer_one_of_its_name_and_gets_none_of_its_tuning(name):
+    own = own_files({f"env/{name}.yaml": "# @package _global_\nenv: {id: Mine-v0}\nalgo: {lr: 0.25}"})
+    for config in in_both_editions(own, f"env={name}"):
+        assert (config.env.id, config.algo.lr, config.model.normalize_pixels) == ("Mine-v0", 0.25, False)
+
+
+def test_ones_own_tuning_beats_a_newer_file_but_not_one_of_the_first_release():
+    own = own_files({"tuned_model/atari_feedforward.yaml": "conv_features: 8", "tuned_algo/atari_appo.yaml": "lr: 1"})
+    for config in in_both_editions(own, "env=atari"):
+        assert (config.model.conv_features, config.model.normalize_pixels, config.algo.lr) == (8, False, 5e-4)
+
+
+def test_the_config_dir_beats_a_newer_preset():
+    own_files({"env/envpool.yaml": "id: Mine-v0"})
+    assert "id: Mine-v0" in command("train", "--config-dir", "my", "env=envpool", "--cfg", "job").stdout
 
 
 @pytest.mark.parametrize(
