@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import re
+import sys
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -41,12 +42,21 @@ def find_spec(env_id: str) -> EnvSpec:
         importlib.import_module(_ATARI.module)  # registers its games
     spec = gym.registry.get(name) or gym.registry.get(_latest_version(name))
     if spec is None:
-        hint = did_you_mean(name, gym.registry) or " If a module registers it, use env.id=module:Id."
-        raise ConfigError(f"env.id={env_id} is not a registered Gymnasium id.{hint}")
+        raise ConfigError(f"env.id={env_id} is not a registered Gymnasium id.{_hint(module, name)}")
     for prefix, extra in _BY_ENTRY_POINT.items():
         if str(spec.entry_point).startswith(prefix):
             require_extra(*extra, f"env.id={env_id}")
     return spec
+
+
+def _hint(module: str, name: str) -> str:
+    nearest = did_you_mean(name, gym.registry)
+    if module:  # the id is still unknown without its module, so the offer keeps it
+        return nearest.replace("mean ", f"mean {module}:", 1) or f" Importing {module} registers none like it."
+    package = re.split(r"\W", name)[0].lower()  # ids tend to begin with it, as MiniGrid-Empty-5x5-v0 does
+    if package not in {"", *sys.modules, *sys.stdlib_module_names} and importlib.util.find_spec(package):
+        return f"{nearest} If {package} registers it, use env.id={package}:{name}."
+    return nearest or " If a module registers it, use env.id=module:Id."
 
 
 def _latest_version(env_id: str) -> str:

@@ -50,16 +50,16 @@ class Leaf:
 
 def leaves_of(space: Space, name: str) -> list[Leaf]:
     """In the space's own order, whatever order an environment's dictionaries come in."""
-    leaves = list(_walk(space, name, ()))
+    leaves = list(_walk(space, name, (), space))
     if not leaves:
         raise EnvError(f"The {name} space {space} is empty. Give it at least one part.")
     return leaves
 
 
-def _walk(space: Space, name: str, path: tuple[Any, ...]) -> Iterator[Leaf]:
+def _walk(space: Space, name: str, path: tuple[Any, ...], whole: Space) -> Iterator[Leaf]:
     if isinstance(space, Dict | Tuple):
         for key, part in space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces):
-            yield from _walk(part, f"{name}[{key!r}]", (*path, key))
+            yield from _walk(part, f"{name}[{key!r}]", (*path, key), whole)
     elif isinstance(space, LeafSpace):
         yield Leaf(name, path, space)
     elif type(space).__module__.startswith("gym."):
@@ -68,7 +68,19 @@ def _walk(space: Space, name: str, path: tuple[Any, ...]) -> Iterator[Leaf]:
         raise EnvError(
             f"{name} is a {type(space).__name__} space, which is not supported. Add a wrapper (env.wrappers) "
             "that drops it or turns it into Box, Discrete, MultiDiscrete or MultiBinary."
+            + (_filter_offer(whole) if name.startswith("observation") else "")
         )
+
+
+def _filter_offer(space: Space) -> str:
+    """A sentence with the override that keeps a Dict's supported parts; empty unless it is flat, with plain keys."""
+    parts = space.spaces if isinstance(space, Dict) else {}
+    kept = [key for key, part in parts.items() if isinstance(part, LeafSpace)]
+    nested = any(isinstance(part, Dict | Tuple) for part in parts.values())
+    if nested or not kept or not all(str(key).isidentifier() for key in kept):
+        return ""
+    wrapper = f"{{_target_: gymnasium.wrappers.FilterObservation, filter_keys: [{', '.join(kept)}]}}"
+    return f" For a Gymnasium environment, this drops it: 'env.wrappers=[{wrapper}]'"
 
 
 def nest(space: Space, values: Iterable[Any]) -> Any:

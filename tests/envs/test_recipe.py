@@ -1,3 +1,4 @@
+import shlex
 import threading
 from pathlib import Path
 
@@ -152,6 +153,37 @@ def test_an_id_may_name_the_module_that_registers_it(monkeypatch):
         assert pay_per_step(train_inline("registers:Own-v0")) == {1}
     finally:
         gym.registry.pop("Own-v0", None)
+
+
+def test_an_id_that_begins_with_a_packages_name_is_offered_with_that_module(monkeypatch):
+    Path("mazes.py").write_text("raise AssertionError('a guess must not be imported')\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    with pytest.raises(ConfigError, match=r"use env\.id=mazes:Mazes-Small-v0"):
+        Recipe.from_config(EnvConfig(id="Mazes-Small-v0"))
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("CartPoel-v1", "Did you mean gymnasium:CartPole-v1"), ("Zzz", "gymnasium registers none")]
+)
+def test_the_cure_for_an_unknown_id_keeps_its_module(name, said):
+    with pytest.raises(ConfigError, match=said):
+        Recipe.from_config(EnvConfig(id=f"gymnasium:{name}"))
+
+
+class Briefed(gym.ObservationWrapper):
+    def __init__(self):
+        super().__init__(Paid())
+        self.observation_space = gym.spaces.Dict(mission=gym.spaces.Text(5), view=self.env.observation_space)
+
+    def observation(self, observation):
+        return {"mission": "go", "view": observation}
+
+
+def test_the_override_that_is_offered_for_a_text_field_trains():
+    with pytest.raises(EnvError, match=r"observation\['mission'\] is a Text space") as refusal:
+        train_inline(Briefed)
+    override = shlex.split(str(refusal.value).partition("drops it: ")[2])
+    assert pay_per_step(train_inline(Briefed, *override)) == {1}
 
 
 @pytest.mark.parametrize(
