@@ -44,4 +44,6 @@ def main(arguments: list[str]) -> None:
     if options.json:
         print(json.dumps(summary))
     else:
-        print("Mean return {mean_return:,.2f} +/- {std_return:,.2f} over {episodes} episode(s)".format(**summary))
+        score = "Mean return {mean_return:,.2f} +/- {std_return:,.2f} over {episodes} episode(s)".format(**summary)
+        # A young policy's greedy action can loop for ever, and score far below what training reported.
+        print(score if options.sample else f"{score}, acting greedily. Add --sample to act as in training.")

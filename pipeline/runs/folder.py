@@ -128,7 +128,9 @@ def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
     if which == "best" and folder.best_checkpoint.exists():
         return folder.best_checkpoint
     if not saved:
-        raise ConfigError(f"{run} has no checkpoints. Give the folder of one run, which holds checkpoints/.")
+        job = min(folder.path.glob(f"*/{folder.checkpoints.name}"), default=None)
+        which_run = f"such as {job.parent}" if job else "which holds checkpoints/."
+        raise ConfigError(f"{run} has no checkpoints. Give the folder of one run, {which_run}")
     if which == "last":
         return saved[max(saved)]
     if str(which).isdecimal() and int(which) in saved:

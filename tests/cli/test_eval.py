@@ -50,6 +50,12 @@ def test_without_json_it_prints_the_mean(evaluate, run_dir, capsys):
     assert f"{mean:,.2f}" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("flags", [[], ["--sample"]])
+def test_a_greedy_score_says_how_to_act_as_in_training(run_dir, capsys, flags):
+    eval_command.main([str(run_dir), *flags])
+    assert ("Add --sample" in capsys.readouterr().out) == (not flags)
+
+
 def test_episode_i_uses_seed_s_plus_i(evaluate, run_dir):
     assert [score // 1000 for score in evaluate(run_dir, "--seed", 40, "--episodes", 3)["returns"]] == [40, 41, 42]
 
@@ -102,6 +108,12 @@ def test_a_bad_argument_is_refused_by_name(evaluate, run_dir, arguments, said):
 
 def test_a_folder_that_is_no_run_is_refused(evaluate, tmp_path):
     with pytest.raises(ConfigError, match="no checkpoints"):
+        evaluate(tmp_path)
+
+
+def test_a_sweeps_folder_is_refused_with_one_of_its_runs(evaluate, run_dir, tmp_path):
+    shutil.copytree(run_dir, tmp_path / "seed=0")
+    with pytest.raises(ConfigError, match=r"one run, such as .*/seed=0$"):
         evaluate(tmp_path)
 
 
