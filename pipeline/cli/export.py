@@ -1,6 +1,7 @@
 """`pipeline export`."""
 
 import argparse
+from typing import Any
 
 from pipeline.imports import require_extra
 
@@ -17,6 +18,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--out", required=True, metavar="FILE", help="replaced only by a file that passed its check")
     parser.add_argument("--checkpoint", default="last", metavar="last|best|STEPS", help="default: last")
     return parser
+
+
+def _as_call(wrapper: dict[str, Any]) -> str:
+    keywords = "".join(f", {key}={value!r}" for key, value in wrapper.items() if key != "_target_")
+    return f"{wrapper['_target_']}(env{keywords})"
 
 
 def main(arguments: list[str]) -> None:
@@ -36,6 +42,6 @@ def main(arguments: list[str]) -> None:
         print(f"{side.capitalize()}:")
         for port in description[side]:
             print(f"  {port['name']:{width}}  {port['dtype']:8} [{', '.join(map(str, ['batch', *port['shape']]))}]")
-    if wrappers := [entry["_target_"] for entry in description["env"]["wrappers"]]:
+    if wrappers := [_as_call(entry) for entry in description["env"]["wrappers"]]:
         print(f"Wrappers are not in the file. Apply these to the environment: {', '.join(wrappers)}")
     print(f"Wrote {options.out}, from {description['steps']:,} steps. Under onnxruntime it acts as the policy does.")

@@ -91,7 +91,8 @@ for name, arguments in json.loads(sys.argv[1]).items():
 
 def save_run(folder, observation_space, action_space, settings, mask_source):
     """With weights and normalisers far from their first values, so that every one of them counts."""
-    config = parse_config({"model": settings, "env": {"id": "CartPole-v1", "wrappers": [{"_target_": WRAPPER}]}})
+    wrappers = [{"_target_": WRAPPER, "stats_key": "game"}]
+    config = parse_config({"model": settings, "env": {"id": "CartPole-v1", "wrappers": wrappers}})
     model = build_model(ModelSpec(observation_space, action_space, config.model, Extensions.find(config.model)))
     weights, generator = model.state_dict(), torch.Generator().manual_seed(0)
     for name, tensor in weights.items():
@@ -183,7 +184,7 @@ def test_the_command_prints_raw_inputs_and_the_wrappers_to_apply(exported):
         "previous_action float32 [batch, 14]",
         "previous_reward float32 [batch]",
     ]
-    assert WRAPPER in rest
+    assert f"{WRAPPER}(env, stats_key='game')" in rest
 
 
 @pytest.mark.parametrize("name", MODELS)
