@@ -2,6 +2,7 @@
 
 import logging.config
 import os
+import shlex
 import signal
 import sys
 import traceback
@@ -11,6 +12,7 @@ from string import Template
 from typing import Any
 
 import hydra
+from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import CompactHydraException
 from hydra.types import RunMode
@@ -126,8 +128,20 @@ def train_job(settings: DictConfig) -> float | None:
         # An exit would end the sweep. Hydra runs the other jobs, and then raises this.
         cause = f" {error}" if under_submitit() else ""
         raise CompactHydraException(f"The job in {run_dir} failed.{cause}") from None
+    if received == signal.SIGINT and result.status == "interrupted":
+        _say_how_to_resume(job, run_dir)
     if received:
         if received != signal.SIGINT and callable(signal.getsignal(passed_on := signal_for_launcher(received))):
             signal.raise_signal(passed_on)  # a launcher's handler, which may requeue the job
         sys.exit(128 + received)
     return result.mean_return
+
+
+def _say_how_to_resume(job: HydraConf, run_dir: Path) -> None:
+    """The default folder is a new one each time, so the same command alone would start again from nothing."""
+    sweeping = job.mode is RunMode.MULTIRUN
+    if sweeping and job.runtime.choices["hydra/sweeper"] != "basic":
+        return  # a study does not take up an interrupted trial
+    key, folder = ("hydra.sweep.dir", job.sweep.dir) if sweeping else ("hydra.run.dir", run_dir)
+    named = any(override.startswith(f"{key}=") for override in job.overrides.hydra)
+    print("To resume, give the same command again" + ("." if named else f", with {key}={shlex.quote(str(folder))}"))
