@@ -73,6 +73,8 @@ class League:
                 self._known[opponent.number] = opponent
             elif opponent.left is None:
                 log.warning("%s leaves the pool, as its weights are missing or damaged.", opponent.opponent_id)
+                if path and path.is_file():  # kept, as the fault may be the disk's or this release's
+                    path.rename(path.with_suffix(".unreadable"))
         self._trim()
         self._pool.keep_only(self._known)
         self.save()

@@ -89,6 +89,14 @@ def test_an_opponent_whose_weights_are_lost_is_dropped(caplog):
     assert ids(open_league(saved=league.standings())) == ["at_10"] and "at_0 leaves the pool" in caplog.text
 
 
+def test_weights_that_cannot_be_read_are_put_aside_and_not_deleted():
+    league = grow(open_league(), 0, 10)
+    league.close()
+    (path := weights_of(POOL, 1)).write_bytes(b"")
+    assert ids(open_league(saved=league.standings())) == ["at_10"]
+    assert path.with_suffix(".unreadable").exists()
+
+
 def test_clearing_deletes_only_what_the_pool_wrote():
     theirs = {Path(name): b"mine" for name in ("notes.txt", "opponents/0001_at_0.safetensors", "opponents/a/b.pt")}
     for name, content in theirs.items():
