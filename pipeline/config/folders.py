@@ -16,7 +16,7 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 
 from pipeline.config.editions import ADDED
-from pipeline.config.yaml_file import parse_yaml, read_text
+from pipeline.config.yaml_file import read_yaml
 from pipeline.errors import ConfigError
 
 _SCHEME = _PROVIDER = "pipeline"
@@ -82,13 +82,13 @@ class _Folder(ConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         file = Path(self.path, self._normalize_file_name(config_path))
-        text = read_text(file)
+        text, content = read_yaml(file)
         try:
             # Formatters put the --- first.
             header = self._get_header_dict(re.sub(r"[\t\xa0]", " ", text.removeprefix("---\n")))
         except ValueError as error:
             raise ConfigError(f"{file}: {error}. Write that line as in: # @package _global_") from None
-        return ConfigResult(self.provider, self.full_path(), parse_yaml(text, file), header)
+        return ConfigResult(self.provider, self.full_path(), content, header)
 
     def available(self) -> bool:
         return self.is_group("")

@@ -1,4 +1,4 @@
-"""Reading one YAML file. Nothing in it is rewritten; where a word processor has spoilt its syntax, it is refused."""
+"""Reading one YAML file. Only one whose syntax has been spoilt is mended, and if that fails it is refused."""
 
 import io
 import json
@@ -9,6 +9,7 @@ import yaml
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from pipeline.config.pasted import mended
 from pipeline.errors import ConfigError
 
 _SPACE = r"[\xa0\u202f\u200b]"  # to YAML these are letters, so they end up in keys and values
@@ -34,7 +35,16 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"{path}, line {line}: this is not Unicode text. Save the file as UTF-8.") from None
 
 
-def parse_yaml(text: str, path: Path) -> DictConfig | ListConfig:
+def read_yaml(path: Path) -> tuple[str, DictConfig | ListConfig]:
+    """The text that was parsed, and what it holds."""
+    text = read_text(path)
+    try:
+        return text, _parse(text, path)
+    except ConfigError:
+        return (text := mended(text)), _parse(text, path)
+
+
+def _parse(text: str, path: Path) -> DictConfig | ListConfig:
     try:
         if not text.isascii():
             _refuse_lookalikes(text, path)

@@ -10,7 +10,7 @@ from pipeline.callbacks import CallbackList
 from pipeline.cli.train_flags import split_command
 from pipeline.config.compose import compose
 from pipeline.config.grammar import parse_overrides, quote_text, search_path_override
-from pipeline.config.yaml_file import parse_yaml, read_text
+from pipeline.config.yaml_file import read_yaml
 from tests.support.running import INLINE, command, summary_of, train_inline
 
 CLEAN = """# @package _global_
@@ -26,13 +26,17 @@ SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "tabs": CLEAN.replace("  ", "\t").replace(": ", ":\t").encode(),
+    "non-breaking spaces": CLEAN.replace(" ", "\xa0").encode(),
+    "curly quotes": re.sub(r"'(\w)'", "\u2018\\1\u2019", re.sub('"(.*)"', "\u201c\\1\u201d", CLEAN)).encode(),
+    "long minus": CLEAN.replace("-", "\u2212").replace("\u2212v1", "-v1").encode(),
 }
 PATHS = ["my runs/a b", "lr=1,seed=2", "a,b", "résumé", "it's (new)", "[old] a&b", "a\\é\\"]
 
 
 def load(content):
     (path := Path("own.yaml")).write_bytes(content)
-    return parse_yaml(read_text(path), path)
+    return read_yaml(path)[1]
 
 
 def own_preset(content, folder="mes réglages, v=2"):
@@ -73,29 +77,35 @@ def test_text_stays_as_it_is(written, text):
 
 
 @pytest.mark.parametrize(
-    ("content", "line", "cause"),
+    ("content", "meant"),
     [
-        (CLEAN.replace("  ", "\t"), 3, "tab"),
-        (CLEAN.replace(": ", ":\t"), 3, "tab"),
-        ("a:\n  b: 1\n\tc: 2", 3, "tab"),
-        (CLEAN.replace(" ", "\xa0"), 3, "non-breaking"),
-        ("a:\n\xa0\xa0b: 1", 2, "non-breaking"),
-        ("a:\n  b:\xa01", 2, "non-breaking"),
-        ("a: 1\nb:\xa02\nc: 3", 2, "non-breaking"),
-        ("a\xa0: 1", 1, "non-breaking"),
-        ("a: {b:\xa01}", 1, "non-breaking"),
-        ("a: [b,\xa0c]", 1, "non-breaking"),
-        ("a:\n  -\xa0b", 2, "non-breaking"),
-        ("a: 1\xa0# one", 1, "non-breaking"),
-        ("\u200ba: 1", 1, "zero-width"),
-        (re.sub('"(.*)"', "\u201c\\1\u201d", CLEAN), 3, "curly"),
-        (re.sub(r"'(\w)'", "\u2018\\1\u2019", CLEAN), 4, "curly"),
-        ("a: [\u201cb, c\u201d]", 1, "curly"),
-        (CLEAN.replace("-100", "\u2212100"), 8, "long minus"),
-        (CLEAN.replace("E-4", "E\u22124"), 6, "long minus"),
+        ("a:\n\xa0\xa0b: 1", {"a": {"b": 1}}),
+        ("a:\n  b:\xa01", {"a": {"b": 1}}),
+        ("a: 1\nb:\xa02\nc: 3", {"a": 1, "b": 2, "c": 3}),
+        ("a\xa0: 1", {"a": 1}),
+        ("a: {b:\xa01}", {"a": {"b": 1}}),
+        ("a: [b,\xa0c]", {"a": ["b", "c"]}),
+        ("a:\n  -\xa0b", {"a": ["b"]}),
+        ("a: 1\xa0# one", {"a": 1}),
+        ("\u200ba: 1", {"a": 1}),
+        ("a: [\u201cb, c\u201d]", {"a": ["b, c"]}),
+        ("a:\t'\t'\nb: the \u201cred key\u201d, x \u22121", {"a": "\t", "b": "the \u201cred key\u201d, x \u22121"}),
     ],
 )
-def test_syntax_that_a_word_processor_has_spoilt_is_refused_with_its_place_and_cause(content, line, cause):
+def test_pasted_syntax_is_read_as_it_was_meant(content, meant):
+    assert load(content.encode()) == meant
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "cause"),
+    [
+        ("a:\n  b: 1\n\tc: 2", 3, "tab"),
+        ("a:\xa01\nb: |\n  \tc", 1, "non-breaking"),
+        ("a: \u201cb", 1, "curly"),
+        ("a: \u22121\nb: |\n  \u22121", 1, "long minus"),
+    ],
+)
+def test_spoilt_syntax_whose_meaning_would_be_a_guess_is_refused_with_its_place_and_cause(content, line, cause):
     with pytest.raises(ConfigError, match=rf"(?s)own\.yaml, line {line}: .*Replace .*{cause}"):
         load(content.encode())
 

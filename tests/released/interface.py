@@ -17,7 +17,7 @@ from pipeline.selfplay.routes import build_app
 from tests.support.running import ROOT
 
 RECORD = Path(__file__).with_name("interface.txt")
-_PACKAGES = "pipeline", "pipeline.callbacks", "pipeline.trajectories", "pipeline.selfplay"
+_PACKAGES = "pipeline", "pipeline.callbacks", "pipeline.trajectories", "pipeline.selfplay", "pipeline.export"
 # Users get these from public calls, and never import them.
 _HANDED_OUT = [
     *["pipeline.policy.Policy", "pipeline.policy.Decision", "pipeline.runs.summary.Result"],
