@@ -18,6 +18,12 @@ T = TypeVar("T")
 
 _COPIES = {"_to_copy", "clone"}
 _CONSTANTS = {"scalar_tensor", "zeros", "zeros_like", "ones_like", "new_zeros", "new_full", "empty", "empty_like"}
+# The commonest operators. Their ordinary bindings take the same arguments, and are twice as quick to call.
+_METHODS = {"add_", "clamp_", "copy_", "mul_", "zero_"}
+_FUNCTIONS = {
+    *["add", "addcmul", "addmm", "amax", "bitwise_not", "cat", "clamp", "cumsum", "div", "eq", "exp", "gather", "ge"],
+    *["gt", "le", "lt", "mm", "mul", "ne", "neg", "pow", "sign", "sqrt", "sub", "sum", "tanh", "where"],
+}
 
 
 def capture(work: Callable[[], T], most_bytes: float) -> "tuple[CpuGraph, T]":
@@ -53,20 +59,24 @@ class CpuGraph(TorchDispatchMode):
         return result
 
     def _record(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], results: list[Any]) -> None:
-        args = _with_tensors_for_numbers(op, args)
+        args, name = _with_tensors_for_numbers(op, args), op.overloadpacket.__name__
         if op._schema.is_mutable:
-            self._calls.append(partial(op, *args, **kwargs))
+            self._calls.append(partial(getattr(Tensor, name) if name in _METHODS else op, *args, **kwargs))
             return
         self._bytes_left -= sum(result.nbytes for result in results if result is not None)
         if self._bytes_left < 0:
             raise RuntimeError("its tensors are too large to gain from one.")
-        if (name := op.overloadpacket.__name__) in _COPIES | _CONSTANTS:
+        if name in _COPIES | _CONSTANTS:
             self._calls.append(partial(results[0].copy_, args[0] if name in _COPIES else results[0].clone()))
-        elif twin := _twin_with_out(op):
+        elif op is torch.ops.aten.sum.default:
+            self._calls.append(partial(torch.sum, *args, None, **kwargs, out=results[0]))
+        elif not (twin := _twin_with_out(op)):
+            self._calls.append(partial(_call_and_copy, partial(op, *args, **kwargs), results, torch.is_grad_enabled()))
+        elif name in _FUNCTIONS:
+            self._calls.append(partial(getattr(torch, name), *args, **kwargs, out=results[0]))
+        else:
             names = [argument.name for argument in twin._schema.arguments if argument.is_out]
             self._calls.append(partial(twin, *args, **kwargs, **dict(zip(names, results, strict=True))))
-        else:
-            self._calls.append(partial(_call_and_copy, partial(op, *args, **kwargs), results, torch.is_grad_enabled()))
 
 
 def _as_it_is(tensor: Tensor) -> Tensor:
@@ -88,8 +98,9 @@ def _twin_with_out(op: OpOverload) -> OpOverload | None:
     def inputs(overload: OpOverload) -> list[str]:
         return [f"{each.name}: {each.type}" for each in overload._schema.arguments if not each.is_out]
 
-    twins = (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads() if "out" in name)
-    return next((twin for twin in twins if inputs(twin) == inputs(op) and torch.Tag.generated not in twin.tags), None)
+    twins = (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads())
+    writing = (twin for twin in twins if twin._schema.is_mutable and torch.Tag.generated not in twin.tags)
+    return next((twin for twin in writing if inputs(twin) == inputs(op)), None)
 
 
 def _call_and_copy(call: Callable[[], Any], results: list[Any], grad_enabled: bool) -> None:
