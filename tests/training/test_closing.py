@@ -45,7 +45,8 @@ def test_slow_environments_are_all_closed_though_together_they_take_longer_than_
 
 def test_a_closed_terminal_is_an_interruption_and_not_a_failure():
     ours, theirs = pty.openpty()
-    arguments = [*PIPELINE, "train", *SMALL, "total_steps=null", "hydra.run.dir=run"]
+    # The tests themselves may be running under nohup, which a run respects.
+    arguments = ["env", "--default-signal=HUP", *PIPELINE, "train", *SMALL, "total_steps=null", "hydra.run.dir=run"]
     with subprocess.Popen(arguments, stdout=theirs, stderr=theirs, env={**environ(), "TERM": "xterm"}) as process:
         os.close(theirs)
         shown = b""
