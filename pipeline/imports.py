@@ -16,7 +16,7 @@ from pipeline.errors import ConfigError, did_you_mean
 
 
 @contextmanager
-def made_to_last() -> Iterator[None]:
+def gc_frozen() -> Iterator[None]:
     """Keeps the garbage collector out of start-up, and away from all that exists by then. Not for a user's process."""
     gc.disable()
     try:

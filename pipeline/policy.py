@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from gymnasium.spaces import Dict
 
+from pipeline.accel.devices import resolve_device
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.masks import MASK_KEY, MaskReader, observation_has_mask
 from pipeline.envs.observations import ObservationReader
@@ -17,7 +18,6 @@ from pipeline.envs.seeding import AgentRandomness
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
 from pipeline.models.actor_critic import Prediction, build_model
-from pipeline.models.devices import resolve_device
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.checkpoints import Checkpoint, open_checkpoint
 from pipeline.runs.restore import restore_weights

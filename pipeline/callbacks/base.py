@@ -100,6 +100,9 @@ class BaseCallback(ABC):
                 stack.callback(child.on_training_end)
             self._on_training_end()
 
+    def _link_to_others(self, callbacks: "list[BaseCallback]") -> None:
+        """Find the callbacks that this one works with. It is given all of the run's, before `check_before_run`."""
+
     def _init_callback(self) -> None: ...
 
     def _on_training_start(self) -> None: ...

@@ -16,11 +16,11 @@ _FORM = "Give a callback, or {id: Name, args: {...}}."
 
 
 class CallbackFactory:
-    _classes: ClassVar[dict[str, type]] = {}
+    _classes: ClassVar[dict[str, type | str]] = {}
 
     @staticmethod
-    def register(id: str, callback_class: type) -> None:
-        """Adds an id, or replaces one."""
+    def register(id: str, callback_class: type | str) -> None:
+        """Add an id, or replace one. The class may be given by its import path."""
         CallbackFactory._classes[id] = callback_class
 
     @staticmethod
@@ -58,7 +58,8 @@ def find_class(name: str) -> Callable[..., Any]:
     if name not in known and "." not in name and ":" not in name:
         hint = did_you_mean(name, known) or f" Use an import path, or one of: {', '.join(known)}."
         raise ConfigError(f"{name} is not a callback id.{hint}")
-    return known.get(name) or import_callable(name, "callback id")
+    found = known.get(name, name)
+    return import_callable(found, "callback id") if isinstance(found, str) else found
 
 
 def flatten(callbacks: Any) -> Iterator[Any]:

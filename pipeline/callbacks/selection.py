@@ -9,7 +9,6 @@ from pipeline.callbacks.evaluation import EvalCallback
 from pipeline.callbacks.factory import CallbackFactory, find_class, flatten
 from pipeline.callbacks.flatland import is_flatland_class
 from pipeline.callbacks.nesting import refuse_deep_nesting
-from pipeline.callbacks.selfplay_api import pair_selfplay
 from pipeline.callbacks.stopping import EvaluationStopper
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe
@@ -34,8 +33,10 @@ def select_callbacks(config: Config, recipe: Recipe, given: Any = None) -> Callb
         stoppers = [callback for callback in callbacks.callbacks if isinstance(callback, EvaluationStopper)]
         evaluations[0].adopt_stoppers(stoppers)
         callbacks.callbacks = [callback for callback in callbacks.callbacks if callback not in stoppers]
-    pair_selfplay(callbacks)
-    for callback in callbacks.with_nested():
+    everyone = list(callbacks.with_nested())
+    for callback in everyone:
+        callback._link_to_others(everyone)
+    for callback in everyone:
         callback.check_before_run(config, recipe)
     return callbacks
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from pipeline.errors import ConfigError, PipelineError, did_you_mean
-from pipeline.imports import add_to_path, made_to_last
+from pipeline.imports import add_to_path, gc_frozen
 
 _COMMANDS = {
     "train": "Train an agent, or a sweep of them with -m",
@@ -49,7 +49,7 @@ def main() -> None:
     try:
         if command not in _COMMANDS:
             raise ConfigError(f"{command} is not a command.{did_you_mean(command, _COMMANDS)}\n{_USAGE}")
-        with made_to_last():
+        with gc_frozen():
             module = import_module(f"pipeline.cli.{command}")
         module.main(arguments)
     except PipelineError as error:

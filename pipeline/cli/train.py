@@ -29,7 +29,7 @@ from pipeline.config.mistakes import COMPOSING_ERRORS, explain
 from pipeline.config.overrides import imply_gym, refuse_unknown_callbacks
 from pipeline.config.plugins import prepare_plugins, refuse_idle_plugins
 from pipeline.errors import ConfigError, PipelineError
-from pipeline.imports import add_to_path, made_to_last
+from pipeline.imports import add_to_path, gc_frozen
 
 _GROUPS = ("env", "model", "algo", "callbacks", "snapshots")  # those that users choose from
 
@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> None:
 
 def _help(overrides: list[str]) -> str:
     """As Hydra fills the template in, which takes it a second, since it copies its store for each group."""
-    with made_to_last():
+    with gc_frozen():
         settings = compose_settings(overrides)
     options = {group: sorted(file.stem for file in conf_dir().glob(f"{group}/*.yaml")) for group in _GROUPS}
     return Template(settings.hydra.help.template).substitute(
@@ -60,7 +60,7 @@ def _run_plainly(overrides: list[str]) -> bool:
 
     False if a file that the user has added to conf/ may ask for more.
     """
-    with made_to_last():
+    with gc_frozen():
         settings = compose_settings([*overrides, "hydra.mode=RUN"])  # as `hydra.main` adds; Slurm's folders count it
         import_module("pipeline.training.run")
     job = settings.hydra

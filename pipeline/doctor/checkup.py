@@ -8,23 +8,23 @@ from pathlib import Path
 import torch
 
 from pipeline.config.schema import Config
+from pipeline.determinism.topology import plan_lockstep_topology
 from pipeline.doctor import machine, needs
 from pipeline.doctor.environment import Examination, describe
 from pipeline.doctor.findings import Finding, Level, from_error
+from pipeline.doctor.trial_process import TrialProcess
 from pipeline.doctor.trials import Trials
-from pipeline.doctor.ward import Ward
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import PipelineError
+from pipeline.processes.cpus import usable_cpus
 from pipeline.runs.folder import RunFolder
+from pipeline.topology.planning import Topology, lag_warning, plan_topology
 from pipeline.training.assembly import build_learner
 from pipeline.training.plan import Plan, make_plan
 from pipeline.training.startup import with_opponents
 from pipeline.trajectories.hooks import Hooks
 from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
 from pipeline.transport.arena import SHM, Arena
-from pipeline.workers.cpus import usable_cpus
-from pipeline.workers.lockstep_topology import plan_lockstep_topology
-from pipeline.workers.topology import Topology, lag_warning, plan_topology
 
 
 def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
@@ -37,7 +37,7 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
         config.init_from = None
     with ExitStack() as stack:
         try:
-            ward = stack.enter_context(closing(Ward(config, stack.enter_context(Arena()))))
+            ward = stack.enter_context(closing(TrialProcess(config, stack.enter_context(Arena()))))
         except (OSError, PipelineError) as error:
             text = f"{SHM} cannot be used at all ({error}). Mount a writable tmpfs with room there."
             yield Finding(Level.PROBLEM, "Shared memory", text)

@@ -8,13 +8,13 @@ from pathlib import Path
 from gymnasium.spaces import Box
 
 from pipeline.doctor.findings import Finding, Level, from_error
+from pipeline.doctor.trial_process import TrialProcess
 from pipeline.doctor.trials import Restoration, Timing, Trials
-from pipeline.doctor.ward import Ward
 from pipeline.envs.images import as_image
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.spaces import Leaf, leaves_of
 from pipeline.errors import PipelineError
-from pipeline.workers.topology import Topology
+from pipeline.topology.planning import Topology
 
 _SLOW_BUILD_SECONDS = 0.1
 _HOOKS_CURE = "For a direct restore, give the environment snapshot_state() and restore_snapshot_state(state)."
@@ -47,7 +47,7 @@ def _duration(seconds: float) -> str:
 class Examination:
     """Of an environment that could be built."""
 
-    def __init__(self, ward: Ward, facts: EnvFacts) -> None:
+    def __init__(self, ward: TrialProcess, facts: EnvFacts) -> None:
         self.facts, self._ward = facts, ward
         self.timing: Timing | None = None
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
+from pipeline.accel.devices import resolve_device
 from pipeline.doctor.findings import Finding, Level, from_error, size_text
 from pipeline.errors import ConfigError
 from pipeline.files import can_write_in, nearest_existing
-from pipeline.models.devices import resolve_device
 
 EXTRAS = {
     "atari": ["ale_py"],

@@ -9,15 +9,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from pipeline.config.schema import Config
+from pipeline.determinism.timetable import LIVE_GENERATIONS
 from pipeline.doctor.findings import Finding, Level, size_text
 from pipeline.envs.probe import EnvFacts
+from pipeline.topology.planning import Topology
 from pipeline.training.assembly import ring_shape
 from pipeline.transport.arena import SHM, Arena, Block, Layout, size_of
 from pipeline.transport.gauges import create_gauges
-from pipeline.transport.lockstep import LIVE_GENERATIONS
 from pipeline.transport.ring import Doorbells, create_rings
 from pipeline.transport.weights import create_buffers, create_mailboxes
-from pipeline.workers.topology import Topology
 
 _FILES_OF_A_RUN = 10  # the standard streams, its locks and its logs
 _FILES_PER_WORKER = 5  # its line, its stack dump, its guard's pipe, and its gauge mapped twice

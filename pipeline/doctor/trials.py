@@ -12,23 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.config.schema import Config
+from pipeline.determinism.repeatability import play_at_random, require_repeatable
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import Fault
 from pipeline.envs.games import GameEnvs
 from pipeline.envs.group import EnvGroup
+from pipeline.envs.kinds import build_group, require_distinct
 from pipeline.envs.probe import EnvFacts, probe
 from pipeline.envs.recipe import Recipe
-from pipeline.envs.repeatability import play_at_random, require_repeatable
-from pipeline.envs.singles import SingleEnvs
-from pipeline.envs.vector import VectorEnvs
 from pipeline.errors import EnvError, PipelineError
+from pipeline.processes.protocol import Worker
 from pipeline.trajectories.hooks import Hooks
 from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
 from pipeline.trajectories.replay import Player
 from pipeline.trajectories.trajectory import Trajectory
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import CURSOR, ROWS, open_gauge
-from pipeline.workers.protocol import Worker
 
 _MOST_STEPS, _MOST_SECONDS = 500, 1.0  # of a group, for timing
 _RECORDED_STEPS, _SNAPSHOT_INTERVAL = 60, 2
@@ -81,12 +80,10 @@ class Trials(Worker):
 
     def time_steps(self, facts: EnvFacts, size: int) -> Timing:
         """Random legal actions, through an actor's own groups and so with all of its checks."""
-        kind = GameEnvs if facts.names else VectorEnvs if facts.vector else SingleEnvs
         with ExitStack() as owner:
             files_before = _open_files()
-            group = kind(self._recipe, facts, range(size), self._seed, owner, cursor=self._gauge[CURSOR:])
-            if len({id(env.unwrapped.env if facts.names else env.unwrapped) for env in group.envs}) < len(group.envs):
-                raise EnvError(f"The factory {group.name} returns the same environment every time. Build a new one.")
+            group = build_group(self._recipe, facts, range(size), self._seed, owner, cursor=self._gauge[CURSOR:])
+            require_distinct([group])
             choose = _random_actions(ActionCodec(facts.action_space), self._seed)
             turns = _game_steps(group, choose) if isinstance(group, GameEnvs) else _group_steps(group, choose)
             durations: list[float] = []
@@ -156,17 +153,17 @@ def _random_actions(codec: ActionCodec, seed: int) -> Choose:
 
 
 def _group_steps(group: EnvGroup, choose: Choose) -> Steps:
-    sight, size = group.reset(), len(group.agents)
+    observed, size = group.reset(), len(group.numbers)
     yield 0.0, 0, 0
     while True:
-        actions, started = choose(size, sight.masks), time.perf_counter()
+        actions, started = choose(size, observed.masks), time.perf_counter()
         outcome = group.step(actions)
         yield time.perf_counter() - started, size, int(outcome.ended.sum())
-        sight = outcome.sight
+        observed = outcome.observations
 
 
 def _game_steps(games: GameEnvs, choose: Choose) -> Steps:
-    turns, episodes = [games.reset(index, 0)[0] for index in games.agents], itertools.count(1)
+    turns, episodes = [games.reset(index, 0)[0] for index in games.numbers], itertools.count(1)
     yield 0.0, 0, 0
     while True:
         seconds, ended = 0.0, 0
@@ -175,10 +172,10 @@ def _game_steps(games: GameEnvs, choose: Choose) -> Steps:
             if acting := turn["acting"]:
                 try:
                     masks = [turn["masks"][name] for name in acting]
-                    sight = games.sight(list(acting.values()), masks, np.ones(len(acting), bool))
+                    observed = games.observe(list(acting.values()), masks, np.ones(len(acting), bool))
                 except Fault as fault:
                     raise Fault(index, f"for {list(acting)[fault.index]}, {fault}") from None
-                actions = dict(zip(acting, games.decode(choose(len(acting), sight.masks)), strict=True))
+                actions = dict(zip(acting, games.decode(choose(len(acting), observed.masks)), strict=True))
             started = time.perf_counter()
             turns[index], _ = games.step(index, actions)
             if turns[index]["over"]:

@@ -10,11 +10,11 @@ import numpy as np
 from pipeline.envs.calls import EnvCall
 from pipeline.envs.faults import Fault
 from pipeline.envs.game import Turn
-from pipeline.envs.group import EnvSet, Sight, make_call
+from pipeline.envs.group import EnvSet, Observations, make_call
 
 
 class GameEnvs(EnvSet):
-    """Its `agents` are the games' numbers."""
+    """The games of one group."""
 
     @property
     def names(self) -> tuple[Any, ...]:
@@ -36,14 +36,14 @@ class GameEnvs(EnvSet):
     def read(self, observations: Sequence[Any]) -> list[np.ndarray]:
         return self._observations.stack(observations)
 
-    def sight(self, observations: Sequence[Any], masks: Sequence[Any], acting: np.ndarray) -> Sight:
+    def observe(self, observations: Sequence[Any], masks: Sequence[Any], acting: np.ndarray) -> Observations:
         """A fault's index is the observation's."""
         arrays = self.read(observations)
         if self._facts.mask_source:
-            return Sight(arrays, self._masks.stack(masks, acting))
+            return Observations(arrays, self._masks.stack(masks, acting))
         if self._masks.size and (given := [place for place, mask in enumerate(masks) if mask is not None]):
             raise Fault(given[0], "an action mask turns up that the first turn lacked. Give one in every turn.")
-        return Sight(arrays, None)
+        return Observations(arrays, None)
 
     def replay(
         self,
@@ -76,13 +76,13 @@ class GameEnvs(EnvSet):
         return turn
 
     def _run(self, index: int, act: Any) -> Any:
-        idle, self.cursor[0] = min(self.cursor[0], 0), self.agents[index] + 1.0
+        idle, self.cursor[0] = min(self.cursor[0], 0), self.numbers[index] + 1.0
         try:
             result = act(self.envs[index])
         except Fault as fault:
             raise Fault(index, str(fault)) from None
         except Exception as error:
-            error.add_note(f"Raised by environment {self.agents[index]} ({self.name}).")
+            error.add_note(f"Raised by environment {self.numbers[index]} ({self.name}).")
             raise
         self.cursor[0] = idle - 1
         return result

@@ -25,27 +25,27 @@ log = logging.getLogger(__name__)
 Wrap = Callable[[Any, int], Any]  # from an ordinary environment and its number to the one that is stepped
 
 
-class Sight(NamedTuple):
+class Observations(NamedTuple):
     """What the agents act on next."""
 
-    observations: list[np.ndarray]  # [agents, ...] per leaf
+    leaves: list[np.ndarray]  # [agents, ...] each
     masks: np.ndarray | None  # [agents, choices] bool
 
 
 class Outcome(NamedTuple):
     """What one step of the group gave. An agent whose row was a final observation gets zeros."""
 
-    sight: Sight
+    observations: Observations
     rewards: np.ndarray  # [agents] float64
     terminated: np.ndarray  # [agents] bool
     ended: np.ndarray  # [agents] bool, terminated or truncated
     final_info: Callable[[int], dict[str, Any]]  # of an agent that ended
-    # Only without spare rows, and only if an episode was truncated: `sight` has the next episode already.
+    # Only without spare rows, and only if an episode was truncated: `observations` has the next episode already.
     final_observations: list[np.ndarray] | None = None
 
 
 class EnvSet:
-    """Environments that one actor owns, by default one object per number in `agents`.
+    """Environments that one actor owns, by default one object for each of `numbers`.
 
     `cursor[0]` changes with every call of an environment, so that another process can tell slow from hung. During a
     step of an ordinary environment it is that one's number plus 1, and at other times 0 or less.
@@ -55,16 +55,16 @@ class EnvSet:
         self,
         recipe: Recipe,
         facts: EnvFacts,
-        agents: range,
+        numbers: range,
         seed: int,
         owner: ExitStack,
         wrap: Wrap | None = None,
         cursor: np.ndarray | None = None,
     ) -> None:
         """Builds the environments, and leaves their closing to `owner`."""
-        self.agents, self.name = agents, recipe.name
+        self.numbers, self.name = numbers, recipe.name
         self._recipe, self._facts, self._owner, self._wrap = recipe, facts, owner, wrap
-        self._randomness = AgentRandomness(seed, agents)
+        self._randomness = AgentRandomness(seed, numbers)
         self._observations = ObservationReader(facts.observation_space)
         self._actions = ActionCodec(facts.action_space)
         self._masks = MaskReader(self._actions)
@@ -75,7 +75,7 @@ class EnvSet:
     def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
         """Results by environment, for those of `chosen` that are here."""
         results = {}
-        for number, env in zip(self.agents, self.envs, strict=True):
+        for number, env in zip(self.numbers, self.envs, strict=True):
             if number in chosen:
                 self._show_progress()
                 results[number] = make_call(env, call)
@@ -98,7 +98,7 @@ class EnvSet:
             (env.env if hasattr(env, "note_call") else env).reset(seed=0)  # which is no episode for the callbacks
 
     def _build(self) -> None:
-        for index in self.agents:
+        for index in self.numbers:
             env = self._recipe.build_single(index)
             self._adopt(self._wrap(env, index) if self._wrap else env, index)
 
@@ -128,7 +128,7 @@ class EnvGroup(EnvSet, ABC):
     spare_rows: bool
 
     @abstractmethod
-    def reset(self) -> Sight: ...
+    def reset(self) -> Observations: ...
 
     @abstractmethod
     def step(self, actions: np.ndarray) -> Outcome:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.envs.calls import EnvCall
 from pipeline.envs.faults import refuse_old_step, require_new_api
-from pipeline.envs.group import EnvGroup, Outcome, Sight, make_call, read_numbers, require_usable_rewards
+from pipeline.envs.group import EnvGroup, Observations, Outcome, make_call, read_numbers, require_usable_rewards
 from pipeline.envs.masks import mask_fetcher
 
 
@@ -33,10 +33,10 @@ class SingleEnvs(EnvGroup):
         self._episodes = np.zeros(len(self.envs), np.int64)
         # What each environment does with its next action, so that the hot loop has no branch.
         self._moves: list[Callable[[Any], Any]] = [env.step for env in self.envs]
-        self._marks = [agent + 1.0 for agent in self.agents]
+        self._marks = [agent + 1.0 for agent in self.numbers]
 
-    def reset(self) -> Sight:
-        return self.restore([Past(0, np.zeros((0, self._actions.size)), [])] * len(self.envs)).sight
+    def reset(self) -> Observations:
+        return self.restore([Past(0, np.zeros((0, self._actions.size)), [])] * len(self.envs)).observations
 
     def restore(self, pasts: Sequence[Past]) -> Outcome:
         """Play each episode again as far as it had got. The rewards are the returns so far."""
@@ -51,7 +51,7 @@ class SingleEnvs(EnvGroup):
                 results.append(move(action))
         except Exception as error:
             refuse_old_step(error)
-            error.add_note(f"Raised by environment {self.agents[len(results)]} ({self._recipe.name}).")
+            error.add_note(f"Raised by environment {self.numbers[len(results)]} ({self._recipe.name}).")
             raise
         cursor[0] = 0.0
         return self._outcome(results)
@@ -90,7 +90,7 @@ class SingleEnvs(EnvGroup):
             seeds = self._randomness.episode_seeds(self._episodes)
             for index in indices:
                 self._moves[index] = partial(self._restart, index, seeds[index])
-        return Outcome(self._sight(observations, infos, ended), reward, terminated, ended, infos.__getitem__)
+        return Outcome(self._observe(observations, infos, ended), reward, terminated, ended, infos.__getitem__)
 
     def _restart(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
         env = self.envs[index]
@@ -98,13 +98,13 @@ class SingleEnvs(EnvGroup):
         observation, info = env.reset(seed=seed)
         return observation, 0.0, False, False, info
 
-    def _sight(self, observations: Sequence[Any], infos: Sequence[Any], ended: np.ndarray) -> Sight:
+    def _observe(self, observations: Sequence[Any], infos: Sequence[Any], ended: np.ndarray) -> Observations:
         arrays = self._observations.stack(observations)
         if self._facts.mask_source is None:
             self._masks.require_none(infos[0])
-            return Sight(arrays, None)
+            return Observations(arrays, None)
         masks = [
             None if over else fetch(observation, info)
             for fetch, observation, info, over in zip(self._fetchers, observations, infos, ended.tolist(), strict=True)
         ]
-        return Sight(arrays, self._masks.stack(masks, ~ended))
+        return Observations(arrays, self._masks.stack(masks, ~ended))

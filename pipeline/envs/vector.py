@@ -9,7 +9,7 @@ from gymnasium.vector.utils import iterate
 
 from pipeline.envs.calls import EnvCall, Several
 from pipeline.envs.faults import Fault, require_new_api
-from pipeline.envs.group import EnvGroup, Outcome, Sight, read_numbers, require_usable_rewards
+from pipeline.envs.group import EnvGroup, Observations, Outcome, read_numbers, require_usable_rewards
 from pipeline.envs.masks import MASK_KEY, MaskSource, mask_fetcher
 from pipeline.envs.unbatch import autoreset_mode, info_of
 from pipeline.errors import EnvError
@@ -17,8 +17,8 @@ from pipeline.errors import EnvError
 
 class VectorEnvs(EnvGroup):
     def _build(self) -> None:
-        size = len(self.agents)
-        self._env: VectorEnv = self._adopt(self._recipe.build(self.agents.start, size), self.agents.start)
+        size = len(self.numbers)
+        self._env: VectorEnv = self._adopt(self._recipe.build(self.numbers.start, size), self.numbers.start)
         self.spare_rows = self._facts.spare_rows
         if self._env.num_envs != size:
             raise EnvError(f"{self._recipe.name} built {self._env.num_envs} environments. It must build {size}.")
@@ -26,10 +26,10 @@ class VectorEnvs(EnvGroup):
         self._mode = autoreset_mode(self._env)
         self._resetting = np.zeros(size, bool)  # those whose next step is only a reset
 
-    def reset(self) -> Sight:
-        seed = self._randomness.episode_seeds(np.zeros(len(self.agents), np.int64))[0]
+    def reset(self) -> Observations:
+        seed = self._randomness.episode_seeds(np.zeros(len(self.numbers), np.int64))[0]
         self._show_progress()
-        return self._sight(*self._env.reset(seed=seed))
+        return self._observe(*self._env.reset(seed=seed))
 
     def step(self, actions: np.ndarray) -> Outcome:
         self._show_progress()
@@ -58,18 +58,18 @@ class VectorEnvs(EnvGroup):
             if truncated.any():  # copied, as the reset may write into the same buffer
                 final_observations = [leaf.copy() for leaf in self._observations.split(batch, len(ended))]
             batch, infos = self._reset_some(ended, infos)
-        sight = self._sight(batch, infos)
-        return Outcome(sight, reward, terminated, ended, lambda i: info_of(final_infos, i), final_observations)
+        observations = self._observe(batch, infos)
+        return Outcome(observations, reward, terminated, ended, lambda i: info_of(final_infos, i), final_observations)
 
     def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
-        reached = [agent in chosen for agent in self.agents]
+        reached = [agent in chosen for agent in self.numbers]
         if not any(reached):
             return {}
         if call.kind != "get" and not all(reached):
             raise EnvError(f"{call.name} cannot reach only some of a vector environment. Leave out indices.")
         result = call.apply(self._env)
         return dict(
-            zip(self.agents, result if isinstance(result, Several) else [result] * len(self.agents), strict=True)
+            zip(self.numbers, result if isinstance(result, Several) else [result] * len(self.numbers), strict=True)
         )
 
     def _final_observations(self, infos: dict[str, Any], truncated: np.ndarray) -> list[np.ndarray]:
@@ -87,15 +87,15 @@ class VectorEnvs(EnvGroup):
             infos = {MASK_KEY: masks}
         return batch, infos
 
-    def _sight(self, batch: Any, infos: dict[str, Any]) -> Sight:
-        size = len(self.agents)
+    def _observe(self, batch: Any, infos: dict[str, Any]) -> Observations:
+        size = len(self.numbers)
         arrays = self._observations.split(batch, size)
         if (source := self._facts.mask_source) is None:
             self._masks.require_none(infos)
-            return Sight(arrays, None)
+            return Observations(arrays, None)
         masks = self._fetch_masks(batch, infos)
         if source is MaskSource.OBSERVATION:
             masks = list(iterate(self._env.observation_space[MASK_KEY], masks))  # type: ignore[index]
         elif masks is None or isinstance(masks, dict):
             masks = [info_of(infos, index).get(MASK_KEY) for index in range(size)]
-        return Sight(arrays, self._masks.stack(masks, ~self._resetting))
+        return Observations(arrays, self._masks.stack(masks, ~self._resetting))

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from pipeline.accel.devices import one_thread
 from pipeline.errors import ConfigError, PipelineError
 from pipeline.export.checking import differing_output, made_up_inputs
 from pipeline.export.graph import GreedyStep
 from pipeline.export.ports import Ports
 from pipeline.files import can_write_in, nearest_existing, write_atomically
 from pipeline.imports import add_to_path
-from pipeline.models.devices import one_thread
 from pipeline.policy import Policy
 from pipeline.runs.checkpoints import Checkpoint, open_checkpoint
 

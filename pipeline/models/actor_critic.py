@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.spaces import leaves_of
 from pipeline.models.auxiliary import Features, Heads, Sizes
+from pipeline.models.cores.lstm import LSTMStack
+from pipeline.models.cores.navigation import LastStep, NavigationCore
 from pipeline.models.distributions import Distribution, PolicyHead
 from pipeline.models.encoders import DefaultEncoder, UserEncoder
 from pipeline.models.layers import initialized, join
-from pipeline.models.navigation import LastStep, NavigationCore
-from pipeline.models.normalizers import AddUp, RunningMoments, Standardize, leaf_normalizer
-from pipeline.models.recurrent import LSTMStack
+from pipeline.models.normalizers import AllReduce, RunningMoments, Standardize, leaf_normalizer
 from pipeline.models.spec import ModelSpec, last_step_size
 
 
@@ -135,11 +135,11 @@ class ActorCritic(nn.Module):
         self,
         observations: list[Tensor],  # [T, B, ...] per leaf
         valid: Tensor,  # [T, B] bool
-        add_up: AddUp | None = None,
+        all_reduce: AllReduce | None = None,
     ) -> None:
         for normalizer, leaf in zip(self.normalizers, self._seen(observations), strict=True):
             if isinstance(normalizer, Standardize):
-                normalizer.update(leaf, valid, add_up)
+                normalizer.update(leaf, valid, all_reduce)
 
     def _act(
         self, observations: list[Tensor], state: Tensor, mask: Tensor | None, noise: Tensor | None

@@ -12,7 +12,7 @@ from pipeline.envs.spaces import Leaf
 _CLIP = 10.0  # standard deviations
 _MOMENTS_CHUNK = 2**20  # elements; they are copied as float64
 
-AddUp = Callable[[Tensor], None]  # replaces a tensor by its sum over all ranks
+AllReduce = Callable[[Tensor], None]  # replaces a tensor by its sum over all ranks
 
 
 class RunningMoments(nn.Module):
@@ -45,7 +45,7 @@ class RunningMoments(nn.Module):
         self,
         values: Tensor,  # [N, *shape]
         valid: Tensor,  # [N] bool
-        add_up: AddUp | None = None,
+        all_reduce: AllReduce | None = None,
     ) -> None:
         """Chan's parallel update, by weights and not by selection, so that shapes stay static."""
         weights, offsets = valid.double(), values.double() - self.mean
@@ -53,8 +53,8 @@ class RunningMoments(nn.Module):
             weights.sum(),
             torch.stack([self._total(weights, offsets), self._total(weights, offsets.square())]),
         )
-        if add_up:
-            add_up(packet := torch.cat([added[None], sums.flatten()]))
+        if all_reduce:
+            all_reduce(packet := torch.cat([added[None], sums.flatten()]))
             added, sums = packet[0], packet[1:].view_as(sums)
         count = self.count + added
         step, squares = sums / count.clamp(min=1)
@@ -82,12 +82,12 @@ class Standardize(nn.Module):
         self,
         values: Tensor,  # [T, B, ...]
         valid: Tensor,  # [T, B] bool
-        add_up: AddUp | None,
+        all_reduce: AllReduce | None,
     ) -> None:
         values, valid = values[self._rows].flatten(0, 1), valid[self._rows].flatten()
         rows = max(1, _MOMENTS_CHUNK // max(1, values[0].numel()))
         for part, used in zip(values.split(rows), valid.split(rows), strict=True):
-            self.moments.update(part, used, add_up)
+            self.moments.update(part, used, all_reduce)
 
     def forward(self, values: Tensor) -> Tensor:
         return self.moments(values.float()).clamp_(-_CLIP, _CLIP)

@@ -14,12 +14,12 @@ from gymnasium import Space
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from pipeline.accel.flat import all_finite
 from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.envs.space_json import space_from_json, space_to_json
 from pipeline.errors import ConfigError, TrainingError
 from pipeline.files import write_atomically
-from pipeline.models.flat import are_sound
 from pipeline.runs.folder import RunFolder, find_checkpoint
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    if not are_sound({name: tensor.numpy(force=True) for name, tensor in checkpoint.model.items()}):
+    if not all_finite({name: tensor.numpy(force=True) for name, tensor in checkpoint.model.items()}):
         raise TrainingError(f"The weights are not finite, so {path.name} was not written. Lower algo.lr.")
     # Copies, as the originals are views of one vector.
     tensors = {

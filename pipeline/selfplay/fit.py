@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from pipeline.accel.flat import all_finite
 from pipeline.errors import ConfigError
 from pipeline.models.actor_critic import ActorCritic
-from pipeline.models.flat import are_sound
 from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.runs.restore import require_spaces
 from pipeline.selfplay.errors import Unreadable
@@ -35,5 +35,5 @@ def require_fit(path: Path, model: ActorCritic) -> None:
     layouts = [{name: (each.shape, each.dtype) for name, each in part.items()} for part in (ours, checkpoint.model)]
     if layouts[0] != layouts[1]:
         raise ConfigError("The weights' names, shapes or types are not those of this run's network.")
-    if not are_sound({name: tensor.numpy() for name, tensor in checkpoint.model.items()}):
+    if not all_finite({name: tensor.numpy() for name, tensor in checkpoint.model.items()}):
         raise ConfigError("The weights are not finite.")

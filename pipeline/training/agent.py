@@ -11,14 +11,14 @@ import numpy as np
 from pipeline.envs.calls import EVERYONE, EnvCall
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
+from pipeline.evaluator import EvaluatorJob
 from pipeline.selfplay.fit import require_fit
 from pipeline.training.assembly import Assembly
-from pipeline.training.logbook import Logbook
-from pipeline.training.meetings import Leader
-from pipeline.training.saver import Saver
+from pipeline.training.checkpointer import Checkpointer
+from pipeline.training.metrics_log import MetricsLog
+from pipeline.training.rank_sync import Leader
 from pipeline.transport.gauges import create_gauges
 from pipeline.transport.ring import CARRY, LINE_UP
-from pipeline.workers.evaluator import EvaluatorJob
 
 Indices = int | Sequence[int] | None
 
@@ -51,7 +51,9 @@ class RemoteEnvs:
 
 
 class RunningAgent:
-    def __init__(self, parts: Assembly, leader: Leader, logbook: Logbook, saver: Saver, run_dir: Path) -> None:
+    def __init__(
+        self, parts: Assembly, leader: Leader, logbook: MetricsLog, saver: Checkpointer, run_dir: Path
+    ) -> None:
         self.config, self.run_dir, self.model = parts.config, run_dir, parts.learner.model
         self.training_env = RemoteEnvs(leader)
         self._parts, self._leader, self._logbook, self._saver = parts, leader, logbook, saver

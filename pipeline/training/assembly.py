@@ -5,33 +5,33 @@ from itertools import islice
 
 import torch
 
+from pipeline.accel.devices import place
+from pipeline.accel.graphed import RECORDERS
+from pipeline.actor.single_writer import Start
+from pipeline.algorithms.on_policy import Learner
 from pipeline.config.schema import Config
+from pipeline.data.cuda_source import CudaSource
+from pipeline.data.ring_source import RingSource, empty_batch
+from pipeline.determinism.source import LockstepSource
+from pipeline.determinism.topology import lockstep_of
+from pipeline.determinism.weight_versions import WeightVersions, boundary_from_tensors
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.seeding import fresh_seed
 from pipeline.envs.spaces import leaves_of
-from pipeline.learning.cuda_feed import CudaFeed
-from pipeline.learning.feed import RolloutFeed, empty_batch
-from pipeline.learning.graphed import RECORDERS
-from pipeline.learning.learner import Learner
-from pipeline.learning.lockstep_feed import LockstepFeed
-from pipeline.learning.publisher import Publisher
 from pipeline.models.actor_critic import build_model
-from pipeline.models.devices import place
 from pipeline.models.spec import ModelSpec, last_step_size
-from pipeline.ranks.team import Team
+from pipeline.ranks.collective import Collective
 from pipeline.runs.checkpoints import Checkpoint
 from pipeline.runs.restore import restore_weights
+from pipeline.topology.planning import Topology
 from pipeline.training.env_calls import EnvCalls
-from pipeline.training.exact import Shelves, boundary_from_tensors
+from pipeline.training.launcher import Site, WorkerLauncher
 from pipeline.training.plan import Plan, take_normalizers
+from pipeline.training.publisher import Publisher
 from pipeline.training.recovery import Recovery
-from pipeline.training.staff import Site, Staff
-from pipeline.training.watch import Watch
+from pipeline.training.waiter import Waiter
 from pipeline.transport.ring import RingShape
-from pipeline.workers.lockstep_topology import lockstep_of
-from pipeline.workers.rollout_writer import Start
-from pipeline.workers.topology import Topology
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Assembly:
     site: Site
     facts: EnvFacts
     learner: Learner
-    staff: Staff
-    feed: RolloutFeed
-    shelves: Shelves | None  # in deterministic mode, where the publisher has nobody to serve
+    staff: WorkerLauncher
+    feed: RingSource
+    shelves: WeightVersions | None  # in deterministic mode, where the publisher has nobody to serve
     calls: EnvCalls
     recovery: Recovery
 
     @property
-    def watch(self) -> Watch:
+    def watch(self) -> Waiter:
         return self.site.watch
 
     @property
@@ -78,7 +78,7 @@ def ring_shape(config: Config, facts: EnvFacts, rollouts: int) -> RingShape:
 
 
 def build_learner(
-    plan: Plan, facts: EnvFacts, device: torch.device, team: Team | None = None, resumed: Checkpoint | None = None
+    plan: Plan, facts: EnvFacts, device: torch.device, team: Collective | None = None, resumed: Checkpoint | None = None
 ) -> Learner:
     config = plan.config
     if weights := resumed or plan.initial:
@@ -103,12 +103,12 @@ def assemble(plan: Plan, site: Site, facts: EnvFacts, topology: Topology, resume
     shape = ring_shape(config, facts, topology.rollouts_per_ring)
     if site.hooks.need_predictions:
         shape = replace(shape, details=_detail_shapes(learner, shape))
-    staff, shelves = Staff(plan, site, facts, learner, shape, topology), None
-    feed: RolloutFeed
+    staff, shelves = WorkerLauncher(plan, site, facts, learner, shape, topology), None
+    feed: RingSource
     if config.deterministic:
         lockstep = lockstep_of(config, facts, topology, site.devices.predictor.type == "cuda")
-        shelves = Shelves(site.arena, learner)
-        feed = LockstepFeed(staff.open_rings(), config.env.log_keys, device.type == "cuda", lockstep, shelves.put)
+        shelves = WeightVersions(site.arena, learner)
+        feed = LockstepSource(staff.open_rings(), config.env.log_keys, device.type == "cuda", lockstep, shelves.put)
         if resumed:
             shelves.load(resumed.resume)
             feed.open(resumed.progress["exact"]["rounds"], boundary_from_tensors(resumed.resume))
@@ -117,13 +117,13 @@ def assemble(plan: Plan, site: Site, facts: EnvFacts, topology: Topology, resume
         staff.hire_lockstep_predictors(lockstep, shelves.blocks)
     else:
         rounds = staff.open_rings(), config.algo.sequences_per_round, config.env.log_keys
-        feed = CudaFeed(*rounds, device) if device.type == "cuda" else RolloutFeed(*rounds, pinned=False)
+        feed = CudaSource(*rounds, device) if device.type == "cuda" else RingSource(*rounds, pinned=False)
         feed.open()
         staff.hire_predictors()
 
     stored = resumed.resume.get("calls") if resumed else None
     calls = EnvCalls(staff, site.watch, feed, b"" if stored is None else stored.numpy().tobytes())
-    recovery = site.watch.crew.on_casualty = Recovery(config, site, staff, feed, calls)
+    recovery = site.watch.crew.on_failure = Recovery(config, site, staff, feed, calls)
     # Resumed with the old seed, the actors would begin the same episodes again.
     seed = fresh_seed(config.seed, learner.updates) if resumed and not config.deterministic else config.seed
     lanes = iter(feed.lanes)

@@ -8,11 +8,11 @@ from typing import Any
 
 import cloudpickle
 
+from pipeline.data.ring_source import RingSource
+from pipeline.determinism.source import LockstepSource
 from pipeline.envs.calls import EnvCall, PastCall, carried_over
-from pipeline.learning.feed import RolloutFeed
-from pipeline.learning.lockstep_feed import LockstepFeed
-from pipeline.training.staff import Staff
-from pipeline.training.watch import Watch
+from pipeline.training.launcher import WorkerLauncher
+from pipeline.training.waiter import Waiter
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _LARGEST_THAT_ADDS_UP = 32_000  # bytes; hundreds of maps or networks would swel
 class EnvCalls:
     """An actor makes a call between two steps of its environments."""
 
-    def __init__(self, staff: Staff, watch: Watch, feed: RolloutFeed, pickled: bytes) -> None:
+    def __init__(self, staff: WorkerLauncher, watch: Waiter, feed: RingSource, pickled: bytes) -> None:
         self._staff, self._watch, self._feed = staff, watch, feed
         stored = pickle.loads(pickled) if pickled else []
         self._past = [PastCall(rollout, EnvCall(*call), agents) for rollout, call, agents in stored]
@@ -30,7 +30,7 @@ class EnvCalls:
 
     def make(self, call: EnvCall, agents: Container[int]) -> dict[int, Any]:
         feed, rollout = self._feed, 0
-        if isinstance(feed, LockstepFeed):  # at a step that timing has no say in
+        if isinstance(feed, LockstepSource):  # at a step that timing has no say in
             self._watch.until(feed.at_rest)
             rollout = feed.frontier
         past = PastCall(rollout, call, agents)
@@ -64,7 +64,7 @@ class EnvCalls:
             log.warning("The call of %s will not be made again after a resume: %s", past.call.name, error)
             return
         self._past.append(past := pickle.loads(pickled))
-        if isinstance(self._feed, LockstepFeed):
+        if isinstance(self._feed, LockstepSource):
             return
         if past.call.kind == "set" or len(pickled) > _LARGEST_THAT_ADDS_UP:  # it replaces the ones before it
             self._past = [*(other for other in self._past if _name_of(other) != _name_of(past)), past]

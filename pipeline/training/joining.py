@@ -5,8 +5,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pipeline.config.changes import changes
+from pipeline.ranks.collective import Collective
 from pipeline.ranks.launch import Launch, find_launch
-from pipeline.ranks.team import Team
 from pipeline.training.plan import Plan
 from pipeline.training.signals import StopSignals
 
@@ -15,15 +15,15 @@ log = logging.getLogger(__name__)
 _apart: set[Launch] = set()  # tasks that have once differed go at their own pace, and do not wait for each other again
 
 
-def join_team(plan: Plan, run_dir: Path, signals: StopSignals, stack: ExitStack) -> tuple[Team, Path]:
+def join_team(plan: Plan, run_dir: Path, signals: StopSignals, stack: ExitStack) -> tuple[Collective, Path]:
     """Gives the team and its folder. Tasks that were given different settings are different runs."""
     config = plan.config
     if not config.topology.distributed or not (launch := find_launch()) or launch in _apart:
-        return Team(), run_dir
-    from pipeline.ranks.group import Group  # brings in torch
+        return Collective(), run_dir
+    from pipeline.ranks.torch_collective import TorchCollective  # brings in torch
 
     with ExitStack() as attempt:
-        team = attempt.enter_context(Group(launch, config.recovery.timeout_seconds, signals.check))
+        team = attempt.enter_context(TorchCollective(launch, config.recovery.timeout_seconds, signals.check))
         configs, folders = zip(*team.gather((config, run_dir)), strict=True)
         ignored = {"topology", "device", "callbacks", *plan.volatile}
         differing = {key for other in configs for key in changes(configs[0], other, ignored)}
@@ -33,7 +33,7 @@ def join_team(plan: Plan, run_dir: Path, signals: StopSignals, stack: ExitStack)
         if differing:
             log.warning("The %d tasks differ in %s, so each trains alone.", team.size, ", ".join(sorted(differing)))
             _apart.add(launch)
-            return Team(), run_dir
+            return Collective(), run_dir
         stack.enter_context(attempt.pop_all())
     if run_dir != folders[0]:
         with suppress(OSError):

@@ -5,16 +5,16 @@ from statistics import fmean
 
 import numpy as np
 
+from pipeline.actor.episode_info import InfoTotals
 from pipeline.runs.bottleneck import STAGES
-from pipeline.training.staff import Staff
+from pipeline.training.launcher import WorkerLauncher
 from pipeline.transport.gauges import BATCHES, BUSY_SECONDS, ROWS
-from pipeline.workers.info_numbers import InfoTotals
 
 
 class Meter:
     """A figure with nothing behind it in an interval is left out of the row."""
 
-    def __init__(self, staff: Staff, steps: int, seconds: float) -> None:
+    def __init__(self, staff: WorkerLauncher, steps: int, seconds: float) -> None:
         self._staff, self._updates = staff, 0
         self._totals = {role: staff.totals(role) for role in ("actor", "predictor")}
         self.busy_shares = dict.fromkeys(STAGES, 1.0)  # in the last interval

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.callbacks import CallbackList
 from pipeline.callbacks.selection import select_callbacks
-from pipeline.callbacks.selfplay import SelfplayCallback
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe, Source
 from pipeline.errors import ConfigError
 from pipeline.models.spec import Extensions
 from pipeline.runs.folder import find_checkpoint
-from pipeline.workers.topology import check_limits
+from pipeline.selfplay.callback import SelfplayCallback
+from pipeline.topology.planning import check_limits
 
 if TYPE_CHECKING:
     from pipeline.runs.checkpoints import Checkpoint
@@ -49,7 +49,7 @@ def make_plan(
     recipe = Recipe.from_config(config.env, source)
     selected = select_callbacks(config, recipe, callbacks)
     if any(name and name.startswith("cuda") for name in (config.device, config.topology.predictor_device)):
-        from pipeline.models.devices import resolve_devices
+        from pipeline.accel.devices import resolve_devices
 
         resolve_devices(config)
     if config.init_from:

@@ -8,25 +8,25 @@ from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
+from pipeline.actor.action_log import LiveEpisode
+from pipeline.actor.actor import ActorJob
+from pipeline.actor.single_writer import Start
 from pipeline.config.schema import Config
+from pipeline.data.ring_source import RingReader, RingSource
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.calls import EnvCall
 from pipeline.envs.game import learners_seat
 from pipeline.envs.seeding import AgentRandomness, fresh_seed
 from pipeline.errors import WorkerError
 from pipeline.files import write_atomically
-from pipeline.learning.feed import Lane, RolloutFeed
+from pipeline.predictor.predictor import PredictorJob
+from pipeline.processes.protocol import WorkerFailure
 from pipeline.training.env_calls import EnvCalls
-from pipeline.training.staff import Site, Staff
+from pipeline.training.launcher import Site, WorkerLauncher
 from pipeline.trajectories.cells import Cells
 from pipeline.trajectories.crash import CAUSE, Crash
 from pipeline.trajectories.origin import Origin
 from pipeline.transport.gauges import CURSOR, open_gauge
-from pipeline.transport.journal import LiveEpisode
-from pipeline.workers.actor import ActorJob
-from pipeline.workers.predictor import PredictorJob
-from pipeline.workers.protocol import Casualty
-from pipeline.workers.rollout_writer import Start
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class _Scene(NamedTuple):
 
 
 class Recovery:
-    def __init__(self, config: Config, site: Site, staff: Staff, feed: RolloutFeed, calls: EnvCalls) -> None:
+    def __init__(self, config: Config, site: Site, staff: WorkerLauncher, feed: RingSource, calls: EnvCalls) -> None:
         self._config, self._crew, self._staff, self._feed, self._calls = config, site.watch.crew, staff, feed, calls
         self._crashes, self._suffix = site.folder.crashes, f"_rank{site.team.rank}" if site.team.rank else ""
         self.restarts = 0
@@ -52,7 +52,7 @@ class Recovery:
         self._last_scene: dict[int, tuple[int, int]] = {}  # by environment: the episode and the step
         self._given_up: dict[int, _Scene] = {}  # by environment
 
-    def __call__(self, casualty: Casualty) -> None:
+    def __call__(self, casualty: WorkerFailure) -> None:
         job, scene = casualty.job, None
         if isinstance(job, ActorJob):
             self._feed.collect()
@@ -73,7 +73,7 @@ class Recovery:
             self._staff.publisher.start_again(casualty.number)
         self._crew.assign(casualty.role, casualty.number, job)
 
-    def _spend(self, casualty: Casualty, record: str) -> None:
+    def _spend(self, casualty: WorkerFailure, record: str) -> None:
         # Hangs do not age the earlier restarts, or a worker that always hangs would never use up the budget.
         self._hung_seconds += casualty.hung_seconds
         now, budget = time.monotonic() - self._hung_seconds, self._config.recovery.max_restarts
@@ -86,7 +86,7 @@ class Recovery:
             )
         self._recent.append(now)
 
-    def _lanes(self, job: ActorJob) -> list[Lane]:
+    def _lanes(self, job: ActorJob) -> list[RingReader]:
         return [lane for lane in self._feed.lanes if any(lane.ring.agents == ring.agents for ring in job.rings)]
 
     def _find_scene(self, job: ActorJob) -> _Scene | None:
@@ -123,7 +123,7 @@ class Recovery:
             self._given_up[scene.env] = scene
         self._last_scene[scene.env] = scene.episode[:2]
 
-    def _write_record(self, casualty: Casualty, scene: _Scene | None) -> str:
+    def _write_record(self, casualty: WorkerFailure, scene: _Scene | None) -> str:
         """Gives a line that says where it is."""
         try:
             names = (path.name.partition("_")[0] for path in self._crashes.glob("*"))

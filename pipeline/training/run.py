@@ -14,7 +14,7 @@ import cloudpickle
 from pipeline.callbacks.state import settings_of
 from pipeline.errors import ConfigError, PipelineError, WorkerError
 from pipeline.files import write_atomically
-from pipeline.ranks.team import Team
+from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.logs import logging_to, logging_to_console
 from pipeline.runs.summary import Result
@@ -50,7 +50,7 @@ def run(plan: Plan, run_dir: Path, keep_source: bool = False) -> tuple[Result, s
     return result, signal.Signals[result.reason] if result.status == "interrupted" else signals.received
 
 
-def _lead(plan: Plan, team: Team, folder: RunFolder, signals: StopSignals, keep_source: bool) -> Result:
+def _lead(plan: Plan, team: Collective, folder: RunFolder, signals: StopSignals, keep_source: bool) -> Result:
     started = time.monotonic()
     if not folder.trained_checkpoints():
         _ = plan.initial  # so that a bad one is refused before anything is made
@@ -73,7 +73,7 @@ def _lead(plan: Plan, team: Team, folder: RunFolder, signals: StopSignals, keep_
                     is_ours = True
                 result.startup_seconds = time.monotonic() - started
 
-                from pipeline.training.meetings import Leader
+                from pipeline.training.rank_sync import Leader
                 from pipeline.training.trainer import Trainer
 
                 leader = Leader(team, parts)
@@ -109,8 +109,8 @@ def _open(plan: Plan, folder: RunFolder) -> "tuple[Result, Checkpoint | None]":
     return resume.result_at(folder, checkpoint), checkpoint
 
 
-def _follow(plan: Plan, team: Team, folder: RunFolder, signals: StopSignals) -> Result:
-    from pipeline.training.meetings import follow
+def _follow(plan: Plan, team: Collective, folder: RunFolder, signals: StopSignals) -> Result:
+    from pipeline.training.rank_sync import follow
 
     result, resumed = team.gather((Result(folder.path), None))[0]
     if result.status == "failed":  # so far

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from pipeline.workers.stop_signals import STOP_SIGNALS, handle_here
+from pipeline.processes.stop_signals import STOP_SIGNALS, handle_here
 
 _INSIST_AFTER_SECONDS = 3.0  # launchers deliver one Ctrl-C twice, and that must not cut the save short
 

@@ -8,22 +8,22 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pipeline.config.schema import Config
+from pipeline.determinism.topology import plan_lockstep_topology
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
-from pipeline.ranks.team import Team
+from pipeline.processes.cpus import usable_cpus
+from pipeline.processes.pool import InlinePool, WorkerPool
+from pipeline.processes.protocol import ProbeRequest
+from pipeline.processes.supervisor import ProcessPool
+from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
+from pipeline.topology.planning import Topology, lag_warning, plan_topology
 from pipeline.training.plan import Plan
 from pipeline.training.signals import StopSignals
-from pipeline.training.watch import Watch
+from pipeline.training.waiter import Waiter
 from pipeline.trajectories.hooks import Hooks
 from pipeline.transport.arena import Arena
 from pipeline.transport.semaphores import Doorbell
-from pipeline.workers.cpus import usable_cpus
-from pipeline.workers.crew import Crew, InlineCrew
-from pipeline.workers.lockstep_topology import plan_lockstep_topology
-from pipeline.workers.protocol import ProbeRequest
-from pipeline.workers.supervisor import Supervisor
-from pipeline.workers.topology import Topology, lag_warning, plan_topology
 
 if TYPE_CHECKING:
     from pipeline.runs.checkpoints import Checkpoint
@@ -35,7 +35,12 @@ _MOST_EARLY_ACTORS = 8
 
 
 def start_pipeline(
-    plan: Plan, team: Team, folder: RunFolder, resumed: "Checkpoint | None", signals: StopSignals, stack: ExitStack
+    plan: Plan,
+    team: Collective,
+    folder: RunFolder,
+    resumed: "Checkpoint | None",
+    signals: StopSignals,
+    stack: ExitStack,
 ) -> "Assembly":
     config = plan.config
     if config.topology.autotune and team.size > 1:
@@ -43,18 +48,18 @@ def start_pipeline(
     arena = stack.enter_context(Arena())
     doorbell = arena.semaphore()
     # Entered after the arena, so the workers stop before their memory is unlinked.
-    crew: Crew = (
-        InlineCrew(stack) if config.topology.inline else stack.enter_context(Supervisor(arena.name, doorbell, config))
+    crew: WorkerPool = (
+        InlinePool(stack) if config.topology.inline else stack.enter_context(ProcessPool(arena.name, doorbell, config))
     )
-    watch = Watch(crew, signals, Doorbell(doorbell))
+    watch = Waiter(crew, signals, Doorbell(doorbell))
     cpus = _share_of_cpus(team)
     early_actors = min(config.topology.actors or _MOST_EARLY_ACTORS, cpus)  # a guess, until the environment is known
     crew.request_probe(ProbeRequest(plan.recipe, config.seed, config.deterministic), early_actors)
 
     # These bring in torch, which takes seconds. The first workers use them for their own imports.
-    from pipeline.models.devices import computing_on, resolve_devices, tuned_torch
+    from pipeline.accel.devices import computing_on, resolve_devices, tuned_torch
     from pipeline.training.assembly import assemble
-    from pipeline.training.staff import Site
+    from pipeline.training.launcher import Site
 
     devices = resolve_devices(config, team.local_rank)
     facts = watch.until(lambda: crew.facts)
@@ -74,7 +79,7 @@ def start_pipeline(
     parts = assemble(plan, Site(team, folder, arena, watch, devices, cpus, hooks, pool), facts, topology, resumed)
     watch.until(lambda: crew.ready)
     if topology.learner_first:
-        crew.give_way()
+        crew.lower_priority()
     team.gather(None)
     where = f"{devices.learner}" + f", predicting on {devices.predictor}" * (devices.predictor != devices.learner)
     log.info(
@@ -97,7 +102,7 @@ def with_opponents(facts: EnvFacts, name: str) -> EnvFacts:
     return replace(facts, opponents=True)
 
 
-def _share_of_cpus(team: Team) -> int:
+def _share_of_cpus(team: Collective) -> int:
     """torchrun gives every rank of a node all of its CPUs. srun usually gives each its own."""
     task = os.environ.get("SLURM_PROCID") if "SLURM_CPUS_PER_TASK" in os.environ else None  # which has its own grant
     places = team.gather((socket.gethostname(), os.sched_getaffinity(0), task))
@@ -105,7 +110,13 @@ def _share_of_cpus(team: Team) -> int:
 
 
 def _plan_topology(
-    config: Config, facts: EnvFacts, team: Team, cpus: int, on_gpu: bool, hooks: Hooks, resumed: "Checkpoint | None"
+    config: Config,
+    facts: EnvFacts,
+    team: Collective,
+    cpus: int,
+    on_gpu: bool,
+    hooks: Hooks,
+    resumed: "Checkpoint | None",
 ) -> Topology:
     if config.deterministic:
         earlier = resumed.progress["exact"] if resumed else None

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from pipeline.algorithms.schedules import scheduled_rates
 from pipeline.callbacks import state
-from pipeline.learning.batch import Batch
-from pipeline.learning.schedules import scheduled_rates
+from pipeline.data.batch import Batch
 from pipeline.runs.checkpoints import weights_sha256
 from pipeline.runs.episodes import Episodes
 from pipeline.runs.folder import RunFolder
@@ -14,11 +14,11 @@ from pipeline.runs.resume import goal_met, time_is_up
 from pipeline.runs.summary import Result
 from pipeline.training.agent import RunningAgent
 from pipeline.training.assembly import Assembly
-from pipeline.training.logbook import Logbook
-from pipeline.training.meetings import Leader
+from pipeline.training.autotune import Tuner
+from pipeline.training.checkpointer import Checkpointer
+from pipeline.training.metrics_log import MetricsLog
 from pipeline.training.plan import Plan
-from pipeline.training.saver import Saver
-from pipeline.training.tuner import Tuner
+from pipeline.training.rank_sync import Leader
 
 _PATIENCE_SECONDS = 3.0  # after a signal, for a round that has to be whole
 
@@ -41,9 +41,9 @@ class Trainer:
         """`earlier` is the progress of the checkpoint that the run goes on from, and is empty for a new run."""
         self._config, self._callbacks, self._parts, self._leader = plan.config, plan.callbacks, parts, leader
         self._earlier, self._settings = earlier, state.settings_of(plan.callbacks)
-        self._logbook = Logbook(parts, folder, earlier, stack)
+        self._logbook = MetricsLog(parts, folder, earlier, stack)
         self._logbook.on_row = plan.callbacks.on_metrics
-        self._saver = Saver(parts, leader, self._logbook, plan.callbacks, folder, earlier)
+        self._saver = Checkpointer(parts, leader, self._logbook, plan.callbacks, folder, earlier)
         self._agent = RunningAgent(parts, leader, self._logbook, self._saver, folder.path)
 
     def train(self) -> tuple[str, str]:

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from pipeline.actor.episode_info import InfoNumbers
 from pipeline.callbacks import TensorBoardCallback
-from pipeline.workers.info_numbers import InfoNumbers
 from tests.callbacks.subjects import train
 from tests.support.probes import laid_out
 from tests.support.running import INLINE, PIPELINE, OnStep, execute, metrics_of, train_in_processes

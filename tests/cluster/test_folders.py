@@ -13,7 +13,7 @@ from pipeline import ConfigError
 from pipeline.config.compose import compose
 from pipeline.config.fingerprint import fingerprint
 from pipeline.config.naming import folder_of_call
-from pipeline.workers.cpus import usable_cpus
+from pipeline.processes.cpus import usable_cpus
 from tests.support.running import ROOT, command, execute, train_inline
 from tests.support.toys import Paid
 

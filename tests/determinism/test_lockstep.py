@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.transport.lockstep import LIVE_GENERATIONS, Lockstep
+from pipeline.determinism.timetable import LIVE_GENERATIONS, Lockstep
 
 timetables = st.builds(Lockstep, st.integers(1, 70).map(range), st.integers(1, 70), st.just(1))
 

@@ -15,14 +15,14 @@ from pipeline import EnvError
 from pipeline.cli import doctor
 from pipeline.config.compose import compose
 from pipeline.config.parse import parse_config
+from pipeline.determinism.topology import plan_lockstep_topology
 from pipeline.doctor import machine, needs
 from pipeline.doctor.findings import Level
 from pipeline.doctor.trials import Trials
+from pipeline.processes.cpus import usable_cpus
+from pipeline.topology.planning import plan_topology
 from pipeline.training.assembly import build_learner
 from pipeline.training.plan import make_plan
-from pipeline.workers.cpus import usable_cpus
-from pipeline.workers.lockstep_topology import plan_lockstep_topology
-from pipeline.workers.topology import plan_topology
 from tests.support.running import INLINE, ROOT, OnStep, arena_of, eventually, execute, shared_memory_of, train_inline
 
 UNSEEDED = "env.factory=tests.doctor.patients:Unseeded"

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import pipeline
-from pipeline.learning.objective import Objective
+from pipeline.algorithms.objective import Objective
 from tests.games import worlds
 from tests.games.worlds import Duel, Lopsided, Poisoned, Recall, Relay
 from tests.learning.harness import FROZEN, Recorder, train

@@ -1,6 +1,6 @@
 import numpy as np
 
-from pipeline.learning.cuda_feed import CudaFeed
+from pipeline.data.cuda_source import CudaSource
 from pipeline.transport.arena import Arena
 from pipeline.transport.ring import Doorbells, Ring, RingShape, create_rings
 from tests.support.paper_cuda import gpu  # noqa: F401
@@ -11,7 +11,7 @@ SHAPE = RingShape(3, 2, (((1,), np.dtype(np.float32)),), action_size=1, mask_siz
 def test_looking_ahead_neither_spoils_the_round_in_training_nor_releases_the_next(gpu):  # noqa: F811
     with Arena() as arena:
         (address,) = create_rings(arena, SHAPE, [(range(4), Doorbells(*[arena.semaphore()] * 3))])
-        ring, feed = Ring(address), CudaFeed([Ring(address)], 4, [], gpu)
+        ring, feed = Ring(address), CudaSource([Ring(address)], 4, [], gpu)
         feed.open()
         assert feed.take() is None
         for rollout in range(3):

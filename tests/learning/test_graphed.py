@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch.nn.modules.module import register_module_forward_hook
 
+from pipeline.accel.graphed import RECORDERS, Graphed
+from pipeline.algorithms.on_policy import Learner
+from pipeline.algorithms.schedules import Rates
 from pipeline.config.schema import AlgoConfig
-from pipeline.learning.graphed import RECORDERS, Graphed
-from pipeline.learning.learner import Learner
-from pipeline.learning.schedules import Rates
 from tests.learning.test_learner import ALGORITHMS, DESCENT
 from tests.models.builders import KINDS, Dense, build_model, play
 from tests.support.paper_cuda import gpu  # noqa: F401

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from pipeline import TrainingError
+from pipeline.algorithms.on_policy import Learner
+from pipeline.algorithms.schedules import Rates
 from pipeline.config.schema import AlgoConfig
-from pipeline.learning.learner import Learner
-from pipeline.learning.schedules import Rates
 from tests.models.builders import KINDS, build_model, play
 
 RATES = Rates(lr=0.01, entropy_coef=0.01)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pipeline.learning import losses
+from pipeline.algorithms import losses
 
 
 def column(*values):

@@ -7,8 +7,8 @@ import pytest
 import torch
 from gymnasium.spaces import Discrete
 
+from pipeline.algorithms.objective import Objective
 from pipeline.config.schema import AlgoConfig
-from pipeline.learning.objective import Objective
 from tests.models.builders import build_model, play
 
 LOG_2 = math.log(2)

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from pipeline.algorithms.optimizers import build_optimizer
 from pipeline.config.schema import AlgoConfig
-from pipeline.learning.optimizers import build_optimizer
 
 
 @pytest.mark.parametrize("eps", [1e-8, 1e-5, 0.1])

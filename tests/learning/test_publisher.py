@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pipeline import TrainingError
+from pipeline.algorithms.on_policy import Learner
 from pipeline.config.schema import AlgoConfig
-from pipeline.learning.learner import Learner
-from pipeline.learning.publisher import Publisher
+from pipeline.training.publisher import Publisher
 from pipeline.transport.arena import Arena
 from pipeline.transport.weights import WeightsMailbox, create_mailboxes
 from tests.models.builders import build_model

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.learning import returns
+from pipeline.algorithms import returns
 
 numbers, fractions = st.floats(-5, 5), st.floats(0, 1)
 caps = st.floats(0.5, 1.5)

@@ -1,7 +1,7 @@
 import pytest
 
+from pipeline.algorithms.schedules import scheduled_rates
 from pipeline.config.schema import AlgoConfig, Config
-from pipeline.learning.schedules import scheduled_rates
 
 
 def rates(steps, seconds=0.0, total_steps=100, max_seconds=None, **algo):

@@ -6,9 +6,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from torch import nn
 
 from pipeline.config.schema import ModelConfig
+from pipeline.data.batch import Batch
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.observations import ObservationReader
-from pipeline.learning.batch import Batch
 from pipeline.models.actor_critic import ActorCritic
 from pipeline.models.spec import Extensions, ModelSpec
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pipeline import ConfigError
-from pipeline.models.devices import place, resolve_device, tuned_torch
+from pipeline.accel.devices import place, resolve_device, tuned_torch
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, train
 from tests.models.builders import PICTURE, build_model
 from tests.support.probes import Constant

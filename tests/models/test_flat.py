@@ -1,6 +1,6 @@
 import torch
 
-from pipeline.models.flat import FlatWeights
+from pipeline.accel.flat import FlatWeights
 from tests.models.builders import KINDS, build_model, play
 
 SETTINGS, _ = KINDS["mixed spaces"]

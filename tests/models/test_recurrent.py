@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.models.recurrent import LSTMStack
+from pipeline.models.cores.lstm import LSTMStack
 
 
 def masked_loop(stack, x, state, first):

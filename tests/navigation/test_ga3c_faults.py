@@ -12,7 +12,7 @@ import torch
 from gymnasium.spaces import Box, Dict
 
 import pipeline
-from pipeline.learning.objective import Objective
+from pipeline.algorithms.objective import Objective
 from tests.learning.harness import Recorder, one_thread  # noqa: F401
 from tests.support.probes import Probe, floats
 from tests.support.running import OnStep, metrics_of, train_inline

@@ -11,13 +11,13 @@ from gymnasium.vector import AutoresetMode
 from torch import nn
 
 import pipeline
+from pipeline.algorithms.objective import Objective
 from pipeline.callbacks import EpisodeCallbacks
 from pipeline.config.compose import compose
 from pipeline.evaluation import Evaluation
-from pipeline.learning.objective import Objective
 from pipeline.models.actor_critic import build_model
 from pipeline.models.spec import Extensions, ModelSpec
-from pipeline.workers.forward_pass import ForwardPass
+from pipeline.predictor.forward_pass import ForwardPass
 from tests.games.worlds import Duel
 from tests.learning.harness import FROZEN, Recorder, train
 from tests.navigation.rooms import PIXELS, Bandit, Room

@@ -30,7 +30,7 @@ class Census(BaseCallback):
 
 
 if __name__ == "__main__":
-    from pipeline.learning.learner import Learner
+    from pipeline.algorithms.on_policy import Learner
     from pipeline.runs.checkpoints import weights_sha256
 
     learners, build = [], Learner.__init__

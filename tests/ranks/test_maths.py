@@ -6,20 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+from pipeline.algorithms.on_policy import Learner
+from pipeline.algorithms.schedules import Rates
 from pipeline.config.schema import AlgoConfig
-from pipeline.learning.learner import Learner
-from pipeline.learning.schedules import Rates
-from pipeline.ranks.team import Team
+from pipeline.ranks.collective import Collective
 from tests.models.builders import build_model, play
 
 
-class Threads(Team):
+class Threads(Collective):
     size = 2
 
     def __init__(self, rank, table, barrier):
         self.rank, self.table, self.barrier = rank, table, barrier
 
-    def add_up(self, tensor):
+    def all_reduce(self, tensor):
         self.table[self.rank] = tensor.clone()
         self.barrier.wait(10)
         tensor.copy_(self.table[0] + self.table[1])

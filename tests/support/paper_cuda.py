@@ -10,7 +10,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from pipeline.models.cpu_graph import CpuGraph
+from pipeline.accel.cpu_graph import CpuGraph
 
 
 class Stream:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 import torch
 
-from pipeline.learning.objective import Objective
+from pipeline.algorithms.objective import Objective
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
 from tests.support.probes import LAYOUTS, Counter, has_spare_rows, laid_out
 

@@ -12,8 +12,8 @@ from gymnasium.spaces import Box
 
 import pipeline
 from pipeline.callbacks import BaseCallback
-from pipeline.training import tuner
-from pipeline.workers.tuning import Search, Sizes
+from pipeline.topology.search import Search, Sizes
+from pipeline.training import autotune as tuner
 from tests.support.running import arena_of, metrics_of, shared_memory_of, train_in_processes
 from tests.support.toys import Paid
 

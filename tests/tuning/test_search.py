@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.workers.tuning import Search, Sizes
+from pipeline.topology.search import Search, Sizes
 
 BUSY = dict.fromkeys(Sizes._fields, 1.0)
 START = Sizes(1, 1, 1)

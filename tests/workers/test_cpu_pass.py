@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from pipeline.models.flat import FlatWeights
-from pipeline.workers.cpu_pass import CpuPass
-from pipeline.workers.forward_pass import ForwardPass
+from pipeline.accel.cpu_pass import CpuPass
+from pipeline.accel.flat import FlatWeights
+from pipeline.predictor.forward_pass import ForwardPass
 from tests.models.builders import KINDS, build_model
 from tests.workers.test_cuda_pass import CAPACITY, answers, shape_of
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.workers.cpus import usable_cpus
+from pipeline.processes.cpus import usable_cpus
 
 AFFINITY = len(os.sched_getaffinity(0))
 pytestmark = pytest.mark.skipif(AFFINITY < 2, reason="a limit of one CPU shows only where there are more")

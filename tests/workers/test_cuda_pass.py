@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
+from pipeline.accel.cuda_pass import CudaPass, padded_sizes
+from pipeline.accel.devices import place
+from pipeline.accel.flat import FlatWeights
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.spaces import leaves_of
-from pipeline.models.devices import place
-from pipeline.models.flat import FlatWeights
+from pipeline.predictor.forward_pass import ForwardPass
 from pipeline.transport.ring import RingShape
-from pipeline.workers.cuda_pass import CudaPass, padded_sizes
-from pipeline.workers.forward_pass import ForwardPass
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
 from tests.models.builders import KINDS, Dense, build_model, random_masks, random_noise, random_observations
 from tests.support.paper_cuda import gpu  # noqa: F401

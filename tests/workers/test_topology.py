@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pipeline import ConfigError
 from pipeline.config.schema import AlgoConfig, Config, EnvConfig, TopologyConfig
 from pipeline.envs.probe import EnvFacts
-from pipeline.workers.topology import plan_topology
+from pipeline.topology.planning import plan_topology
 from tests.support.toys import UNIT
 
 PICTURE = Box(0, 255, (84, 84, 3), np.uint8)

@@ -23,9 +23,9 @@ from pipeline.envs.actions import ActionCodec
 from pipeline.envs.probe import probe
 from pipeline.envs.singles import SingleEnvs
 from pipeline.envs.vector import VectorEnvs
+from pipeline.processes.cpus import usable_cpus
+from pipeline.topology.planning import plan_topology
 from pipeline.training.plan import make_plan
-from pipeline.workers.cpus import usable_cpus
-from pipeline.workers.topology import plan_topology
 
 STAGES = ("environment", "prediction", "learning")
 _SECONDS_PER_STAGE = 3.0
@@ -37,11 +37,11 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
     """At the sizes that a run would use, with every agent in one prediction."""
     import torch
 
-    from pipeline.learning.feed import empty_batch
-    from pipeline.learning.schedules import scheduled_rates
-    from pipeline.models.devices import resolve_device, tuned_torch
+    from pipeline.accel.devices import resolve_device, tuned_torch
+    from pipeline.algorithms.schedules import scheduled_rates
+    from pipeline.data.ring_source import empty_batch
+    from pipeline.predictor.predictor import build_pass
     from pipeline.training.assembly import build_learner, ring_shape
-    from pipeline.workers.predictor import build_pass
 
     config, _ = compose(overrides)
     plan, device = make_plan(config, Path.cwd()), resolve_device(config.device)
@@ -51,7 +51,7 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
     stack.enter_context(tuned_torch(threads=1))
 
     envs = (VectorEnvs if facts.vector else SingleEnvs)(plan.recipe, facts, agents, config.seed, stack)
-    sight, codec, random = envs.reset(), ActionCodec(facts.action_space), np.random.default_rng(0)
+    observed, codec, random = envs.reset(), ActionCodec(facts.action_space), np.random.default_rng(0)
     choices = random.integers(codec.choice_counts, size=(101, len(agents), codec.size))
     actions = itertools.cycle([(codec.batched if facts.vector else codec.each)(flat) for flat in choices])
 
@@ -72,7 +72,7 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
     batch = empty_batch(shape, config.algo.sequences_per_batch, pinned=device.type == "cuda")
     batch.valid.fill_(True)
     batch.reward.normal_()
-    for name, leaf, seen in zip(shape.observation_names, batch.observations, sight.observations, strict=True):
+    for name, leaf, seen in zip(shape.observation_names, batch.observations, observed.leaves, strict=True):
         forward.inputs[name][:] = seen[random.integers(len(seen), size=largest)]
         leaf.copy_(torch.from_numpy(seen[random.integers(len(seen), size=leaf.shape[:2])]))
 

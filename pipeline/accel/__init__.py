@@ -1,0 +1,1 @@
+"""Acceleration: devices, flat weights and recorded graphs."""

@@ -1,0 +1,101 @@
+"""Choosing a device, and setting torch up for it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+
+import torch
+
+from pipeline.accel.allocator import retained_memory
+from pipeline.config.schema import Config
+from pipeline.envs.images import has_pictures
+from pipeline.errors import ConfigError
+from pipeline.models.actor_critic import ActorCritic
+
+_FIRST_WITH_BF16 = (8, 0)  # Ampere; older cards only emulate it
+
+
+class Devices(NamedTuple):
+    learner: torch.device
+    predictor: torch.device
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether no network computes on the CPUs."""
+        return all(device.type == "cuda" for device in self)
+
+
+def resolve_device(name: str, local_rank: int = 0, key: str = "device") -> torch.device:
+    """Ranks that share a node take its GPUs in turn, unless one is named."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type != "cuda":
+        return device
+    found = torch.cuda.device_count()
+    index = local_rank % max(1, found) if device.index is None else device.index
+    if not torch.cuda.is_available():
+        why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
+        raise ConfigError(
+            f"{key}={name}, but torch {torch.__version__} {why}. "
+            f"Check the install, the driver and CUDA_VISIBLE_DEVICES, or use {key}=cpu."
+        )
+    if index >= found:
+        raise ConfigError(f"{key}={name}, but this job has {found} GPU(s). Use cuda:0 to cuda:{found - 1}.")
+    return torch.device("cuda", index)
+
+
+def resolve_devices(config: Config, local_rank: int = 0) -> Devices:
+    learner, asked = resolve_device(config.device, local_rank), config.topology.predictor_device
+    return Devices(learner, resolve_device(asked, local_rank, "topology.predictor_device") if asked else learner)
+
+
+def place(model: ActorCritic, device: torch.device, bf16: bool) -> ActorCritic:
+    """The predictor and the learner both come through here, so that they compute alike."""
+    model.bf16 = (
+        bf16
+        and device.type == "cuda"
+        and torch.cuda.get_device_capability(device) >= _FIRST_WITH_BF16
+        and has_pictures(model.spec.observation_space)
+    )
+    return model.to(device)
+
+
+@contextmanager
+def tuned_torch(threads: int, repeatable_on: torch.device | None = None) -> Iterator[None]:
+    """Undone on leaving, as the process may be the user's."""
+    with ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        undo.callback(torch.set_flush_denormal, False)
+        torch.set_flush_denormal(True)  # fading LSTM gradients are denormal, and those are many times slower
+        undo.enter_context(retained_memory())
+        # A CPU's kernels repeat as they are, and this switch costs seconds of imports.
+        if repeatable_on and repeatable_on.type == "cuda":
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
+            torch.use_deterministic_algorithms(True)
+        yield
+
+
+@contextmanager
+def computing_on(device: torch.device) -> Iterator[None]:
+    """Streams, graphs and page-locked memory all go by the current GPU."""
+    with ExitStack() as undo:
+        if device.type == "cuda":
+            undo.enter_context(torch.cuda.device(device))
+            # The learner's LSTM is cuDNN's and the predictor's is not. With TF32 they would differ by about 1e-3.
+            with suppress(RuntimeError):  # the user has chosen, by the settings for single operators
+                undo.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+                torch.backends.cudnn.allow_tf32 = False
+        yield
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    with ExitStack() as undo:
+        if (threads := torch.get_num_threads()) > 1:
+            undo.callback(torch.set_num_threads, threads)
+            torch.set_num_threads(1)
+        yield

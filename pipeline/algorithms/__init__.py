@@ -1,0 +1,1 @@
+"""Learning algorithms, with their losses, returns, optimisers and schedules."""

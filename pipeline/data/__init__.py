@@ -1,0 +1,1 @@
+"""Training data: batches, and the sources that they come from."""

@@ -1,0 +1,47 @@
+"""The topology of a deterministic run. Whatever shapes its result must not follow from the machine or the workers."""
+
+import math
+from dataclasses import replace
+
+from pipeline.config.schema import Config
+from pipeline.determinism.timetable import LIVE_GENERATIONS, Lockstep
+from pipeline.envs.images import has_pictures
+from pipeline.envs.probe import EnvFacts
+from pipeline.errors import ConfigError
+from pipeline.topology.planning import Topology, plan_topology, usual_agents
+
+_BLOCKS = 4  # so that a group seldom waits for a pass much larger than itself
+_LARGEST_BLOCK = 256
+_PICTURE_BLOCK = 4  # on a CPU, where every row of padding costs a whole convolution
+
+
+def plan_lockstep_topology(
+    config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, earlier: dict[str, int] | None
+) -> Topology:
+    """`earlier` has the `envs` and `learner_threads` of the run that is being resumed."""
+    asked = config.topology
+    usual = max(2, usual_agents(config, has_pictures(facts.observation_space)) // facts.trained_seats)
+    envs, threads = (earlier["envs"], earlier["learner_threads"]) if earlier else (config.env.num_envs or usual, 1)
+    asked = replace(asked, learner_threads=asked.learner_threads or threads)
+    if earlier and asked.envs_per_actor and not asked.actors:
+        asked.actors = max(1, envs // asked.envs_per_actor)
+    topology = plan_topology(
+        replace(config, topology=asked, env=replace(config.env, num_envs=envs)), facts, cpus, on_gpu
+    )
+    if earlier and (topology.envs, topology.learner_threads) != (envs, threads):
+        raise ConfigError(
+            f"This deterministic run has {envs} environments and {threads} learner thread(s), and its result "
+            f"depends on both. Make topology.actors times topology.envs_per_actor {envs} and "
+            f"topology.learner_threads={threads}, or leave them out."
+        )
+    generation = lockstep_of(config, facts, topology, on_gpu).rollouts_per_generation
+    return replace(topology, rollouts_per_ring=LIVE_GENERATIONS * generation)
+
+
+def lockstep_of(config: Config, facts: EnvFacts, topology: Topology, on_gpu: bool) -> Lockstep:
+    if on_gpu:
+        block = topology.agents
+    else:
+        largest = _PICTURE_BLOCK if has_pictures(facts.observation_space) else _LARGEST_BLOCK
+        block = min(largest, math.ceil(topology.agents / _BLOCKS))
+    return Lockstep(topology.agents_of(), config.algo.sequences_per_round, block)

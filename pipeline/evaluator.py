@@ -1,0 +1,60 @@
+"""An evaluator: scores checkpoints on an environment of its own, on a CPU."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.envs.probe import EnvFacts, spaces_of
+from pipeline.envs.recipe import Recipe
+from pipeline.envs.spaces import same_layout
+from pipeline.errors import ConfigError
+from pipeline.evaluation import Evaluation, Scores
+from pipeline.models.spec import Extensions
+from pipeline.policy import Policy
+from pipeline.processes.protocol import Worker
+from pipeline.runs.checkpoints import load_checkpoint
+from pipeline.transport.arena import Block
+from pipeline.transport.gauges import BEATS, open_gauge
+
+
+@dataclass(frozen=True)
+class EvaluatorJob:
+    recipe: Recipe
+    training: EnvFacts
+    env_index: int  # after the training environments', so that ports do not clash
+    extensions: Extensions
+    episodes: int
+    sample: bool
+    render: bool
+    doorbell: str
+    gauge: Block
+
+    def build(self, owner: ExitStack) -> "Evaluator":
+        return Evaluator(self, owner)
+
+
+class Evaluator(Worker):
+    def __init__(self, job: EvaluatorJob, owner: ExitStack) -> None:
+        self._job, self._env = job, job.recipe.build_single(job.env_index)
+        owner.callback(self._env.close)
+        self._gauge = open_gauge(job.gauge)
+        # Now, since the first evaluation may be hours away.
+        ours, theirs = spaces_of(self._env), (job.training.observation_space, job.training.action_space)
+        if not all(map(same_layout, theirs, ours)):
+            raise ConfigError(
+                f"eval_env, {job.recipe.name}, has the spaces {ours}, and the training environment has {theirs}. "
+                "Use an environment, and wrappers, with the same spaces."
+            )
+
+    def step(self) -> bool:
+        return False
+
+    def answer(self, request: Path) -> Scores:
+        job = self._job
+        policy = Policy(load_checkpoint(request), extensions=job.extensions)
+        evaluation = Evaluation(policy, job.sample, render=job.render, after_step=self._beat)
+        return evaluation.run(self._env, job.recipe.name, range(job.episodes))
+
+    def _beat(self) -> None:
+        """A long evaluation is not a hang."""
+        self._gauge[BEATS] += 1

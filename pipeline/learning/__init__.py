@@ -1,1 +1,0 @@
-"""From rollouts to gradient steps."""

@@ -1,0 +1,1 @@
+"""The predictor: it answers the requests in the rings, in batches."""

@@ -1,0 +1,1 @@
+"""Starting, supervising and ending worker processes. It imports no torch."""

@@ -1,0 +1,17 @@
+"""Simulators that left their worker's process group, as daemons do. The tag that they inherited gives them away."""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from pipeline.processes.protocol import TAG_VARIABLE
+
+
+def kill_descendants(tag_prefix: str) -> None:
+    wanted = f"\0{TAG_VARIABLE}={tag_prefix}".encode()
+    for entry in Path("/proc").iterdir():
+        if entry.name.isdecimal() and int(entry.name) != os.getpid():
+            with suppress(OSError):  # it has gone, or is another user's
+                if wanted in b"\0" + (entry / "environ").read_bytes():
+                    os.kill(int(entry.name), signal.SIGKILL)

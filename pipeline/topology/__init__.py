@@ -1,0 +1,1 @@
+"""The sizes of a run: its processes, threads and groups of environments."""

@@ -1,1 +1,0 @@
-"""Actors and predictors, and the processes that run them."""
