@@ -4,12 +4,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.envs.probe import EnvFacts, spaces_of
+from pipeline.envs.probe import spaces_of
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import ConfigError
 from pipeline.evaluation import Evaluation, Scores
-from pipeline.models.spec import Extensions
+from pipeline.models.spec import ModelSpec
 from pipeline.policy import Policy
 from pipeline.processes.protocol import Worker
 from pipeline.runs.checkpoints import load_checkpoint
@@ -17,12 +17,13 @@ from pipeline.transport.arena import Block
 from pipeline.transport.gauges import BEATS, open_gauge
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EvaluatorJob:
+    """All that a process needs to become one evaluator."""
+
     recipe: Recipe
-    training: EnvFacts
+    model: ModelSpec  # the learner's
     env_index: int  # after the training environments', so that ports do not clash
-    extensions: Extensions
     episodes: int
     sample: bool
     render: bool
@@ -34,12 +35,16 @@ class EvaluatorJob:
 
 
 class Evaluator(Worker):
+    """Answers each request, the path of a checkpoint, with its scores."""
+
     def __init__(self, job: EvaluatorJob, owner: ExitStack) -> None:
-        self._job, self._env = job, job.recipe.build_single(job.env_index)
+        self._job = job
+        self._env = job.recipe.build_single(job.env_index)
         owner.callback(self._env.close)
         self._gauge = open_gauge(job.gauge)
-        # Now, since the first evaluation may be hours away.
-        ours, theirs = spaces_of(self._env), (job.training.observation_space, job.training.action_space)
+        # The spaces are checked now, since the first evaluation may be hours away.
+        ours = spaces_of(self._env)
+        theirs = job.model.observation_space, job.model.action_space
         if not all(map(same_layout, theirs, ours)):
             raise ConfigError(
                 f"eval_env, {job.recipe.name}, has the spaces {ours}, and the training environment has {theirs}. "
@@ -51,10 +56,10 @@ class Evaluator(Worker):
 
     def answer(self, request: Path) -> Scores:
         job = self._job
-        policy = Policy(load_checkpoint(request), extensions=job.extensions)
+        policy = Policy(load_checkpoint(request), extensions=job.model.extensions)
         evaluation = Evaluation(policy, job.sample, render=job.render, after_step=self._beat)
         return evaluation.run(self._env, job.recipe.name, range(job.episodes))
 
     def _beat(self) -> None:
-        """A long evaluation is not a hang."""
+        """Show the supervisor that a long evaluation is not a hang."""
         self._gauge[BEATS] += 1

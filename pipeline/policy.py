@@ -17,31 +17,36 @@ from pipeline.envs.observations import ObservationReader
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
-from pipeline.models.actor_critic import Prediction, build_model
+from pipeline.models.build import build_model
+from pipeline.models.interface import Outputs
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.checkpoints import Checkpoint, open_checkpoint
 from pipeline.runs.restore import restore_weights
 
 
 class Decision(NamedTuple):
+    """What `Policy.act` returns."""
+
     action: Any  # in the action space
     value: float  # in the environment's reward units
     state: np.ndarray  # for the next call
 
 
 class Policy:
-    """Its normalisers are frozen: acting changes nothing in `model`."""
+    """A trained network that acts. Its normalisers are frozen, so acting changes nothing in `model`."""
 
     def __init__(self, checkpoint: Checkpoint, device: str = "cpu", extensions: Extensions | None = None) -> None:
-        self.config, self.weights_version = checkpoint.config, checkpoint.progress.get("updates", 0)
-        self.observation_space, self.action_space = checkpoint.observation_space, checkpoint.action_space
+        self.config = checkpoint.config
+        self.weights_version = checkpoint.progress.get("updates", 0)
+        self.observation_space = checkpoint.observation_space
+        self.action_space = checkpoint.action_space
         self.from_selfplay: bool = checkpoint.progress.get("selfplay", False)
         self._device = resolve_device(device)
         spec = ModelSpec(
             self.observation_space,
             self.action_space,
             self.config.model,
-            extensions or Extensions.find(self.config.model),
+            extensions or Extensions.find(self.config.model, self.config.algo._target_),
         )
         self.model = build_model(spec)
         restore_weights(self.model, checkpoint)
@@ -49,8 +54,10 @@ class Policy:
         self.state_size = self.model.state_size
         parts = self.observation_space.spaces if isinstance(self.observation_space, Dict) else {}
         self._stand_ins = {key: parts[key].sample() for key in self.config.model.targets if key in parts}
-        self._observations, self._actions = ObservationReader(self.observation_space), ActionCodec(self.action_space)
-        self._masks, self._mask_source = MaskReader(self._actions), checkpoint.mask_source
+        self._observations = ObservationReader(self.observation_space)
+        self._actions = ActionCodec(self.action_space)
+        self._masks = MaskReader(self._actions)
+        self._mask_source = checkpoint.mask_source
         self.seed(secrets.randbits(63))
 
     def seed(self, seed: int) -> None:
@@ -66,12 +73,12 @@ class Policy:
         action_mask: Any = None,
         reward: float = 0.0,
     ) -> Decision:
-        """`state` is None at an episode's start, and then the last call's.
+        """Choose an action. `state` is None at an episode's start, and then the last call's.
 
         `action_mask` is needed only if it is not part of the observation. `reward` is the last step's, for
         `model=nav`, which takes it as an input.
         """
-        return self._decision(self.model(*self._inputs(observation, state, sample, action_mask, reward)))
+        return self._decision(self.model.act(*self._inputs(observation, state, sample, action_mask, reward)))
 
     @torch.inference_mode()
     def inspect(
@@ -82,17 +89,19 @@ class Policy:
         action_mask: Any = None,
         reward: float = 0.0,
     ) -> tuple[Decision, dict[str, np.ndarray]]:
-        """As `act`, and also `probabilities`, or `mean` and `std`, and each auxiliary head's prediction by its name."""
+        """Act, and also return `probabilities`, or `mean` and `std`, and each auxiliary head's prediction by name."""
         out, details = self.model.inspect(*self._inputs(observation, state, sample, action_mask, reward))
         return self._decision(out), {name: values[0].cpu().numpy() for name, values in details.items()}
 
     def _inputs(self, observation: Any, state: Any, sample: bool, action_mask: Any, reward: float) -> tuple[Any, ...]:
-        size, is_first = self.state_size, state is None
+        size = self.state_size
+        is_first = state is None
         state = np.zeros(size, np.float32) if is_first else np.array(state, np.float32)
         if state.shape != (size,):
             raise ConfigError(f"state has shape {state.shape}, not {(size,)}. Pass None, or the last call's state.")
-        if self.model.last_step and not is_first:
-            state[-1] = reward
+        reward_index = self.model.layout.reward_index
+        if reward_index is not None and not is_first:
+            state[reward_index] = reward
         if self._stand_ins and isinstance(observation, Mapping):  # the network does not see targets, so none is needed
             observation = {**observation, **self._stand_ins}
         leaves = self._observations.stack([observation])
@@ -111,22 +120,23 @@ class Policy:
         return [self._tensor(leaf) for leaf in leaves], self._tensor(state[None]), mask, noise
 
     def _draw_noise(self) -> np.ndarray:
-        """[1, action size], as that agent would have drawn it in training."""
+        """Return the next noise, [1, action size], as that agent would have drawn it in training."""
         seed, agent, counter = self.sampling
         self.sampling = seed, agent, counter + 1
         return AgentRandomness(seed, range(agent, agent + 1)).noise(counter, 1, self._actions.size)[0]
 
-    def _decision(self, out: Prediction) -> Decision:
-        return Decision(self._actions.each(out.action.cpu().numpy())[0], out.value.item(), out.state[0].cpu().numpy())
+    def _decision(self, out: Outputs) -> Decision:
+        (action,) = self._actions.each(out["action"].cpu().numpy())
+        return Decision(action, out["value"].item(), out["state"][0].cpu().numpy())
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.tensor(array, device=self._device)
 
 
 def load_policy(run: str | Path, device: str = "cpu", checkpoint: str | int = "last") -> Policy:
-    """`run` is a run folder or one checkpoint; `checkpoint` is "last", "best" or a number of steps.
+    """Load a policy from a run folder or one checkpoint. `checkpoint` is "last", "best" or a number of steps.
 
-    Nothing is unpickled, but a custom encoder's class is imported.
+    Nothing is unpickled, but the classes of a custom encoder, core or algorithm are imported.
     """
     add_to_path(Path.cwd())
     return Policy(open_checkpoint(run, checkpoint)[1], device)

@@ -1,1 +1,4 @@
-"""Acceleration: devices, flat weights and recorded graphs."""
+"""Acceleration: devices, flat weights, recorded graphs and prefetching.
+
+`topology.accelerate=false` turns off all that is optional here: the graphs, the prefetching and the allocator's tuning.
+"""

@@ -5,13 +5,14 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _LARGEST_FROM_THE_HEAP = 32 * 2**20  # the most that glibc allows
 
 
 @contextmanager
 def retained_memory() -> Iterator[None]:
-    """glibc hands large tensors back to the kernel, so each update would fault all their pages in again."""
+    """Keep glibc from handing large tensors back to the kernel, after which each update would fault them in again."""
     if platform.libc_ver()[0] != "glibc":
         yield
         return

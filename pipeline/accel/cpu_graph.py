@@ -6,7 +6,7 @@ has none of that. It calls the same kernels, so it gives the same bits.
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-T = TypeVar("T")
+from pipeline.accel.recording import TooLarge
 
 _COPIES = {"_to_copy", "clone"}
 _CONSTANTS = {"scalar_tensor", "zeros", "zeros_like", "ones_like", "new_zeros", "new_full", "empty", "empty_like"}
@@ -26,14 +26,11 @@ _FUNCTIONS = {
 }
 
 
-def capture(work: Callable[[], T], most_bytes: float) -> "tuple[CpuGraph, T]":
-    """A graph of `work`, and its result, which each replay overwrites. Raises RuntimeError if there can be none."""
-    with CpuGraph(most_bytes) as graph:
-        return graph, work()
-
-
 class CpuGraph(TorchDispatchMode):
-    """Every result keeps memory of its own. Past `most_bytes` that costs more than a replay saves."""
+    """Records the operations that run inside it.
+
+    Every result keeps memory of its own. Past `most_bytes`, that costs more than a replay saves.
+    """
 
     def __init__(self, most_bytes: float) -> None:
         super().__init__()
@@ -55,52 +52,53 @@ class CpuGraph(TorchDispatchMode):
         result = op(*args, **kwargs or {})
         # A view goes on showing the memory under it, so it needs no call.
         if not (op.is_view or torch.Tag.inplace_view in op.tags or op.__name__.startswith(("_unsafe_view", "unsafe_"))):
-            self._record(op, *tree_map_only(Tensor, _as_it_is, (args, kwargs or {}, tree_leaves(result))))
+            self._record(op, *tree_map_only(Tensor, _fixed_alias, (args, kwargs or {}, tree_leaves(result))))
         return result
 
     def _record(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], results: list[Any]) -> None:
-        args, name = _with_tensors_for_numbers(op, args), op.overloadpacket.__name__
+        args = _with_tensors_for_numbers(op, args)
+        name = op.overloadpacket.__name__
         if op._schema.is_mutable:
             self._calls.append(partial(getattr(Tensor, name) if name in _METHODS else op, *args, **kwargs))
             return
         self._bytes_left -= sum(result.nbytes for result in results if result is not None)
         if self._bytes_left < 0:
-            raise RuntimeError("its tensors are too large to gain from one.")
+            raise TooLarge
         if name in _COPIES | _CONSTANTS:
             self._calls.append(partial(results[0].copy_, args[0] if name in _COPIES else results[0].clone()))
         elif op is torch.ops.aten.sum.default:
             self._calls.append(partial(torch.sum, *args, None, **kwargs, out=results[0]))
-        elif not (twin := _twin_with_out(op)):
+        elif not (out_op := _out_overload(op)):
             self._calls.append(partial(_call_and_copy, partial(op, *args, **kwargs), results, torch.is_grad_enabled()))
         elif name in _FUNCTIONS:
             self._calls.append(partial(getattr(torch, name), *args, **kwargs, out=results[0]))
         else:
-            names = [argument.name for argument in twin._schema.arguments if argument.is_out]
-            self._calls.append(partial(twin, *args, **kwargs, **dict(zip(names, results, strict=True))))
+            names = [argument.name for argument in out_op._schema.arguments if argument.is_out]
+            self._calls.append(partial(out_op, *args, **kwargs, **dict(zip(names, results, strict=True))))
 
 
-def _as_it_is(tensor: Tensor) -> Tensor:
-    """An alias whose shape no later operation can change."""
+def _fixed_alias(tensor: Tensor) -> Tensor:
+    """Return an alias whose shape no later operation can change."""
     return tensor.as_strided(tensor.shape, tensor.stride())
 
 
 def _with_tensors_for_numbers(op: OpOverload, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Converting the 2 of `x * 2` would take twice as long as the product."""
+    """Turn the 2 of `x * 2` into a tensor now, since that takes twice as long as the product."""
     if len(args) == 2 and isinstance(args[1], int | float) and str(op._schema.arguments[1].type) == "Tensor":
         return args[0], torch.tensor(args[1], dtype=torch.result_type(*args))
     return args
 
 
 @cache
-def _twin_with_out(op: OpOverload) -> OpOverload | None:
-    """Unless torch has only generated one, which would compute and copy."""
+def _out_overload(op: OpOverload) -> OpOverload | None:
+    """Return the operator's `out=` form, unless torch has only generated one, which would compute and copy."""
 
     def inputs(overload: OpOverload) -> list[str]:
         return [f"{each.name}: {each.type}" for each in overload._schema.arguments if not each.is_out]
 
-    twins = (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads())
-    writing = (twin for twin in twins if twin._schema.is_mutable and torch.Tag.generated not in twin.tags)
-    return next((twin for twin in writing if inputs(twin) == inputs(op)), None)
+    overloads = (getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads())
+    writing = (each for each in overloads if each._schema.is_mutable and torch.Tag.generated not in each.tags)
+    return next((each for each in writing if inputs(each) == inputs(op)), None)
 
 
 def _call_and_copy(call: Callable[[], Any], results: list[Any], grad_enabled: bool) -> None:

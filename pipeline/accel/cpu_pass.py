@@ -1,48 +1,51 @@
 """The predictor's forward pass on a CPU, with a graph for each size of batch that is small enough to gain from one."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from pipeline.accel.cpu_graph import CpuGraph, capture
-from pipeline.models.actor_critic import ActorCritic
-from pipeline.predictor.forward_pass import ForwardPass, head
-from pipeline.transport.ring import RingShape
+from pipeline.accel.recording import RECORDERS, Fallback, Graph
+from pipeline.models.forward_pass import ForwardPass, first_rows
+from pipeline.models.interface import PolicyModel
+from pipeline.transport.arena import Arrays
+from pipeline.transport.ring import RingLayout
 
 _MOST_GRAPHS = 48  # the common sizes come early
-_MOST_BYTES = 2**20  # of each
-
-Answers = dict[str, np.ndarray]
+_MOST_BYTES = 2**20  # of each graph
 
 
 class CpuPass(ForwardPass):
-    """Only for the built-in networks: a graph would freeze whatever a user's Python decides."""
+    """The pass for built-in networks only, since a graph would freeze whatever a user's Python decides."""
 
-    def __init__(self, model: ActorCritic, shape: RingShape, capacity: int) -> None:
-        super().__init__(model, shape, capacity)
-        self.graphs: dict[int, tuple[CpuGraph, Answers] | None] = {}
+    def __init__(self, model: PolicyModel, layout: RingLayout, capacity: int) -> None:
+        super().__init__(model, layout, capacity)
+        self._fallback = Fallback("predictor")
+        self.graphs: dict[int, tuple[Graph, Arrays] | None] = {}  # by size, with the arrays that a replay fills
 
-    def run(self, size: int) -> Answers:
+    def run(self, size: int) -> Arrays:
         if size not in self.graphs and len(self.graphs) < _MOST_GRAPHS:
-            self.graphs[size] = self._capture(size, partial(super().run, size))
-        if not (found := self.graphs.get(size)):
+            self.graphs[size] = self._fallback.attempt(partial(self._record_and_check, size))
+        recorded = self.graphs.get(size)
+        if recorded is None:
             return super().run(size)
-        found[0].replay()
-        return found[1]
+        graph, outputs = recorded
+        graph.replay()
+        return outputs
 
-    def _capture(self, size: int, eager: Callable[[], Answers]) -> tuple[CpuGraph, Answers] | None:
-        """On blank requests, and checked on the real ones, which shows up a value that was baked in."""
+    def _record_and_check(self, size: int) -> tuple[Graph, Arrays]:
+        # It is recorded on zeros, so that the check on the real requests shows up a value that was baked in.
         requests = {name: values[:size].copy() for name, values in self.inputs.items()}
         try:
             for values in self.inputs.values():
                 values[:size] = 0
-            graph, outputs = capture(partial(self._predict, head(self._staging, size)), _MOST_BYTES)
-        except RuntimeError:
-            return None
+            work = partial(self._predict, first_rows(self._staging, size))
+            graph, tensors = RECORDERS["cpu"].capture(work, _MOST_BYTES)
         finally:
             for name, values in requests.items():
                 self.inputs[name][:size] = values
         graph.replay()
-        answers = {name: tensor.numpy() for name, tensor in outputs.items()}
-        return (graph, answers) if all(np.array_equal(answers[name], each) for name, each in eager().items()) else None
+        outputs = {name: tensor.numpy() for name, tensor in tensors.items()}
+        for name, expected in super().run(size).items():
+            if not np.array_equal(outputs[name], expected, equal_nan=True):
+                raise RuntimeError(f"a replay gave another {name}.")
+        return graph, outputs

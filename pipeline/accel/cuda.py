@@ -12,8 +12,10 @@ _WARM_UP_PASSES = 3  # cuBLAS and cuDNN set themselves up on first use, which a 
 
 
 def capture(work: Callable[[], T]) -> tuple[torch.cuda.CUDAGraph, T]:
-    """A graph of `work`, and its result, which each replay overwrites. `work` is run a few times first."""
-    current, side, graph = torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    """Return a graph of `work` and its result, which each replay overwrites. `work` is run a few times first."""
+    current = torch.cuda.current_stream()
+    side = torch.cuda.Stream()
+    graph = torch.cuda.CUDAGraph()
     side.wait_stream(current)
     with torch.cuda.stream(side):  # which also undoes the change of stream that a failed capture leaves
         for _ in range(_WARM_UP_PASSES):
@@ -26,14 +28,14 @@ def capture(work: Callable[[], T]) -> tuple[torch.cuda.CUDAGraph, T]:
 
 
 def wait_for(stream: torch.cuda.Stream) -> None:
-    """Asleep. The usual ways of waiting spin on a core that an actor could use."""
+    """Sleep until the stream is done. The usual ways of waiting spin on a core that an actor could use."""
     done = torch.cuda.Event(blocking=True)
     done.record(stream)
     done.synchronize()
 
 
 def to_host(tensors: Mapping[str, Tensor], device: torch.device) -> Mapping[str, Tensor]:
-    """With one wait for all. From a CPU, they are the same tensors."""
+    """Copy the tensors to the CPU, with one wait for all. Those of a CPU are returned as they are."""
     if device.type != "cuda":
         return tensors
     copies = {name: tensor.to("cpu", non_blocking=True) for name, tensor in tensors.items()}

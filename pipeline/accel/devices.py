@@ -1,6 +1,5 @@
 """Choosing a device, and setting torch up for it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
@@ -11,12 +10,14 @@ from pipeline.accel.allocator import retained_memory
 from pipeline.config.schema import Config
 from pipeline.envs.images import has_pictures
 from pipeline.errors import ConfigError
-from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.interface import PolicyModel
 
 _FIRST_WITH_BF16 = (8, 0)  # Ampere; older cards only emulate it
 
 
 class Devices(NamedTuple):
+    """Where a rank's networks compute."""
+
     learner: torch.device
     predictor: torch.device
 
@@ -27,7 +28,7 @@ class Devices(NamedTuple):
 
 
 def resolve_device(name: str, local_rank: int = 0, key: str = "device") -> torch.device:
-    """Ranks that share a node take its GPUs in turn, unless one is named."""
+    """Return the device that a setting names. Ranks that share a node take its GPUs in turn, unless one is named."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)
@@ -47,12 +48,13 @@ def resolve_device(name: str, local_rank: int = 0, key: str = "device") -> torch
 
 
 def resolve_devices(config: Config, local_rank: int = 0) -> Devices:
-    learner, asked = resolve_device(config.device, local_rank), config.topology.predictor_device
+    learner = resolve_device(config.device, local_rank)
+    asked = config.topology.predictor_device
     return Devices(learner, resolve_device(asked, local_rank, "topology.predictor_device") if asked else learner)
 
 
-def place(model: ActorCritic, device: torch.device, bf16: bool) -> ActorCritic:
-    """The predictor and the learner both come through here, so that they compute alike."""
+def place(model: PolicyModel, device: torch.device, bf16: bool) -> PolicyModel:
+    """Move a model to its device and set its precision. The predictor and the learner both do so, to compute alike."""
     model.bf16 = (
         bf16
         and device.type == "cuda"
@@ -63,25 +65,21 @@ def place(model: ActorCritic, device: torch.device, bf16: bool) -> ActorCritic:
 
 
 @contextmanager
-def tuned_torch(threads: int, repeatable_on: torch.device | None = None) -> Iterator[None]:
-    """Undone on leaving, as the process may be the user's."""
+def tuned_torch(threads: int, accelerate: bool = True) -> Iterator[None]:
+    """Set torch up for training, and undo that on leaving, as the process may be the user's."""
     with ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
         undo.callback(torch.set_flush_denormal, False)
         torch.set_flush_denormal(True)  # fading LSTM gradients are denormal, and those are many times slower
-        undo.enter_context(retained_memory())
-        # A CPU's kernels repeat as they are, and this switch costs seconds of imports.
-        if repeatable_on and repeatable_on.type == "cuda":
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-            undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
-            torch.use_deterministic_algorithms(True)
+        if accelerate:
+            undo.enter_context(retained_memory())
         yield
 
 
 @contextmanager
 def computing_on(device: torch.device) -> Iterator[None]:
-    """Streams, graphs and page-locked memory all go by the current GPU."""
+    """Make a GPU the current one, by which streams, graphs and page-locked memory all go."""
     with ExitStack() as undo:
         if device.type == "cuda":
             undo.enter_context(torch.cuda.device(device))
@@ -94,8 +92,10 @@ def computing_on(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
+    """Have torch compute on one thread."""
     with ExitStack() as undo:
-        if (threads := torch.get_num_threads()) > 1:
+        threads = torch.get_num_threads()
+        if threads > 1:
             undo.callback(torch.set_num_threads, threads)
             torch.set_num_threads(1)
         yield

@@ -12,21 +12,12 @@ _PARAMETERS = " parameters"  # no buffer's name has a space
 _ALIGNMENT = 16  # floats
 
 
-def is_extensions(name: str) -> bool:
-    """Whether a tensor of that name belongs to a user's encoder or to an auxiliary head."""
-    return ".encoder.module." in name or name.startswith("auxiliary.")
-
-
-def all_finite(weights: Mapping[str, np.ndarray]) -> bool:
-    """Whether all are finite. A user's encoder may hold infinities on purpose, as attention masks do."""
-    return all(
-        not np.isnan(array).any() if is_extensions(name) else np.isfinite(array).all()
-        for name, array in weights.items()
-    )
-
-
 class FlatWeights:
-    """Moves the parameters of `model` into `self.parameters`. Do not change the model's device after that."""
+    """Makes the parameters of `model` views of `self.parameters`.
+
+    Ordinary calls such as `zero_grad()`, `to()` and `flatten_parameters()` cut such views loose without a word. So
+    whatever reads or writes the vectors binds them again first.
+    """
 
     def __init__(self, model: nn.Module) -> None:
         self._own = list(model.parameters())
@@ -36,46 +27,83 @@ class FlatWeights:
             for prefix, module in model.named_modules()
             for name, _ in module.named_buffers(recurse=False)
         ]
+        self._strides = [torch.empty_like(parameter).stride() for parameter in self._own]
         sizes = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in self._own]
-        self._offsets = np.cumsum([0, *sizes[:-1]]).tolist()
+        self._offsets = np.cumsum([0, *sizes]).tolist()
         self.parameters = torch.zeros(sum(sizes), device=self._own[0].device)
-        for parameter, view in zip(self._own, self.views(self.parameters), strict=True):
-            parameter.data = view.copy_(parameter.data)
+        self._gradients: Tensor | None = None
+        self._parameter_addresses: list[int] = []
+        self._gradient_addresses: list[int | None] = []
+        self.rebind()
 
     def views(self, vector: Tensor) -> list[Tensor]:
-        """Each parameter's part of a vector like `self.parameters`, in that parameter's memory layout."""
+        """Return each parameter's part of a vector like `self.parameters`, in that parameter's memory layout."""
         return [
-            vector.as_strided(parameter.shape, torch.empty_like(parameter).stride(), offset)
-            for parameter, offset in zip(self._own, self._offsets, strict=True)
+            vector.as_strided(parameter.shape, stride, offset)
+            for parameter, stride, offset in zip(self._own, self._strides, self._offsets, strict=False)
         ]
 
     def attach_gradients(self) -> Tensor:
-        """The vector into which `backward` will add."""
-        gradients = torch.zeros_like(self.parameters)
-        for parameter, view in zip(self._own, self.views(gradients), strict=True):
-            parameter.grad = view
-        return gradients
+        """Return the vector into which `backward` will add."""
+        self._gradients = torch.zeros_like(self.parameters)
+        self._gradient_addresses = []
+        self.rebind()
+        return self._gradients
+
+    def rebind(self) -> None:
+        """Move any parameter or gradient that has left its vector back into it, with its present values."""
+        if [parameter.data_ptr() for parameter in self._own] != self._parameter_addresses:
+            for parameter, view in zip(self._own, self.views(self.parameters), strict=True):
+                parameter.data = view.copy_(parameter.data)
+            self._parameter_addresses = [parameter.data_ptr() for parameter in self._own]
+        if self._gradients is not None and self._find_gradients() != self._gradient_addresses:
+            for parameter, view in zip(self._own, self.views(self._gradients), strict=True):
+                parameter.grad = view.zero_() if parameter.grad is None else view.copy_(parameter.grad)
+            self._gradient_addresses = self._find_gradients()
+
+    def trainable_spans(self) -> list[slice]:
+        """Return the longest runs of the vector that hold no frozen parameter."""
+        spans: list[slice] = []
+        for parameter, start, stop in zip(self._own, self._offsets, self._offsets[1:], strict=False):
+            if not parameter.requires_grad:
+                continue
+            if spans and spans[-1].stop == start:
+                start = spans.pop().start
+            spans.append(slice(start, stop))
+        return spans
+
+    def fingerprint(self) -> list[float]:
+        """Return a few sums that change when any weight does. They are computed on the device."""
+        self.rebind()
+        sums = [self.parameters.view(torch.int32).sum().double()]
+        sums += [getattr(module, name).double().nan_to_num(0, 0, 0).sum() for _, module, name in self._buffers]
+        return torch.stack(sums).tolist()
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return the vector and the buffers, which together are all of the model's weights."""
+        self.rebind()
+        # The buffers are looked up each time, since a user's module may replace one.
+        return {_PARAMETERS: self.parameters, **{key: getattr(module, name) for key, module, name in self._buffers}}
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """On a CPU these are views."""
-        tensors = to_host(self._tensors(), self.parameters.device)
+        """Return `tensors` as arrays. On a CPU these are views."""
+        tensors = to_host(self.tensors(), self.parameters.device)
         return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
 
     @torch.no_grad()
     def load_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """In place, as CUDA graphs hold the addresses. The arrays are free again on return."""
-        for name, tensor in self._tensors().items():
+        """Copy in place, as graphs hold the addresses. The arrays are free again on return."""
+        for name, tensor in self.tensors().items():
             # CUDA has staged memory that is not page-locked by the time that the call returns.
             tensor.copy_(torch.from_numpy(arrays[name]), non_blocking=True)
 
     def named(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-        """Views of arrays like those of `to_arrays`, by names that do not depend on how the vector is laid out."""
+        """Return views of arrays like those of `to_arrays`, by names that do not depend on the vector's layout."""
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-        return dict(zip(self._names, self.views(tensors.pop(_PARAMETERS)), strict=True)) | tensors
+        return self.named_views(tensors.pop(_PARAMETERS)) | tensors
 
-    def _tensors(self) -> dict[str, Tensor]:
-        # Looked up each time, since a user's module may replace a buffer.
-        return {
-            _PARAMETERS: self.parameters,
-            **{key: getattr(module, name) for key, module, name in self._buffers},
-        }
+    def named_views(self, vector: Tensor) -> dict[str, Tensor]:
+        return dict(zip(self._names, self.views(vector), strict=True))
+
+    def _find_gradients(self) -> list[int | None]:
+        return [None if parameter.grad is None else parameter.grad.data_ptr() for parameter in self._own]

@@ -7,14 +7,16 @@ from typing import Any
 
 from pipeline.actor.episode_info import InfoNumbers, InfoTotals
 from pipeline.actor.game_writer import GameWriter
-from pipeline.actor.single_writer import RolloutWriter, Start
+from pipeline.actor.seating import Seating
+from pipeline.actor.single_writer import SingleWriter
+from pipeline.actor.start import Start
+from pipeline.actor.writer import RolloutWriter
 from pipeline.envs.calls import EnvCall
 from pipeline.envs.games import GameEnvs
+from pipeline.envs.group import EnvGroup
+from pipeline.envs.kinds import build_group, require_distinct
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
-from pipeline.envs.singles import SingleEnvs
-from pipeline.envs.vector import VectorEnvs
-from pipeline.errors import EnvError
 from pipeline.processes.protocol import Worker
 from pipeline.trajectories.hooks import Hooks
 from pipeline.transport.arena import Block
@@ -22,17 +24,21 @@ from pipeline.transport.gauges import CURSOR, open_gauge
 from pipeline.transport.ring import Ring, RingAddress
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ActorJob:
+    """All that a process needs to become one actor."""
+
     recipe: Recipe
     facts: EnvFacts
-    rings: list[RingAddress]
-    seed: int
+    seating: Seating
+    hooks: Hooks
     log_keys: list[str]
+    reward_index: int | None  # see `ModelLayout`
+    seed: int
+    rings: list[RingAddress]
+    starts: list[Start]  # one per ring
     doorbell: str
     gauge: Block
-    hooks: Hooks
-    starts: list[Start]  # one per ring
 
     def build(self, owner: ExitStack) -> "Actor":
         return Actor(self, owner)
@@ -40,62 +46,70 @@ class ActorJob:
 
 @dataclass(frozen=True)
 class Rewiring:
-    """A request: its rings as they now are, with other predictors."""
+    """A request that an actor's rings should use other predictors."""
 
     rings: list[RingAddress]
 
 
 class Actor(Worker):
-    retries_requests = False  # a callback's mistake, most likely
+    """Drives one `RolloutWriter` for each of its groups."""
+
+    retries_requests = False  # a request that fails is most likely a callback's mistake
 
     def __init__(self, job: ActorJob, owner: ExitStack) -> None:
-        """Builds and resets the environments, and leaves their closing to `owner`."""
-        self._job, self._info_numbers = job, InfoNumbers()
-        self._cursor = open_gauge(job.gauge)[CURSOR:]
-        self._rings = rings = [Ring(address) for address in job.rings]
-        self._groups = groups = [self._build_group(ring.envs, owner) for ring in rings]
-        envs = [env.unwrapped.env if job.facts.names else env.unwrapped for group in groups for env in group.envs]
-        if len(set(map(id, envs))) < len(envs):
-            raise EnvError(
-                f"The factory {job.recipe.name} returns the same environment every time. "
-                "Build a new one inside it, as in `lambda: MyEnv()`."
-            )
-        writer = GameWriter if job.facts.names else RolloutWriter
+        """Build and reset the environments, and leave their closing to `owner`."""
+        self._job = job
+        self._info_numbers = InfoNumbers()
+        self._rings = [Ring(address) for address in job.rings]
+        groups = [self._build_group(ring.columns.envs, owner) for ring in self._rings]
+        require_distinct(groups)
         self._writers = [
-            writer(group, ring, job.seed, job.log_keys, self._info_numbers, start)
-            for group, ring, start in zip(groups, rings, job.starts, strict=True)
+            self._build_writer(group, ring, start)
+            for group, ring, start in zip(groups, self._rings, job.starts, strict=True)
         ]
-        self.step()  # here, since a first reset may be as slow as a build
+        self.step()  # a first reset may be as slow as a build, so it counts as part of the start
 
     def step(self) -> bool:
-        """Advance each group that has what it was waiting for. False if none had."""
-        return sum(writer.step() for writer in self._writers) > 0
+        """Advance each group that has what it was waiting for, and return False if none had."""
+        advanced = [writer.step() for writer in self._writers]
+        return any(advanced)
 
     def answer(self, request: tuple[EnvCall, Container[int]] | Rewiring) -> dict[int, Any]:
         if isinstance(request, Rewiring):
             for ring, address in zip(self._rings, request.rings, strict=True):
                 ring.rewire(address)
             return {}
-        return {agent: result for group in self._groups for agent, result in group.call(*request).items()}
+        call, chosen = request
+        return {env: result for writer in self._writers for env, result in writer.envs.call(call, chosen).items()}
 
     def news(self) -> InfoTotals | None:
         return self._info_numbers.take()
 
-    def _build_group(self, agents: range, owner: ExitStack) -> Any:
+    def _build_group(self, numbers: range, owner: ExitStack) -> EnvGroup | GameEnvs:
         job = self._job
-        # Episode callbacks follow one environment, so the topology keeps theirs out of vector environments.
-        wrap = self._attach_hooks if agents.start < job.hooks.reach else None
-        kind = GameEnvs if job.facts.names else VectorEnvs if job.facts.vector and not wrap else SingleEnvs
-        return kind(job.recipe, job.facts, agents, job.seed, owner, wrap, self._cursor)
+        wrap = self._attach_hooks if numbers.start < job.hooks.reach else None
+        return build_group(job.recipe, job.facts, numbers, job.seed, owner, wrap, open_gauge(job.gauge)[CURSOR:])
 
-    def _attach_hooks(self, env: Any, agent: int) -> Any:
-        def writer() -> Any:
-            return next(writer for writer in self._writers if agent in writer.agents)
+    def _build_writer(self, group: EnvGroup | GameEnvs, ring: Ring, start: Start) -> RolloutWriter:
+        job = self._job
+        settings: dict[str, Any] = {
+            "seed": job.seed,
+            "reward_index": job.reward_index,
+            "log_keys": job.log_keys,
+            "info_numbers": self._info_numbers,
+        }
+        if isinstance(group, GameEnvs):
+            return GameWriter(group, ring, start, seating=job.seating, **settings)
+        return SingleWriter(group, ring, start, **settings)
+
+    def _attach_hooks(self, env: Any, number: int) -> Any:
+        def writer() -> RolloutWriter:
+            return next(writer for writer in self._writers if number in writer.envs.numbers)
 
         return self._job.hooks.attach(
             env,
             self._job.recipe,
-            agent,
-            lambda at_start: writer().agent_state(agent, at_start),
-            lambda: writer().prediction(agent),
+            number,
+            lambda at_start: writer().agent_state(number, at_start),
+            lambda: writer().prediction(number),
         )

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def mean_weights(valid: Tensor) -> Tensor:
-    """All zero when no row is valid, so that such a batch teaches nothing."""
+    """Return the weights of a mean over the valid rows. With none valid they are zero, so the batch teaches nothing."""
     return valid / valid.sum().clamp(min=1)
 
 

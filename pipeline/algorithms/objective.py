@@ -1,4 +1,4 @@
-"""The loss of one batch. The three algorithms differ only in their settings."""
+"""The loss of one batch, for the on-policy algorithms."""
 
 import torch
 from torch import Tensor
@@ -15,32 +15,35 @@ _LARGEST_LOG_RATIO = 3.0  # a stale row with a negative advantage would otherwis
 
 
 class Objective:
-    def __init__(
-        self, model: ActorCritic, algo: AlgoConfig, spare_rows: bool, all_reduce: AllReduce | None = None
-    ) -> None:
-        self._model, self._algo, self._spare_rows, self._all_reduce = model, algo, spare_rows, all_reduce
+    """The losses of an actor-critic on batches of sequences."""
+
+    def __init__(self, model: ActorCritic, all_reduce: AllReduce | None = None) -> None:
+        self._model = model
+        self._all_reduce = all_reduce
 
     def evaluate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Features]:
-        """Log-probabilities of the actions taken, entropies and normalised values, each [T, B]; and their source."""
+        """Return the actions' log-probabilities, the entropies and the normalised values, [T, B] each, and features."""
         mask = batch.mask if batch.mask.shape[-1] else None
         policy, values, features = self._model.unroll(
-            batch.observations, batch.initial_state, mask, batch.first, self._spare_rows, (batch.action, batch.reward)
+            batch.observations, batch.initial_state, mask, batch.first, batch.spare_rows, (batch.action, batch.reward)
         )
         log_probs = policy.log_prob(batch.action.flatten(0, 1))
         return log_probs.view_as(values), policy.entropy().reshape_as(values), values, features
 
-    def loss(self, batch: Batch, entropy_coef: float | Tensor, fresh: bool) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss and its parts. A `fresh` batch, one not trained on before, updates the return normaliser.
+    def loss(
+        self, batch: Batch, algo: AlgoConfig, entropy_coef: float | Tensor, fresh: bool
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return the loss and its parts. A `fresh` batch, one not trained on before, updates the return normaliser.
 
         Advantages come from this pass's values, so they follow the weights through lag and through epochs.
         """
-        algo, moments = self._algo, self._model.returns
+        moments = self._model.returns
         log_probs, entropies, values, features = self.evaluate(batch)
         weights = losses.mean_weights(batch.valid)
         log_ratios = (log_probs - batch.log_prob).clamp(-20, _LARGEST_LOG_RATIO)
         ratios = log_ratios.exp()
         with torch.no_grad():
-            targets, advantages = self._estimate(batch, moments.undo(values), ratios)
+            targets, advantages = _estimate(batch, moments.undo(values), ratios, algo)
             if fresh and self._model.spec.config.normalize_returns:
                 moments.update(targets.flatten(), batch.valid.flatten(), self._all_reduce)
             if algo.normalize_advantages:
@@ -60,27 +63,29 @@ class Objective:
         entropy = losses.average(entropies, weights)
         loss = policy_loss + algo.value_coef * value_loss - entropy_coef * entropy
         parts = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, "approx_kl": approx_kl}
-        for name, figures in self._auxiliary_figures(batch, features).items():
+        for name, metrics in self._auxiliary_metrics(batch, features).items():
             # Selected, not only weighted: a head may give anything for a row that is not valid.
-            means = {key: losses.average(rows.float().where(batch.valid, 0), weights) for key, rows in figures.items()}
+            means = {key: losses.average(rows.float().where(batch.valid, 0), weights) for key, rows in metrics.items()}
             parts = {f"{name}_{key}": mean for key, mean in means.items()} | parts
             loss = loss + float(self._model.spec.config.auxiliary[name].get("weight", 1)) * means["loss"]
-        return loss * batch.valid.sum() if algo.loss_reduction == "sum" else loss, parts
+        if algo.loss_reduction == "sum":
+            loss = loss * batch.valid.sum()
+        return loss, parts
 
-    def _auxiliary_figures(self, batch: Batch, features: Features) -> dict[str, dict[str, Tensor]]:
+    def _auxiliary_metrics(self, batch: Batch, features: Features) -> dict[str, dict[str, Tensor]]:
         if not self._model.auxiliary:
             return {}
         observation = nest(self._model.spec.observation_space, batch.observations)
-        return self._model.auxiliary.figures(
+        return self._model.auxiliary.metrics(
             features, Rows(observation, batch.action, batch.reward, batch.valid, batch.ended)
         )
 
-    def _estimate(self, batch: Batch, values: Tensor, ratios: Tensor) -> returns.Estimate:
-        algo = self._algo
-        rewards = batch.reward if algo.reward_clip is None else batch.reward.clamp(-algo.reward_clip, algo.reward_clip)
-        steps = returns.link_steps(rewards, values, batch.next_value, batch.valid, batch.terminated, batch.ended)
-        if algo.returns == "vtrace":
-            return returns.vtrace(steps, ratios, algo.gamma, algo.gae_lambda, algo.vtrace_rho, algo.vtrace_c)
-        if algo.returns == "nstep":
-            return returns.n_step(steps, algo.gamma)
-        return returns.gae(steps, algo.gamma, algo.gae_lambda)
+
+def _estimate(batch: Batch, values: Tensor, ratios: Tensor, algo: AlgoConfig) -> returns.Estimate:
+    rewards = batch.reward if algo.reward_clip is None else batch.reward.clamp(-algo.reward_clip, algo.reward_clip)
+    steps = returns.link_steps(rewards, values, batch.next_value, batch.valid, batch.terminated, batch.ended)
+    if algo.returns == "vtrace":
+        return returns.vtrace(steps, ratios, algo.gamma, algo.gae_lambda, algo.vtrace_rho, algo.vtrace_c)
+    if algo.returns == "nstep":
+        return returns.n_step(steps, algo.gamma)
+    return returns.gae(steps, algo.gamma, algo.gae_lambda)

@@ -1,141 +1,152 @@
-"""Gradient steps."""
+"""The on-policy algorithms: APPO, IMPALA and GA3C, which differ only in their settings."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from pipeline.accel.cuda import to_host
-from pipeline.accel.flat import FlatWeights, is_extensions
-from pipeline.accel.graphed import Graphed, Metrics, Recorder, watch_for_changes
+from pipeline.accel.recording import Recorder
+from pipeline.accel.update_graphs import Function, Metrics, UpdateGraphs
+from pipeline.algorithms.interface import Algorithm, Progress, Update
 from pipeline.algorithms.objective import Objective
 from pipeline.algorithms.optimizers import build_optimizer
-from pipeline.algorithms.schedules import Rates
-from pipeline.config.schema import AlgoConfig
+from pipeline.algorithms.schedules import Rates, scheduled_rates
+from pipeline.config.schema import Config
 from pipeline.data.batch import Batch
 from pipeline.envs.images import has_pictures
 from pipeline.envs.seeding import fresh_seed
 from pipeline.errors import TrainingError
 from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.finite import belongs_to_user
 from pipeline.models.normalizers import Standardize
 from pipeline.ranks.collective import Collective
 
+# No graph depends on these settings, so a callback can change them at no cost.
+_OUTSIDE_GRAPHS = dict.fromkeys(
+    [
+        *["lr", "lr_final_scale", "entropy_coef", "entropy_final_scale", "schedule", "schedule_steps"],
+        *["epochs", "max_grad_norm", "optimizer_eps", "rmsprop_decay"],
+    ]
+)
 
-class Learner:
-    def __init__(
-        self,
-        model: ActorCritic,
-        algo: AlgoConfig,
-        spare_rows: bool,
-        seed: int,
-        team: Collective | None = None,
-        recorder: Recorder | None = None,
-    ) -> None:
-        """`model` is on its device already. The ranks of a `team` must all make the same calls. With a
-        `recorder`, updates are replayed from graphs where they can be.
-        """
-        self.model, self._algo = model, algo
-        self.weights = FlatWeights(model)
-        self.device = self.weights.parameters.device
-        self._all_reduce = team.all_reduce if team and team.size > 1 else None
-        self.objective = Objective(model, algo, spare_rows, self._all_reduce)
-        self.optimizer = build_optimizer(self.weights.parameters, algo)
-        self.updates = 0  # also the version of the weights
-        self.steps = 0  # valid rows trained on, each counted once
+
+class OnPolicy(Algorithm):
+    """Takes some epochs of gradient steps on each round, and then forgets it. All ranks must make the same calls."""
+
+    model: ActorCritic
+    supports_ranks = True
+
+    def __init__(self, model: ActorCritic, config: Config, collective: Collective) -> None:
+        super().__init__(model, config, collective)
+        self._has_ranks = collective.size > 1
+        self._all_reduce = collective.all_reduce if self._has_ranks else None
+        self._objective = Objective(model, self._all_reduce)
+        self._optimizer = build_optimizer(self.weights.parameters, config.algo.optimizer)
         self._gradients = self.weights.attach_gradients()
-        self._seed, self._shuffler = seed, torch.Generator()
-        self._team = team if self._all_reduce else None
-        self._users_buffers = [name for name, _ in model.named_buffers() if is_extensions(name)]
-        self._parts: dict[str, Callable[..., Metrics]] = {
+        self._shuffler = torch.Generator()
+        self._users_buffers = [name for name, _ in model.named_buffers() if belongs_to_user(name)]
+        self._functions: dict[str, Function] = {
             "observe": self._observe,
-            "fresh": partial(self._differentiate, True),
-            "again": partial(self._differentiate, False),
+            "first epoch": partial(self._differentiate, True),
+            "later epoch": partial(self._differentiate, False),
         }
-        self._is_untouched = watch_for_changes(model, algo, model.spec.config)
-        self.graphs: dict[str, Graphed] = {}
+        self._graphed_names: set[str] = set()
+        self.graphs: UpdateGraphs | None = None
+
+    def use_graphs(self, recorder: Recorder) -> None:
         # A graph would freeze whatever a user's Python decides, and cannot hold the waits for other ranks.
-        if recorder and not (model.runs_users_code or self._team):
-            changes = [*model.buffers(), self._gradients]
-            self.graphs = {name: Graphed(part, changes, recorder) for name, part in self._parts.items()}
+        if self.model.runs_users_code or self._has_ranks:
+            return
+        functions = dict(self._functions)
+        standardizes = any(isinstance(normalizer, Standardize) for normalizer in self.model.normalizers)
+        if has_pictures(self.model.spec.input_space) or not standardizes:
             # Its graph would be empty, or would copy a round of pictures for the sake of their first rows.
-            if has_pictures(model.spec.input_space) or not any(isinstance(n, Standardize) for n in model.normalizers):
-                del self.graphs["observe"]
-        if self._team:
-            self._team.broadcast(self.weights.parameters)  # other hardware may round the first weights otherwise
+            del functions["observe"]
+        self._graphed_names = set(functions)
+        self.graphs = UpdateGraphs(functions, self.model, self._gradients, recorder, self._settings_in_graphs)
 
-    def minibatches(self, sequences: Batch) -> Iterator[tuple[Batch, bool]]:
-        """A round's batches through all epochs, and whether each is being trained on for the first time."""
-        sequences = sequences.to(self.device)
-        self._part("observe")(sequences)
-        if self._algo.minibatches > 1:  # from the counter, so that a checkpoint needs no generator's state
-            self._shuffler.manual_seed(fresh_seed(self._seed, self.updates))
-        for epoch in range(self._algo.epochs):
-            if self._algo.minibatches == 1:
-                yield sequences, epoch == 0
+    def train(self, batch: Batch, progress: Progress) -> Iterator[Update]:
+        self._function("observe")(batch)
+        for minibatch, fresh, is_last in self.minibatches(batch, progress.updates):
+            rates = scheduled_rates(self.config, progress.steps, progress.seconds)
+            metrics = self.update(minibatch, fresh, rates, progress.updates)
+            steps = round(metrics.pop("steps"))
+            yield Update(minibatch, metrics | {"lr": rates.lr}, new_steps=steps if fresh else 0, ends_round=is_last)
+
+    def minibatches(self, batch: Batch, updates: int) -> Iterator[tuple[Batch, bool, bool]]:
+        """Yield a round's minibatches through all epochs, with whether each is in the first, and whether it is last."""
+        epochs = self.hyperparameters.epochs
+        count = self.hyperparameters.minibatches
+        if count > 1:  # seeded from the counter, so that a checkpoint needs no generator's state
+            self._shuffler.manual_seed(fresh_seed(self.config.seed, updates))
+        for epoch in range(epochs):
+            if count == 1:
+                yield batch, epoch == 0, epoch == epochs - 1
                 continue
-            order = torch.randperm(self._algo.sequences_per_round, generator=self._shuffler)
-            for chosen in order.to(self.device, non_blocking=True).chunk(self._algo.minibatches):
-                yield sequences.select(chosen), epoch == 0
+            order = torch.randperm(batch.valid.shape[1], generator=self._shuffler)
+            chunks = order.to(self.device, non_blocking=True).chunk(count)
+            for chosen in chunks:
+                yield batch.select(chosen), epoch == 0, epoch == epochs - 1 and chosen is chunks[-1]
 
-    def update(
-        self, batch: Batch, fresh: bool, rates: Rates, meanwhile: Callable[[], None] = lambda: None
-    ) -> dict[str, float]:
-        """One gradient step. Gives its losses and lag. `meanwhile` is called before the wait for the device."""
-        with self._users_randomness():
-            figures = self.backward(batch, fresh, rates.entropy_coef)
-        packet = {"figures": torch.stack(list(figures.values()))}
-        meanwhile()
-        measured = dict(zip(figures, to_host(packet, self.device)["figures"].tolist(), strict=True))
-        norm = measured["grad_norm"]
+    def update(self, batch: Batch, fresh: bool, rates: Rates, updates: int) -> dict[str, float]:
+        """Take the gradient step that follows `updates` others, and return its losses and lag."""
+        on_device = self.backward(batch, fresh, rates.entropy_coef, updates)
+        stacked = {"metrics": torch.stack(list(on_device.values()))}
+        self.before_device_wait()
+        metrics = dict(zip(on_device, to_host(stacked, self.device)["metrics"].tolist(), strict=True))
+        norm = metrics["grad_norm"]
         if not math.isfinite(norm):
             raise TrainingError(
-                f"The gradient is {norm} at update {self.updates + 1}, so training has stopped with the weights "
+                f"The gradient is {norm} at update {updates + 1}, so training has stopped with the weights "
                 "from before it. Lower algo.lr, or check the size of the rewards and a custom encoder's output."
             )
-        if self._algo.max_grad_norm is not None and norm > self._algo.max_grad_norm:
-            self._gradients.mul_(self._algo.max_grad_norm / norm)
-        self.updates += 1
-        self.optimizer.step(self._gradients, rates.lr, self.updates)
-        self.steps += round(measured.pop("steps")) * fresh
-        return measured
+        algo = self.hyperparameters
+        if algo.max_grad_norm is not None and norm > algo.max_grad_norm:
+            self._gradients.mul_(algo.max_grad_norm / norm)
+        self._optimizer.step(self._gradients, self.weights.trainable_spans(), algo, rates.lr, updates + 1)
+        return metrics
 
-    def backward(self, batch: Batch, fresh: bool, entropy_coef: float) -> dict[str, Tensor]:
-        """Fill the gradients. Reads nothing back from the device."""
-        return self._part("fresh" if fresh else "again")(batch, float(entropy_coef), self.updates)
+    def backward(self, batch: Batch, fresh: bool, entropy_coef: float, updates: int) -> Metrics:
+        """Fill the gradients, without reading anything back from the device."""
+        self.weights.rebind()
+        return self._function("first epoch" if fresh else "later epoch")(batch, float(entropy_coef), updates)
 
-    def optimizer_state(self) -> dict[str, Tensor]:
-        """By parameter name, so that it does not depend on how the flat vector is laid out."""
-        names = [name for name, _ in self.model.named_parameters()]
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return the optimiser's state by parameter name, so that it does not depend on the flat vector's layout."""
         return {
             f"{kind}/{name}": view
-            for kind, vector in self.optimizer.state.items()
-            for name, view in zip(names, self.weights.views(vector), strict=True)
+            for kind, vector in self._optimizer.state.items()
+            for name, view in self.weights.named_views(vector).items()
         }
 
-    def restore_optimizer(self, state: Mapping[str, Tensor], updates: int, steps: int) -> None:
-        for name, view in self.optimizer_state().items():
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        for name, view in self.state_dict().items():
             view.copy_(state[name])
-        self.updates, self.steps = updates, steps
 
-    def _part(self, name: str) -> Callable[..., Metrics]:
-        return self.graphs[name] if name in self.graphs and self._is_untouched() else self._parts[name]
+    def _function(self, name: str) -> Function:
+        return self.graphs.get(name) if self.graphs and name in self._graphed_names else self._functions[name]
 
-    def _observe(self, sequences: Batch) -> Metrics:
-        self.model.update_observation_moments(sequences.observations, sequences.valid, self._all_reduce)
+    def _settings_in_graphs(self) -> object:
+        return vars(self.hyperparameters) | _OUTSIDE_GRAPHS, dict(vars(self.model.spec.config))
+
+    def _observe(self, batch: Batch) -> Metrics:
+        self.model.update_observation_moments(batch.observations, batch.valid, self._all_reduce)
         return {}
 
     def _differentiate(self, fresh: bool, batch: Batch, entropy_coef: float | Tensor, version: int | Tensor) -> Metrics:
         self._gradients.zero_()
-        loss, parts = self.objective.loss(batch, entropy_coef, fresh)
-        loss.backward()
+        loss, parts = self._objective.loss(batch, self.hyperparameters, entropy_coef, fresh)
+        if loss.requires_grad:  # a callback may have frozen every parameter
+            loss.backward()
+        self.weights.rebind()  # a user's module may have moved its parameters during the pass
         steps = batch.valid.sum().float()
         lags = (version - batch.version) * batch.valid
         lag = lags.sum() / steps.clamp(min=1)
-        if self._team:
-            steps = self._combine_gradients(self._team, steps)
+        if self._has_ranks:
+            steps = self._combine_gradients(steps)
         return {
             **{name: part.detach() for name, part in parts.items()},
             "grad_norm": torch.linalg.vector_norm(self._gradients),
@@ -144,25 +155,12 @@ class Learner:
             "steps": steps,
         }
 
-    @contextmanager
-    def _users_randomness(self) -> Iterator[None]:
-        """A user's encoder or head may draw from torch's global generator, as dropout does."""
-        if not self.model.runs_users_code:
-            yield
-            return
-        seed = fresh_seed(fresh_seed(self._seed, self.updates), self._team.rank if self._team else 0)
-        gpus = [self.device.index] if self.device.type == "cuda" else []
-        with torch.random.fork_rng(gpus):
-            for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
-                generator.manual_seed(seed)
-            yield
-
-    def _combine_gradients(self, team: Collective, steps: Tensor) -> Tensor:
-        """As if all ranks' valid rows had been one batch. Gives their number."""
-        is_mean = self._algo.loss_reduction == "mean"
+    def _combine_gradients(self, steps: Tensor) -> Tensor:
+        """Make the gradients those of one batch of all ranks' valid rows, and return the number of those rows."""
+        is_mean = self.hyperparameters.loss_reduction == "mean"
         packet = torch.cat([self._gradients * steps if is_mean else self._gradients, steps[None]])
-        team.all_reduce(packet)
+        self.collective.all_reduce(packet)
         for name in self._users_buffers:  # such as batch norm's, which only this rank's rows have moved
-            team.broadcast(self.model.get_buffer(name))
+            self.collective.broadcast(self.model.get_buffer(name))
         self._gradients.copy_(packet[:-1] / packet[-1].clamp(min=1) if is_mean else packet[:-1])
         return packet[-1]

@@ -7,6 +7,8 @@ from torch import Tensor
 
 
 class Steps(NamedTuple):
+    """The transitions of a batch."""
+
     rewards: Tensor
     values: Tensor
     next_values: Tensor  # of the observation that the step returned; 0 after a termination
@@ -26,7 +28,7 @@ def link_steps(
     terminated: Tensor,  # bool
     ended: Tensor,  # bool, terminated or truncated
 ) -> Steps:
-    """Where a chain of steps stops short of a termination, it bootstraps from the predictor's value."""
+    """Chain the rows of each episode. A chain that stops short of a termination ends in the predictor's value."""
     continues = _next_row(valid) & ~ended
     next_values = torch.where(continues, _next_row(values), bootstrap * ~terminated)
     return Steps(rewards, values, next_values, continues)
@@ -66,8 +68,9 @@ def _next_row(rows: Tensor) -> Tensor:
 
 
 def _discounted_sums(terms: Tensor, decays: Tensor) -> Tensor:
-    """Solves x[t] = terms[t] + decays[t] * x[t + 1] in log2(T) passes, each of which doubles the reach."""
-    sums, decays = terms.clone(), decays.to(terms.dtype, copy=True)
+    """Solve x[t] = terms[t] + decays[t] * x[t + 1] in log2(T) passes, each of which doubles the reach."""
+    sums = terms.clone()
+    decays = decays.to(terms.dtype, copy=True)
     reach = 1
     while reach < len(terms):
         sums[:-reach] += decays[:-reach] * sums[reach:]

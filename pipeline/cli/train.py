@@ -108,8 +108,7 @@ def train_job(settings: DictConfig) -> float | None:
     """One job, perhaps in a launcher's process. Gives its mean return, for sweepers that optimise."""
     # Imported late, so that --help and mistakes are answered quickly.
     from pipeline.runs.folder import RunFolder
-    from pipeline.training.plan import make_plan
-    from pipeline.training.run import run
+    from pipeline.training.run import Run
 
     job = HydraConfig.get()
     launched_in, run_dir = Path(job.runtime.cwd), Path(job.runtime.output_dir)
@@ -118,8 +117,8 @@ def train_job(settings: DictConfig) -> float | None:
         if job.mode is not RunMode.MULTIRUN:
             refuse_idle_plugins(job.overrides.hydra)
         config = job_config(settings, job, RunFolder(run_dir).presets_edition())
-        plan = make_plan(config, launched_in, volatile=volatile_keys(OmegaConf.to_container(settings)))
-        result, received = run(plan, run_dir)
+        run = Run(config, launched_in, volatile=volatile_keys(OmegaConf.to_container(settings)))
+        result, received = run.execute(run_dir)
     except PipelineError as error:
         if job.mode is not RunMode.MULTIRUN:
             sys.exit(f"Error: {error}")  # Hydra would add a banner

@@ -22,7 +22,8 @@ def _is_target(entry: Any) -> bool:
 
 def _are_heads(heads: dict[str, Any]) -> bool:
     def has_weight(entry: dict[str, Any]) -> bool:
-        return type(weight := unquoted(entry.get("weight", 1))) in (int, float) and 0 <= weight < math.inf
+        weight = unquoted(entry.get("weight", 1))
+        return type(weight) in (int, float) and 0 <= weight < math.inf
 
     return all(entry is None or (_is_target(entry) and has_weight(entry)) for entry in heads.values())
 
@@ -61,6 +62,7 @@ _RULES: dict[str, Rule] = {
     ),
     "model.conv_features": _POSITIVE,
     "model.encoder": (_is_target, "a mapping like {_target_: module.Class}"),
+    "model.memory": (_is_target, "a mapping like {_target_: module.Class}, or select model=gru"),
     "model.initial_std": _POSITIVE,
     "algo.rollout": _POSITIVE,
     "algo.batch_size": _POSITIVE,
@@ -101,17 +103,20 @@ _RULES: dict[str, Rule] = {
 
 
 def problems(config: Config) -> Iterator[str]:
-    """Every problem, so that a queued job is not refused for one after another."""
+    """Yield every problem, so that a queued job is not refused for one after another."""
     for key, (allows, expected) in _RULES.items():
         value = attrgetter(key)(config)
         if value is not None and not allows(value):
             yield f"{key}={value} is not allowed. Use {expected}."
-    rollout, batch_size = config.algo.rollout, config.algo.batch_size
+    rollout = config.algo.rollout
+    batch_size = config.algo.batch_size
     if rollout > 0 and batch_size > 0 and batch_size % rollout:
         yield (
             f"algo.batch_size={batch_size} is not a multiple of algo.rollout={rollout}. "
             f"Try algo.batch_size={math.ceil(batch_size / rollout) * rollout}."
         )
+    if config.model.memory and config.model.core == "nav":
+        yield "model.core=nav is made of LSTMs, so it cannot go with model.memory. Set one of them only."
     if config.topology.autotune and config.deterministic:
         yield "topology.autotune=true follows the clock, so it cannot go with deterministic=true. Turn one off."
     if config.topology.autotune and config.topology.inline:

@@ -27,8 +27,9 @@ class ModelConfig:
     convolutions: str = "nature"  # or small: A3C's two layers
     conv_features: int = 512  # width of the dense layer after the convolutions
     lstm: list[int] = field(default_factory=list)  # one width per stacked LSTM
+    memory: dict[str, Any] | None = None  # {_target_: module.Class, ...}: a core in place of the LSTMs
     core: str = "stack"  # or nav, whose LSTMs also get the previous reward and action
-    shared_encoder: bool = True  # false gives the value an encoder and LSTMs of its own
+    shared_encoder: bool = True  # false gives the value an encoder and a core of its own
     encoder: dict[str, Any] | None = None  # {_target_: module.Class, ...}
     targets: list[str] = field(default_factory=list)  # keys of the observation that the network never sees
     auxiliary: dict[str, Any] = field(default_factory=dict)  # heads by name: {_target_: module.Class, weight: 1, ...}
@@ -36,11 +37,6 @@ class ModelConfig:
     normalize_pixels: bool = False  # each by its own mean and deviation, so that what moves stands out
     normalize_returns: bool = True
     initial_std: float = 1.0  # of continuous actions, whose bounds count as -1 and 1
-
-    @property
-    def state_size(self) -> int:
-        """Floats of c and h that one agent carries."""
-        return 2 * sum(self.lstm) * (1 if self.shared_encoder else 2)
 
 
 @dataclass
@@ -69,6 +65,7 @@ class AlgoConfig:
     schedule_steps: int | None = None  # its length; null is the run's budget
     lr_final_scale: float = 1.0
     entropy_final_scale: float = 1.0
+    _target_: str | None = None  # module.Class of an Algorithm; null is the on-policy one that the keys above set up
 
     @property
     def sequences_per_batch(self) -> int:
@@ -81,7 +78,7 @@ class AlgoConfig:
 
 @dataclass
 class TopologyConfig:
-    """Null means sized from the job's CPUs and the environment."""
+    """The sizes of a run. One that is null is chosen from the job's CPUs and the environment."""
 
     actors: int | None = None
     envs_per_actor: int | None = None
@@ -91,6 +88,7 @@ class TopologyConfig:
     learner_threads: int | None = None
     inline: bool = False  # everything in the calling thread
     autotune: bool = False
+    accelerate: bool = True  # false turns off recorded graphs, prefetching and the allocator's tuning
     distributed: bool = True  # the ranks of torchrun or srun train one model; false keeps them apart
 
 

@@ -1,16 +1,21 @@
 """Sequences of rows, as tensors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
+ROW_FIELDS = ("mask", "valid", "first", "action", "value", "version", "reward", "terminated", "ended", "next_value")
+
 
 @dataclass(frozen=True)
 class Batch:
-    """Each tensor is [T, B, ...], but for `initial_state`. `transport.ring` says what the fields mean."""
+    """B sequences of T steps, and the observation of row T, which follows them.
+
+    Each tensor is [T, B, ...] unless its comment says otherwise. `actor.layout` says what the fields mean.
+    """
 
     observations: list[Tensor]  # one per leaf
     initial_state: Tensor  # [B, S]
@@ -18,38 +23,85 @@ class Batch:
     valid: Tensor
     first: Tensor
     action: Tensor
-    log_prob: Tensor
     value: Tensor
     version: Tensor
     reward: Tensor
     terminated: Tensor
     ended: Tensor
     next_value: Tensor
+    extras: dict[str, Tensor]  # the further outputs that the model declares
+    last_observations: list[Tensor]  # [1, B, ...] per leaf: row T
+    last_mask: Tensor  # [1, B, ...]
+    spare_rows: bool  # whether a final observation has a row of its own, which is not valid
+
+    @property
+    def log_prob(self) -> Tensor:
+        """The log-probability of each action under the weights that took it, if the model gives one."""
+        return self.extras["log_prob"]
+
+    @property
+    def has_next(self) -> Tensor:
+        """[T, B] bool: whether `next_observations` has what the step returned.
+
+        Without spare rows a final observation is not kept. After a truncation, `next_value` is its value.
+        """
+        return self.valid if self.spare_rows else self.valid & ~self.ended
+
+    @property
+    def next_observations(self) -> list[Tensor]:
+        """The observation that each step returned, wherever `has_next`."""
+        return [
+            self._next_rows(rows, last) for rows, last in zip(self.observations, self.last_observations, strict=True)
+        ]
+
+    @property
+    def next_mask(self) -> Tensor:
+        """The action mask that goes with `next_observations`."""
+        return self._next_rows(self.mask, self.last_mask)
 
     def tensors(self) -> list[Tensor]:
-        return [*self.observations, self.initial_state, *(getattr(self, name) for name in ROW_FIELDS)]
+        return [
+            *self.observations,
+            self.initial_state,
+            *(getattr(self, name) for name in ROW_FIELDS),
+            *self.extras.values(),
+            *self.last_observations,
+            self.last_mask,
+        ]
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return type(self)(
-            observations=[change(leaf) for leaf in self.observations],
-            initial_state=change(self.initial_state),
-            **{name: change(getattr(self, name)) for name in ROW_FIELDS},
+        """Return a batch with `change` applied to every tensor."""
+        return self._with_rows(change, change(self.initial_state))
+
+    def select(self, sequences: Tensor) -> Self:
+        """Return a copy of the sequences with these indices."""
+        return self._with_rows(
+            lambda rows: rows.index_select(1, sequences), self.initial_state.index_select(0, sequences)
         )
 
     def to(self, device: torch.device) -> Self:
         return self if self.valid.device == device else self.map(lambda tensor: tensor.to(device, non_blocking=True))
 
     def load(self, source: Self) -> None:
-        """Queued on the current stream, if either is on a GPU."""
+        """Copy another batch into this one. The copies are queued on the current stream, if either is on a GPU."""
         for own, other in zip(self.tensors(), source.tensors(), strict=True):
             own.copy_(other, non_blocking=True)
 
-    def select(self, sequences: Tensor) -> Self:
-        return type(self)(
-            observations=[leaf.index_select(1, sequences) for leaf in self.observations],
-            initial_state=self.initial_state.index_select(0, sequences),
-            **{name: getattr(self, name).index_select(1, sequences) for name in ROW_FIELDS},
+    def _with_rows(self, change: Callable[[Tensor], Tensor], initial_state: Tensor) -> Self:
+        return replace(
+            self,
+            observations=[change(leaf) for leaf in self.observations],
+            initial_state=initial_state,
+            extras={name: change(rows) for name, rows in self.extras.items()},
+            last_observations=[change(leaf) for leaf in self.last_observations],
+            last_mask=change(self.last_mask),
+            **{name: change(getattr(self, name)) for name in ROW_FIELDS},  # type: ignore[arg-type]
         )
 
-
-ROW_FIELDS = [field.name for field in fields(Batch) if field.name not in ("observations", "initial_state")]
+    def _next_rows(self, rows: Tensor, last: Tensor) -> Tensor:
+        following = torch.cat([rows[1:], last])
+        if self.spare_rows:
+            return following
+        # An agent of a game may not have filled its column. Its next observation is then in row T too.
+        is_filled = torch.cat([self.valid[1:], self.valid[-1:]])
+        return following.where(is_filled.view(*is_filled.shape, *[1] * (rows.ndim - 2)), last)

@@ -1,97 +1,60 @@
-"""The predictor of deterministic mode: an agent's result does not depend on who else is asking."""
+"""The router of deterministic mode, under which an agent's result does not depend on who else is asking."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 
-import torch
-
-from pipeline.accel.devices import computing_on, one_thread, place, tuned_torch
-from pipeline.accel.flat import FlatWeights
-from pipeline.determinism.timetable import Lockstep
-from pipeline.models.actor_critic import build_model
-from pipeline.models.spec import ModelSpec
-from pipeline.predictor.predictor import build_pass
-from pipeline.processes.protocol import Worker
+from pipeline.accel.devices import one_thread
+from pipeline.determinism.kernels import repeatable_kernels
+from pipeline.determinism.timetable import Timetable
+from pipeline.predictor.network import Network, NetworkSpec
+from pipeline.predictor.routing import Part, Request, Route
 from pipeline.transport.arena import Block
-from pipeline.transport.gauges import BATCHES, ROWS, open_gauge
-from pipeline.transport.ring import Ring, RingAddress
+from pipeline.transport.ring import Ring
 from pipeline.transport.weights import WeightsBuffer
 
 
-@dataclass(frozen=True)
-class LockstepPredictorJob:
-    model: ModelSpec
-    device: torch.device
-    bf16: bool
-    lockstep: Lockstep
-    rings: list[RingAddress]
-    shelves: list[Block]  # the live versions of the weights
-    doorbell: str
-    gauge: Block
+class LockstepRouter:
+    """Agents are cut into fixed blocks. Each batch is one whole block, with every agent in its own row."""
 
-    def build(self, owner: ExitStack) -> "LockstepPredictor":
-        return LockstepPredictor(self, owner)
+    def __init__(
+        self, rings: list[Ring], owner: ExitStack, *, spec: NetworkSpec, weights: list[Block], timetable: Timetable
+    ) -> None:
+        owner.enter_context(repeatable_kernels(spec.device))
+        self._timetable = timetable
+        self._buffers = [WeightsBuffer(block) for block in weights]
+        # Each live version has a network, so that groups in two generations do not make it load them in turn.
+        self._networks = [Network(spec, rings[0].layout, timetable.block, timetable.block) for _ in weights]
+        self._overlaps = {ring: _overlaps(ring.agents, timetable) for ring in rings}
 
-
-class _Shelf:
-    """A network for one live version, so that groups in two generations do not make it load them in turn."""
-
-    def __init__(self, job: LockstepPredictorJob, block: Block) -> None:
-        model = place(build_model(job.model), job.device, job.bf16).eval()
-        self._weights, self._buffer, self.version = FlatWeights(model), WeightsBuffer(block), -1
-        self.forward = build_pass(model, job.rings[0].shape, job.lockstep.block, job.lockstep.block, job.device)
-
-    def refresh(self) -> None:
-        """Only for a request of its generation, which shows that the learner has finished writing."""
-        if (version := self._buffer.version) != self.version:
-            self._weights.load_arrays(self._buffer.arrays)
-            self.version = version
-
-
-class LockstepPredictor(Worker):
-    """Agents are cut into fixed blocks. Each forward pass is one whole block, with every agent in its own row."""
-
-    def __init__(self, job: LockstepPredictorJob, owner: ExitStack) -> None:
-        owner.enter_context(tuned_torch(torch.get_num_threads(), repeatable_on=job.device))
-        owner.enter_context(computing_on(job.device))
-        self._lockstep, self._gauge = job.lockstep, open_gauge(job.gauge)
-        self._shelves = [_Shelf(job, block) for block in job.shelves]
-        self._pieces = {Ring(address): _pieces(address.agents, job.lockstep) for address in job.rings}
-        for ring in self._pieces:
-            ring.post_again()
-
-    def step(self) -> bool:
-        requests = {ring: ring.open_request() for ring in self._pieces if ring.take_request()}
-        passes = defaultdict(list)
-        for ring, (_, rollout, _) in requests.items():
-            for block in self._pieces[ring]:
-                passes[block, self._lockstep.shelf_of(rollout)].append(ring)
+    def route(self, requests: list[Request]) -> Iterator[Route]:
+        batches: dict[tuple[int, int], list[Part]] = defaultdict(list)  # by block and buffer
+        for request in requests:
+            for block, (columns, rows) in self._overlaps[request.ring].items():
+                batches[block, self._timetable.buffer_of(request.rollout)].append(Part(request, columns, rows))
         with one_thread():  # even inline, where the learner may have more
-            for (block, shelf), rings in sorted(passes.items()):
-                self._run(block, self._shelves[shelf], {ring: requests[ring] for ring in rings})
-        return bool(requests)
+            for block, buffer in sorted(batches):
+                network = self._refreshed(buffer)
+                parts = batches[block, buffer]
+                completes = [part.request for part in parts if block == max(self._overlaps[part.request.ring])]
+                yield Route(network.forward, self._timetable.block, parts, completes, network.version)
 
-    def _run(self, block: int, shelf: _Shelf, requests: dict[Ring, tuple[int, int, int]]) -> None:
-        shelf.refresh()
-        for ring, (_, rollout, row) in requests.items():
-            shelf.forward.stage(ring, rollout, row, *self._pieces[ring][block])
-        outputs = shelf.forward.run(self._lockstep.block)
-        for ring, (number, _, _) in requests.items():
-            agents, rows = self._pieces[ring][block]
-            for name, values in outputs.items():
-                ring.arrays[name][agents] = values[rows]
-            self._gauge[ROWS] += rows.stop - rows.start
-            if agents.stop == len(ring.agents):
-                ring.reply(number, shelf.version)
-        self._gauge[BATCHES] += 1
+    def _refreshed(self, number: int) -> Network:
+        """Return a live version's network. Only a request of its generation shows that the buffer is whole."""
+        network = self._networks[number]
+        buffer = self._buffers[number]
+        if network.version != buffer.version:
+            network.version = buffer.version
+            network.weights.load_arrays(buffer.arrays)
+        return network
 
 
-def _pieces(group: range, lockstep: Lockstep) -> dict[int, tuple[slice, slice]]:
-    """For each block that a group reaches into, by its first agent: their common part, in the group and in it."""
-    pieces = {}
-    for block in lockstep.agents[:: lockstep.block]:
-        start, stop = max(block, group.start), min(block + lockstep.block, group.stop)
+def _overlaps(group: range, timetable: Timetable) -> dict[int, tuple[slice, slice]]:
+    """Return a group's overlap with each block, by the block's first agent, as columns and as rows of the block."""
+    overlaps = {}
+    for block in timetable.agents[:: timetable.block]:
+        start = max(block, group.start)
+        stop = min(block + timetable.block, group.stop)
         if start < stop:
-            pieces[block] = slice(start - group.start, stop - group.start), slice(start - block, stop - block)
-    return pieces
+            overlaps[block] = slice(start - group.start, stop - group.start), slice(start - block, stop - block)
+    return overlaps

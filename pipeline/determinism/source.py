@@ -1,65 +1,68 @@
-"""The feed of deterministic mode: agents in order, and rollouts let go only when their weights are ready."""
+"""The batch source of deterministic mode."""
 
-from collections.abc import Callable
+import math
 
-from pipeline.actor.action_log import ResumePoint
+from pipeline.actor.resume_point import ResumePoint
 from pipeline.data.ring_source import RingSource
-from pipeline.determinism.timetable import Lockstep
+from pipeline.data.round_buffer import RoundBuffer
+from pipeline.determinism.timetable import Timetable
+from pipeline.determinism.weight_versions import WeightVersions
 from pipeline.transport.ring import Ring
 
 
 class LockstepSource(RingSource):
-    def __init__(
-        self,
-        rings: list[Ring],
-        log_keys: list[str],
-        pinned: bool,
-        lockstep: Lockstep,
-        shelve: Callable[[int], None],  # puts the learner's weights on the shelf of that number
-    ) -> None:
-        super().__init__(rings, lockstep.sequences, log_keys, pinned, journal_bytes=float("inf"))
-        self._lockstep, self._shelve = lockstep, shelve
+    """Takes the agents in order, and lets a rollout begin only when its weights are ready."""
+
+    def __init__(self, rings: list[Ring], buffer: RoundBuffer, timetable: Timetable, versions: WeightVersions) -> None:
+        super().__init__(rings, buffer, action_log_bytes=math.inf)
+        self._timetable = timetable
+        self._versions = versions
         self.rounds = 0  # trained on
 
-    def open(self, rounds: int = 0, boundary: ResumePoint | None = None) -> None:
-        """`boundary` is of all ranks' agents."""
+    def open(self, rounds: int = 0, point: ResumePoint | None = None) -> None:
+        """Let the actors begin after so many rounds. `point` holds the agents of all ranks."""
         self.rounds = rounds
-        rollout, self._trained_agents = self._lockstep.position(rounds)
-        self._next = rollout * len(self.lanes)  # rollouts are queued by number, and then by ring
-        for lane in self.lanes:
-            lane.arrived = lane.granted = rollout
-            if boundary:
-                lane.journal.start_from(rollout, boundary.of(lane.ring.agents))
-            lane.grant(self.frontier - rollout)
+        rollout, self._trained_agents = self._timetable.position(rounds)
+        self._next = rollout * len(self.readers)  # rollouts are queued by number, and then by ring
+        for reader in self.readers:
+            reader.arrived = rollout
+            reader.granted = rollout
+            if point:
+                reader.action_log.start_from(rollout, point.of(reader.ring.agents))
+            reader.grant(self.frontier - rollout)
 
     @property
     def frontier(self) -> int:
-        return self._lockstep.frontier(self.rounds)
+        return self._timetable.frontier(self.rounds)
 
-    def boundary(self) -> ResumePoint:
-        """At the first rollout that is not wholly trained on."""
-        return ResumePoint.join([lane.journal.boundary(self._lockstep.position(self.rounds)[0]) for lane in self.lanes])
+    def resume_point(self) -> ResumePoint:
+        """Return this rank's agents at the first rollout that is not wholly trained on."""
+        rollout, _ = self._timetable.position(self.rounds)
+        return ResumePoint.join([reader.action_log.resume_point(rollout) for reader in self.readers])
 
     def release(self) -> None:
-        before, self.rounds = self.frontier, self.rounds + 1
+        old_frontier = self.frontier
+        self.rounds += 1
         self._used_up.clear()
-        if self.frontier > before:
-            self._shelve(self._lockstep.shelf_of(before))
-            for lane in self.lanes:
-                lane.grant(self.frontier - before)
-                lane.journal.forget_before(self._lockstep.position(self.rounds)[0])
+        if self.frontier > old_frontier:
+            self._versions.write(self._timetable.buffer_of(old_frontier))
+            rollout, _ = self._timetable.position(self.rounds)
+            for reader in self.readers:
+                reader.grant(self.frontier - old_frontier)
+                reader.action_log.forget_before(rollout)
 
     def collect(self) -> None:
-        for lane in self.lanes:
-            while lane.receive():
+        for reader in self.readers:
+            while reader.receive():
                 pass
         while True:
-            rollout, place = divmod(self._next, len(self.lanes))
-            if (lane := self.lanes[place]).arrived <= rollout:
+            rollout, place = divmod(self._next, len(self.readers))
+            reader = self.readers[place]
+            if reader.arrived <= rollout:
                 return
             # A resumed run collects its first rollout again, though some agents' parts were trained on before.
-            skipped = min(self._trained_agents, len(lane.ring.agents))
+            skipped = min(self._trained_agents, len(reader.ring.agents))
             self._trained_agents -= skipped
-            if skipped < len(lane.ring.agents):
-                self._queue(lane, rollout, skipped)
+            if skipped < len(reader.ring.agents):
+                self._queue(reader, rollout, skipped)
             self._next += 1

@@ -11,7 +11,9 @@ LIVE_GENERATIONS = 2
 
 
 @dataclass(frozen=True)
-class Lockstep:
+class Timetable:
+    """The timetable of one rank."""
+
     agents: range  # global numbers
     sequences: int  # per round
     block: int  # agents per forward pass; a batch's shape changes the last bits of its results
@@ -20,15 +22,16 @@ class Lockstep:
     def rollouts_per_generation(self) -> int:
         return math.ceil(self.sequences / len(self.agents))
 
-    def shelf_of(self, rollout: int) -> int:
-        """Which of the live versions of the weights acts in it."""
+    def buffer_of(self, rollout: int) -> int:
+        """Return which of the live versions of the weights acts in a rollout."""
         return rollout // self.rollouts_per_generation % LIVE_GENERATIONS
 
     def position(self, rounds: int) -> tuple[int, int]:
-        """The first rollout that is not wholly trained on after so many rounds, and how many of its agents are."""
+        """Return the first rollout that is not wholly trained on after so many rounds, and how many agents are."""
         return divmod(rounds * self.sequences, len(self.agents))
 
     def frontier(self, rounds: int) -> int:
-        """The first rollout that has no weights yet. Every actor comes to rest there."""
-        generation = self.position(rounds)[0] // self.rollouts_per_generation
+        """Return the first rollout that has no weights yet. Every actor comes to rest there."""
+        rollout, _ = self.position(rounds)
+        generation = rollout // self.rollouts_per_generation
         return (generation + LIVE_GENERATIONS) * self.rollouts_per_generation

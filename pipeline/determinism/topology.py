@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from pipeline.config.schema import Config
-from pipeline.determinism.timetable import LIVE_GENERATIONS, Lockstep
+from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
 from pipeline.envs.images import has_pictures
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
@@ -18,10 +18,11 @@ _PICTURE_BLOCK = 4  # on a CPU, where every row of padding costs a whole convolu
 def plan_lockstep_topology(
     config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, earlier: dict[str, int] | None
 ) -> Topology:
-    """`earlier` has the `envs` and `learner_threads` of the run that is being resumed."""
+    """Size one rank. `earlier` has the `envs` and `learner_threads` of the run that is being resumed."""
     asked = config.topology
     usual = max(2, usual_agents(config, has_pictures(facts.observation_space)) // facts.trained_seats)
-    envs, threads = (earlier["envs"], earlier["learner_threads"]) if earlier else (config.env.num_envs or usual, 1)
+    envs = earlier["envs"] if earlier else config.env.num_envs or usual
+    threads = earlier["learner_threads"] if earlier else 1
     asked = replace(asked, learner_threads=asked.learner_threads or threads)
     if earlier and asked.envs_per_actor and not asked.actors:
         asked.actors = max(1, envs // asked.envs_per_actor)
@@ -34,14 +35,15 @@ def plan_lockstep_topology(
             f"depends on both. Make topology.actors times topology.envs_per_actor {envs} and "
             f"topology.learner_threads={threads}, or leave them out."
         )
-    generation = lockstep_of(config, facts, topology, on_gpu).rollouts_per_generation
-    return replace(topology, rollouts_per_ring=LIVE_GENERATIONS * generation)
+    generation = timetable_of(config, facts, topology, on_gpu).rollouts_per_generation
+    # Neighbouring groups share a block, and so a forward pass.
+    return replace(topology, rollouts_per_ring=LIVE_GENERATIONS * generation, neighbours_share_predictors=True)
 
 
-def lockstep_of(config: Config, facts: EnvFacts, topology: Topology, on_gpu: bool) -> Lockstep:
+def timetable_of(config: Config, facts: EnvFacts, topology: Topology, on_gpu: bool) -> Timetable:
     if on_gpu:
         block = topology.agents
     else:
         largest = _PICTURE_BLOCK if has_pictures(facts.observation_space) else _LARGEST_BLOCK
         block = min(largest, math.ceil(topology.agents / _BLOCKS))
-    return Lockstep(topology.agents_of(), config.algo.sequences_per_round, block)
+    return Timetable(topology.agents_of(), config.algo.sequences_per_round, block)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from gymnasium.spaces import Box
 
+from pipeline.config.schema import Config
+from pipeline.determinism.repeatability import require_repeatable
 from pipeline.doctor.findings import Finding, Level, from_error
 from pipeline.doctor.trial_process import TrialProcess
 from pipeline.doctor.trials import Restoration, Timing, Trials
@@ -21,10 +23,14 @@ _HOOKS_CURE = "For a direct restore, give the environment snapshot_state() and r
 
 
 def describe(name: str, facts: EnvFacts) -> Iterator[Finding]:
-    kind = ", a vector environment" if facts.vector else f", a game of {len(facts.names)} agents" * bool(facts.names)
+    kind = ""
+    if facts.vector:
+        kind = ", a vector environment"
+    elif facts.names:
+        kind = f", a game of {len(facts.names)} agents"
     yield Finding(Level.OK, "Environment", f"{name}{kind}, built in {_duration(facts.build_seconds)}.")
     observations = [
-        _leaf_text(leaf) + ", taken as an image" * bool(as_image(leaf))
+        f"{_leaf_text(leaf)}, taken as an image" if as_image(leaf) else _leaf_text(leaf)
         for leaf in leaves_of(facts.observation_space, "observation")
     ]
     actions = [_leaf_text(leaf) for leaf in leaves_of(facts.action_space, "action")]
@@ -33,22 +39,26 @@ def describe(name: str, facts: EnvFacts) -> Iterator[Finding]:
 
 
 def _leaf_text(leaf: Leaf) -> str:
-    """A Box's own text lists every bound."""
-    if not isinstance(space := leaf.space, Box):
+    """Describe a leaf in one line. A Box's own text would list every bound."""
+    space = leaf.space
+    if not isinstance(space, Box):
         return f"{leaf.name}: {space}"
     return f"{leaf.name}: Box {list(leaf.shape)} {space.dtype}, from {space.low.min():.4g} to {space.high.max():.4g}"
 
 
 def _duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
-    return f"{seconds * scale:,.1f} {unit}"
+    if seconds >= 1:
+        return f"{seconds:,.1f} s"
+    return f"{seconds * 1e3:,.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:,.1f} us"
 
 
-class Examination:
-    """Of an environment that could be built."""
+class EnvChecks:
+    """The checks of an environment that could be built."""
 
-    def __init__(self, ward: TrialProcess, facts: EnvFacts) -> None:
-        self.facts, self._ward = facts, ward
+    def __init__(self, process: TrialProcess, facts: EnvFacts, config: Config) -> None:
+        self._process = process
+        self.facts = facts
+        self.must_repeat = config.deterministic
         self.timing: Timing | None = None
 
     def check_steps(self, topology: Topology | None) -> Finding:
@@ -58,9 +68,10 @@ class Examination:
         if not facts.vector:
             size = min(topology.envs if topology else 1, 2 if facts.build_seconds > _SLOW_BUILD_SECONDS else 8)
         try:
-            self.timing = timing = self._ward.run(partial(Trials.time_steps, facts=facts, size=size))
+            timing = self._process.run(partial(Trials.time_steps, facts=facts, size=size))
         except PipelineError as error:
             return from_error("Steps", error)
+        self.timing = timing
         return Finding(
             Level.OK,
             "Steps",
@@ -68,28 +79,30 @@ class Examination:
             f"actor, over {timing.steps:,} random steps and {timing.episodes:,} whole episode(s).",
         )
 
-    def check_repeats(self, deterministic: bool) -> Finding:
-        """For a deterministic run, `facts` become those of the environment taken singly."""
+    def check_repeats(self) -> Finding:
+        """Check that episodes repeat. If they must, `facts` become those of the environment taken singly."""
+        trial = partial(Trials.apply, check=require_repeatable, facts=self.facts)
         try:
-            singly = self._ward.run(partial(Trials.repeat, facts=self.facts), self._extra_seconds())
+            singly = self._process.run(trial, self._extra_seconds())
         except PipelineError as error:
-            if deterministic:
+            if self.must_repeat:
                 return from_error("Repeats", error)
             cause = str(error).removesuffix(" Or use deterministic=false.")
             return Finding(Level.WARNING, "Repeats", f"{cause}\nOnly deterministic=true and replays need it to repeat.")
-        if deterministic:
+        if self.must_repeat:
             self.facts = singly
         return Finding(Level.OK, "Repeats", "The same seed and actions give the same episode.")
 
     def check_snapshots(self, are_taken: bool) -> Finding:
-        """A run takes snapshots and never restores one, so only the taking can make it fail."""
+        """Take snapshots and restore one. A run never restores one, so only the taking can make it fail."""
         with tempfile.TemporaryDirectory(prefix="pipeline-doctor-") as name:
-            level, folder = Level.PROBLEM if are_taken else Level.WARNING, Path(name)
+            level = Level.PROBLEM if are_taken else Level.WARNING
+            folder = Path(name)
             try:
-                self._ward.run(partial(Trials.record, facts=self.facts, folder=folder), self._extra_seconds())
-                self._ward.close()  # a state may seem whole in the process that made it, and not be
+                self._process.run(partial(Trials.record, facts=self.facts, folder=folder), self._extra_seconds())
+                self._process.close()  # a state may seem whole in the process that made it, and not be
                 level = Level.WARNING
-                result = self._ward.run(partial(Trials.restore, folder=folder), self._extra_seconds())
+                result = self._process.run(partial(Trials.restore, folder=folder), self._extra_seconds())
             except PipelineError as error:
                 return from_error("Snapshots", error, level)
         return _restoration(result, are_taken)

@@ -21,7 +21,7 @@ class Finding(NamedTuple):
 
 
 def from_error(subject: str, error: Exception, level: Level = Level.PROBLEM) -> Finding:
-    """One of ours names its own cure. Any other is the user's, and keeps its traceback."""
+    """Turn an error into a finding. One of ours names its own cure, and any other keeps its traceback."""
     if isinstance(error, PipelineError):
         return Finding(level, subject, str(error))
     return Finding(level, subject, f"{''.join(traceback.format_exception(error))}Fix the code that raised this.")

@@ -32,23 +32,27 @@ _LOW_DISK = 2**30
 
 
 def check_cores(usable: int) -> Finding:
-    total, allowed = os.cpu_count() or 1, len(os.sched_getaffinity(0))
+    total = os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0))
     text = f"{usable} usable of this machine's {total}"
     if usable == total:
         return Finding(Level.OK, "Cores", f"{text}.")
     if os.environ.get("SLURM_CPUS_PER_TASK") == str(usable):
-        limit, cure = "Slurm's grant", "Ask for more with --cpus-per-task."
+        limit = "Slurm's grant"
+        cure = "Ask for more with --cpus-per-task."
     elif usable == allowed:
-        limit, cure = "the affinity mask", "Widen it (taskset, or the scheduler's request)."
+        limit = "the affinity mask"
+        cure = "Widen it (taskset, or the scheduler's request)."
     else:
-        limit, cure = "a cgroup's quota", "Raise it (docker run --cpus)."
+        limit = "a cgroup's quota"
+        cure = "Raise it (docker run --cpus)."
     if usable > 1:
         return Finding(Level.OK, "Cores", f"{text}, by {limit}.")
     return Finding(Level.WARNING, "Cores", f"{text}, by {limit}, so actors and learner will take turns. {cure}")
 
 
 def check_gpu(name: str) -> tuple[Finding, torch.device]:
-    """And the device that the other checks go on with."""
+    """Check the GPU, and also return the device that the other checks go on with."""
     try:
         device = resolve_device(name)
     except ConfigError as error:
@@ -61,17 +65,16 @@ def check_gpu(name: str) -> tuple[Finding, torch.device]:
         return Finding(Level.OK, "GPU", f"Not used, with device={name}."), device
     if not any(Path("/dev").glob("nvidia[0-9]*")):
         return Finding(Level.OK, "GPU", "None, so training uses the CPU."), device
-    why, cure = (
-        ("cannot use it", "Check the driver and CUDA_VISIBLE_DEVICES")
-        if torch.version.cuda
-        else ("was built without CUDA", "Install a CUDA build")
-    )
-    text = f"There is an NVIDIA card, but torch {torch.__version__} {why}. {cure}, or set device=cpu."
+    if torch.version.cuda:
+        problem = "cannot use it. Check the driver and CUDA_VISIBLE_DEVICES"
+    else:
+        problem = "was built without CUDA. Install a CUDA build"
+    text = f"There is an NVIDIA card, but torch {torch.__version__} {problem}, or set device=cpu."
     return Finding(Level.WARNING, "GPU", text), device
 
 
 def check_extras() -> Finding:
-    """One that the run needs is a problem where it is needed."""
+    """List the installed extras. A missing one is reported as a problem by the check that needs it."""
     missing = [extra for extra, modules in EXTRAS.items() if not all(map(find_spec, modules))]
     text = f"Installed: {', '.join(extra for extra in EXTRAS if extra not in missing) or 'none'}."
     if missing:
@@ -83,8 +86,9 @@ def check_extras() -> Finding:
 
 
 def check_run_folder(run_dir: Path) -> Finding:
-    """Makes nothing: it looks at the nearest folder that is there."""
-    if not can_write_in(nearest := nearest_existing(run_dir)):
+    """Check the nearest folder that exists, without making the run's."""
+    nearest = nearest_existing(run_dir)
+    if not can_write_in(nearest):
         text = f"{nearest} is not a folder that you may write in. Choose another hydra.run.dir."
         return Finding(Level.PROBLEM, "Disk", text)
     free = shutil.disk_usage(nearest).free

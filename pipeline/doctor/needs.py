@@ -8,20 +8,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pipeline.config.schema import Config
-from pipeline.determinism.timetable import LIVE_GENERATIONS
 from pipeline.doctor.findings import Finding, Level, size_text
-from pipeline.envs.probe import EnvFacts
+from pipeline.modes.interface import RunMode
 from pipeline.topology.planning import Topology
-from pipeline.training.assembly import ring_shape
 from pipeline.transport.arena import SHM, Arena, Block, Layout, size_of
 from pipeline.transport.gauges import create_gauges
-from pipeline.transport.ring import Doorbells, create_rings
-from pipeline.transport.weights import create_buffers, create_mailboxes
+from pipeline.transport.ring import Doorbells, RingLayout, create_rings
+from pipeline.transport.weights import create_buffers
 
 _FILES_OF_A_RUN = 10  # the standard streams, its locks and its logs
-_FILES_PER_WORKER = 5  # its line, its stack dump, its guard's pipe, and its gauge mapped twice
-_FILES_OF_AN_ACTOR = 6  # the standard streams, its line, its stack dump and its gauge
+_FILES_PER_WORKER = 5  # its connection, its stack dump, its guard's pipe, and its gauge mapped twice
+_FILES_OF_AN_ACTOR = 6  # the standard streams, its connection, its stack dump and its gauge
 _SPARE_FILES = 64  # for checkpoints, trackers, evaluators and a GPU's driver
 
 
@@ -39,15 +36,17 @@ class _Tally(Arena):
         return ""
 
 
-def shared_memory_needed(config: Config, facts: EnvFacts, topology: Topology, weights: Mapping[str, np.ndarray]) -> int:
-    """In bytes, by the calls that lay out a real run."""
-    tally, workers = _Tally(), topology.actors + topology.predictors
-    groups = [(topology.agents_of(envs), Doorbells("", "", "")) for own in topology.groups for envs in own]
-    create_rings(tally, ring_shape(config, facts, topology.rollouts_per_ring), groups)
-    if config.deterministic:
-        create_buffers(tally, weights, LIVE_GENERATIONS)
-    else:
-        create_mailboxes(tally, weights, topology.predictors)
+def shared_memory_needed(
+    mode: RunMode, layout: RingLayout, topology: Topology, weights: Mapping[str, np.ndarray]
+) -> int:
+    """Return the bytes that a run would take, as counted by the calls that lay one out."""
+    tally = _Tally()
+    workers = topology.actors + topology.predictors
+    create_rings(tally, layout, [(columns, Doorbells("", "", "")) for columns in topology.columns_by_group()])
+    buffers = mode.weight_buffers(topology)
+    create_buffers(tally, weights, buffers)
+    for _ in range(buffers * mode.semaphores_per_weight_buffer):
+        tally.semaphore()
     create_gauges(tally, workers)
     for _ in range(workers + 1):  # their doorbells, and the learner's
         tally.semaphore()
@@ -69,13 +68,12 @@ def check_shared_memory(needed: int) -> Finding:
     )
 
 
-def files_needed(config: Config, topology: Topology, files_per_env: float) -> int:
-    """The least that the process with the most open files holds. Each mapped ring takes one."""
-    workers, rings = topology.actors + topology.predictors, sum(map(len, topology.groups))
-    buffers = LIVE_GENERATIONS if config.deterministic else topology.predictors
-    main = _FILES_OF_A_RUN + rings + buffers
+def files_needed(mode: RunMode, topology: Topology, inline: bool, files_per_env: float) -> int:
+    """Return the least that the process with the most open files holds. Each mapped ring takes one."""
+    workers = topology.actors + topology.predictors
+    main = _FILES_OF_A_RUN + sum(map(len, topology.groups)) + mode.weight_buffers(topology)
     actors = [len(own) + int(sum(map(len, own)) * files_per_env) for own in topology.groups]
-    if config.topology.inline:
+    if inline:
         return main + sum(actors)
     return max(main + _FILES_PER_WORKER * workers, _FILES_OF_AN_ACTOR + max(actors))
 

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.config.schema import Config
-from pipeline.determinism.repeatability import play_at_random, require_repeatable
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import Fault
 from pipeline.envs.games import GameEnvs
 from pipeline.envs.group import EnvGroup
 from pipeline.envs.kinds import build_group, require_distinct
 from pipeline.envs.probe import EnvFacts, probe
+from pipeline.envs.random_episode import play_at_random
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import EnvError, PipelineError
 from pipeline.processes.protocol import Worker
@@ -29,8 +29,10 @@ from pipeline.trajectories.trajectory import Trajectory
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import CURSOR, ROWS, open_gauge
 
-_MOST_STEPS, _MOST_SECONDS = 500, 1.0  # of a group, for timing
-_RECORDED_STEPS, _SNAPSHOT_INTERVAL = 60, 2
+_MOST_STEPS = 500  # of a group, for timing
+_MOST_SECONDS = 1.0
+_RECORDED_STEPS = 60
+_SNAPSHOT_INTERVAL = 2
 
 
 class Timing(NamedTuple):
@@ -58,10 +60,12 @@ class TrialsJob:
 
 
 class Trials(Worker):
-    """A request is a function of this object. While it is stepping a group, the gauge's ROWS is not 0."""
+    """A worker whose requests are functions of itself. While it is stepping a group, its gauge's ROWS is not 0."""
 
     def __init__(self, config: Config, gauge: np.ndarray) -> None:
-        self._recipe, self._seed, self._gauge = Recipe.from_config(config.env), config.seed, gauge
+        self._recipe = Recipe.from_config(config.env)
+        self._seed = config.seed
+        self._gauge = gauge
 
     def step(self) -> bool:
         return False
@@ -72,14 +76,14 @@ class Trials(Worker):
         except PipelineError as error:  # raised here, it would end a process that is fit for the next trial
             return error
 
-    def meet(self) -> EnvFacts:
+    def probe(self) -> EnvFacts:
         return probe(self._recipe, self._seed)
 
-    def repeat(self, facts: EnvFacts) -> EnvFacts:
-        return require_repeatable(self._recipe, facts, self._seed)
+    def apply(self, check: Callable[[Recipe, EnvFacts, int], EnvFacts], facts: EnvFacts) -> EnvFacts:
+        return check(self._recipe, facts, self._seed)
 
     def time_steps(self, facts: EnvFacts, size: int) -> Timing:
-        """Random legal actions, through an actor's own groups and so with all of its checks."""
+        """Time random legal actions, through an actor's own groups and so with all of its checks."""
         with ExitStack() as owner:
             files_before = _open_files()
             group = build_group(self._recipe, facts, range(size), self._seed, owner, cursor=self._gauge[CURSOR:])
@@ -87,15 +91,18 @@ class Trials(Worker):
             choose = _random_actions(ActionCodec(facts.action_space), self._seed)
             turns = _game_steps(group, choose) if isinstance(group, GameEnvs) else _group_steps(group, choose)
             durations: list[float] = []
-            steps = episodes = 0
+            steps = 0
+            episodes = 0
             try:
                 next(turns)  # the first reset, which may take as long as a build
-                files, deadline = _open_files() - files_before, time.monotonic() + _MOST_SECONDS
+                files = _open_files() - files_before
+                deadline = time.monotonic() + _MOST_SECONDS
                 while len(durations) < 2 or (len(durations) < _MOST_STEPS and time.monotonic() < deadline):
                     self._gauge[ROWS] += 1
                     seconds, stepped, ended = next(turns)
                     durations.append(seconds)
-                    steps, episodes = steps + stepped, episodes + ended
+                    steps += stepped
+                    episodes += ended
             except Fault as fault:
                 raise EnvError(
                     f"Environment {fault.index} ({group.name}), after {len(durations)} step(s): {fault}"
@@ -106,7 +113,7 @@ class Trials(Worker):
         return Timing(steps, episodes, sum(durations), max(durations), files / size if facts.vector else files // size)
 
     def record(self, facts: EnvFacts, folder: Path) -> None:
-        """The start of one episode, by the recorder that `snapshots=` adds."""
+        """Record the start of one episode, with the recorder that `snapshots=` adds."""
         hooks = Hooks((TrajectorySnapshotCallbacks(snapshot_interval=_SNAPSHOT_INTERVAL),), folder)
         with closing(hooks.attach(self._recipe.build_single(0), self._recipe, 0, lambda _: None)) as env:
             deadline = time.monotonic() + _MOST_SECONDS
@@ -115,9 +122,10 @@ class Trials(Worker):
                     break
 
     def restore(self, folder: Path) -> Restoration:
-        """From the middle of what `record` left."""
+        """Restore the episode from the middle of what `record` left."""
         records = Trajectory.find(folder)
-        if not records or (step := records[0].latest_snapshot_step(len(records[0]) // 2)) is None:
+        step = records[0].latest_snapshot_step(len(records[0]) // 2) if records else None
+        if step is None:
             raise EnvError("No snapshot was kept, as one is too large or the disk is full. Save less in each.")
         record = records[0]
         snapshot = record.snapshot(step)
@@ -142,7 +150,8 @@ Steps = Iterator[tuple[float, int, int]]  # the seconds, steps and ended episode
 
 
 def _random_actions(codec: ActionCodec, seed: int) -> Choose:
-    random, ends = np.random.default_rng(seed), np.cumsum(codec.choice_counts, dtype=int)
+    random = np.random.default_rng(seed)
+    ends = np.cumsum(codec.choice_counts, dtype=int)
 
     def choose(agents: int, masks: np.ndarray | None) -> np.ndarray:
         scores = (1 + random.random((agents, sum(codec.choice_counts)))) * (1 if masks is None else masks)
@@ -153,20 +162,24 @@ def _random_actions(codec: ActionCodec, seed: int) -> Choose:
 
 
 def _group_steps(group: EnvGroup, choose: Choose) -> Steps:
-    observed, size = group.reset(), len(group.numbers)
+    observed = group.reset()
+    size = len(group.numbers)
     yield 0.0, 0, 0
     while True:
-        actions, started = choose(size, observed.masks), time.perf_counter()
+        actions = choose(size, observed.masks)
+        started = time.perf_counter()
         outcome = group.step(actions)
         yield time.perf_counter() - started, size, int(outcome.ended.sum())
         observed = outcome.observations
 
 
 def _game_steps(games: GameEnvs, choose: Choose) -> Steps:
-    turns, episodes = [games.reset(index, 0)[0] for index in games.numbers], itertools.count(1)
+    turns = [games.reset(index, 0)[0] for index in games.numbers]
+    episodes = itertools.count(1)
     yield 0.0, 0, 0
     while True:
-        seconds, ended = 0.0, 0
+        seconds = 0.0
+        ended = 0
         for index, turn in enumerate(turns):
             actions = {}
             if acting := turn["acting"]:

@@ -21,6 +21,8 @@ from pipeline.errors import EnvError
 
 @dataclass(frozen=True)
 class EnvFacts:
+    """What a run needs to know of its environment."""
+
     observation_space: gym.Space
     action_space: gym.Space
     mask_source: MaskSource | None
@@ -29,12 +31,12 @@ class EnvFacts:
     spare_rows: bool  # a final observation takes a step of its own, and so has a row
     build_seconds: float
     names: tuple[Any, ...] = ()  # a game's possible agents
-    opponents: bool = False  # one of its two seats is an opponent's
+    frozen_seats: int = 0  # how many of a game's seats are played by networks that are not trained
 
     @property
     def trained_seats(self) -> int:
-        """Agents per environment."""
-        return len(self.names) if self.names and not self.opponents else 1
+        """The number of agents per environment that are trained on."""
+        return len(self.names) - self.frozen_seats if self.names else 1
 
 
 def probe(recipe: Recipe, seed: int) -> EnvFacts:
@@ -45,9 +47,18 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
         observation_space, action_space = spaces_of(env)
         leaves_of(observation_space, "observation")
         has_choices = bool(ActionCodec(action_space).choice_counts)
-        if names := names_of(env):
-            source = _game_mask_source(env, seed % 2**30) if has_choices else None
-            return EnvFacts(observation_space, action_space, source, False, None, False, build_seconds, names)
+        names = names_of(env)
+        if names:
+            return EnvFacts(
+                observation_space,
+                action_space,
+                mask_source=_game_mask_source(env, seed % 2**30) if has_choices else None,
+                vector=False,
+                fixed_size=None,
+                spare_rows=False,
+                build_seconds=build_seconds,
+                names=names,
+            )
         _, info = checked_reset(env, seed % 2**30)
         return EnvFacts(
             observation_space,
@@ -70,7 +81,7 @@ def _game_mask_source(game: Any, seed: int) -> MaskSource | None:
 
 
 def spaces_of(env: gym.Env | VectorEnv) -> tuple[gym.Space, gym.Space]:
-    """One agent's observation space and action space."""
+    """Return one agent's observation space and action space."""
     prefix = "single_" if isinstance(env, VectorEnv) else ""
     names = f"{prefix}observation_space", f"{prefix}action_space"
     for name in names:

@@ -1,4 +1,4 @@
-"""The module that is exported: the network's own `forward`, between raw observations and the environment's actions."""
+"""The module that is exported: the network's own `act`, between raw observations and the environment's actions."""
 
 import math
 
@@ -10,16 +10,17 @@ from torch import Tensor, nn
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.spaces import Leaf, leaves_of
 from pipeline.export.ports import Ports
-from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.interface import PolicyModel
 from pipeline.models.layers import join
 
 
 class GreedyStep(nn.Module):
     """Takes one tensor for each of `ports.inputs`, and gives one for each of `ports.outputs`."""
 
-    def __init__(self, model: ActorCritic, ports: Ports) -> None:
+    def __init__(self, model: PolicyModel, ports: Ports) -> None:
         super().__init__()
-        self.model, self._ports = model, ports
+        self.model = model
+        self._ports = ports
         self._leaves = [
             (leaf.path, leaf.shape, torch_dtype(leaf.dtype))
             for leaf in leaves_of(model.spec.observation_space, "observation")
@@ -27,7 +28,8 @@ class GreedyStep(nn.Module):
         self.decoders = nn.ModuleList(_decoders(ActionCodec(model.spec.action_space)))
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
-        ports, batch = self._ports, inputs[0].shape[0]
+        ports = self._ports
+        batch = inputs[0].shape[0]
         given = {port.name: tensor for port, tensor in zip(ports.inputs, inputs, strict=True)}
         observed = {port.path: given[port.name] for port in ports.observations}
         # The zeros stand for targets, which the network never looks at.
@@ -37,9 +39,9 @@ class GreedyStep(nn.Module):
         ]
         mask = join([given[port.name].reshape(batch, -1).bool() for port in ports.mask]) if ports.mask else None
         memory = [given[port.name].reshape(batch, -1) for port in (*ports.state, *ports.reward)]
-        out = self.model(observations, join(memory) if memory else torch.zeros(batch, 0), mask)
-        states = out.state.split([part.shape[1] for part in memory], dim=1)[: len(ports.state)] if memory else ()
-        return [*(decoder(out.action) for decoder in self.decoders), out.value, *states]
+        out = self.model.act(observations, join(memory) if memory else torch.zeros(batch, 0), mask)
+        states = out["state"].split([part.shape[1] for part in memory], dim=1)[: len(ports.state)] if memory else ()
+        return [*(decoder(out["action"]) for decoder in self.decoders), out["value"], *states]
 
 
 def torch_dtype(dtype: np.dtype | None) -> torch.dtype:
@@ -47,12 +49,13 @@ def torch_dtype(dtype: np.dtype | None) -> torch.dtype:
 
 
 class _Decoder(nn.Module):
-    """From flat actions, [B, size], to one leaf of the action space, [B, ...], as `ActionCodec` does in numpy."""
+    """Turns flat actions, [B, size], into one leaf of the action space, [B, ...], as `ActionCodec` does in numpy."""
 
     def __init__(self, leaf: Leaf, start: int) -> None:
         super().__init__()
         self._columns = slice(start, start + math.prod(leaf.shape))
-        self._shape, self._dtype = leaf.shape, torch_dtype(leaf.space.dtype)
+        self._shape = leaf.shape
+        self._dtype = torch_dtype(leaf.space.dtype)
 
     def _pick(self, flat: Tensor) -> Tensor:
         return flat[:, self._columns].reshape(-1, *self._shape)

@@ -10,11 +10,15 @@ from gymnasium.spaces import Dict
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.masks import MASK_KEY, observation_has_mask
 from pipeline.envs.spaces import Leaf, leaves_of
-from pipeline.models.spec import ModelSpec, last_step_size
+from pipeline.models.interface import PolicyModel
+from pipeline.models.layout import PREVIOUS_REWARD
+from pipeline.models.spec import ModelSpec
 
 
 @dataclass(frozen=True)
 class Port:
+    """One input or output of the file."""
+
     name: str
     role: str  # observation, action_mask, state, reward, action or value
     shape: tuple[int, ...]  # after the batch axis
@@ -26,8 +30,11 @@ class Port:
 
 
 class Ports:
-    def __init__(self, spec: ModelSpec, masked: bool) -> None:
+    """All inputs and outputs of one model's file."""
+
+    def __init__(self, model: PolicyModel, masked: bool) -> None:
         """`masked` says that the environment gave action masks."""
+        spec = model.spec
         codec = ActionCodec(spec.action_space)
         seen = {leaf.path for leaf in leaves_of(spec.input_space, "observation")}
         every = _leaf_ports(leaves_of(spec.observation_space, "observation"), "observation")
@@ -40,17 +47,9 @@ class Ports:
         self.observations = [port for port in every if port.path in seen or port in self.mask]
 
         # In the order of the network's state, which ends with the reward.
-        towers = [""] if spec.config.shared_encoder else ["", "value_"]
-        self.state = [
-            Port(f"{tower}{part}{layer}", "state", (width,))
-            for tower in towers
-            for layer, width in enumerate(spec.config.lstm)
-            for part in "ch"
-        ]
-        self.reward: list[Port] = []
-        if last_step := last_step_size(spec.config, spec.action_space):
-            self.state.append(Port("previous_action", "state", (last_step - 1,)))
-            self.reward.append(Port("previous_reward", "reward", ()))
+        parts = model.layout.state
+        self.state = [Port(name, "state", (width,)) for name, width in parts.items() if name != PREVIOUS_REWARD]
+        self.reward = [Port(PREVIOUS_REWARD, "reward", ())] if PREVIOUS_REWARD in parts else []
 
         self.actions = _leaf_ports(codec.leaves, "action")
         self.inputs = list(dict.fromkeys([*self.observations, *self.mask, *self.state, *self.reward]))
@@ -68,7 +67,7 @@ def _leaf_ports(leaves: Iterable[Leaf], role: str) -> list[Port]:
 
 
 def _mask_parts(observations: list[Port], spec: ModelSpec, codec: ActionCodec) -> list[Port]:
-    """A mask that is a dictionary goes by the action space's order, and not by its own."""
+    """Return the ports of the mask. One that is a dictionary goes by the action space's order, and not by its own."""
     assert isinstance(spec.observation_space, Dict)
     keyed = isinstance(spec.observation_space[MASK_KEY], Dict)
     prefixes = [(MASK_KEY, *leaf.path) for leaf in codec.choice_leaves] if keyed else [(MASK_KEY,)]

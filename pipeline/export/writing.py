@@ -36,7 +36,7 @@ def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "las
     target = Path(out).expanduser()
     _require_writable(target, source)
     policy = Policy(saved)
-    ports = Ports(policy.model.spec, masked=saved.mask_source is not None)
+    ports = Ports(policy.model, masked=saved.mask_source is not None)
     description = _describe(saved, ports)
     try:
         with one_thread(), _quietly():

@@ -1,1 +1,1 @@
-"""The network: normalisers, encoders, recurrent core and action distribution."""
+"""Networks: their interface, normalisers, encoders, memory cores and action distributions."""

@@ -20,10 +20,10 @@ class Sizes(NamedTuple):
 
 
 class Features(NamedTuple):
-    """[T, B, ...] for a loss, and [B, ...] for a prediction."""
+    """What a head reads from the network: [T, B, ...] for a loss, and [B, ...] for a prediction."""
 
     encoder: Tensor
-    core: Tensor  # the last LSTM's output; without one, the encoder's again
+    core: Tensor  # the memory core's output; without one, the encoder's again
 
 
 class Rows(NamedTuple):
@@ -37,6 +37,8 @@ class Rows(NamedTuple):
 
 
 class Heads(nn.ModuleDict):
+    """A model's auxiliary heads, by name."""
+
     def __init__(self, factories: Mapping[str, HeadFactory], sizes: Sizes) -> None:
         super().__init__()
         for name, build in factories.items():
@@ -48,12 +50,13 @@ class Heads(nn.ModuleDict):
             except KeyError as error:
                 raise ConfigError(f"model.auxiliary.{name} cannot name a head ({error}). Use another name.") from None
 
-    def figures(self, features: Features, rows: Rows) -> dict[str, dict[str, Tensor]]:
-        """By head: its `loss` and any other figures, each [T, B]."""
+    def metrics(self, features: Features, rows: Rows) -> dict[str, dict[str, Tensor]]:
+        """Return each head's `loss` and its other metrics, each [T, B]."""
         found = {}
         for name, head in self.items():
             given = head.loss(features, rows)  # type: ignore[operator]  # checked when it was built
-            found[name] = own = dict(given) if isinstance(given, Mapping) else {"loss": given}
+            own = dict(given) if isinstance(given, Mapping) else {"loss": given}
+            found[name] = own
             if "loss" not in own or any(getattr(each, "shape", None) != rows.valid.shape for each in own.values()):
                 raise ConfigError(
                     f"model.auxiliary.{name}: loss() must give one value per row, {list(rows.valid.shape)}, or a "
@@ -62,5 +65,5 @@ class Heads(nn.ModuleDict):
         return found
 
     def predictions(self, features: Features) -> dict[str, Tensor]:
-        """Of the heads that define `forward`."""
+        """Return the output of each head that defines `forward`."""
         return {name: head(features) for name, head in self.items() if type(head).forward is not nn.Module.forward}

@@ -17,13 +17,16 @@ class ConvEncoder(nn.Module):
     """The Nature CNN (Mnih et al., 2015) or A3C's, with finer kernels for small images and more layers for large."""
 
     def __init__(self, image: Image, features: int, brightest: int, small: bool = False) -> None:
-        """Takes normalised floats, or a picture's bytes, which it divides by `brightest`."""
+        """Build an encoder of normalised floats, or of a picture's bytes, which it divides by `brightest`."""
         super().__init__()
-        self._image, self._scale = image, 1 / brightest
+        self._image = image
+        self._scale = 1 / brightest
         large = min(image.height, image.width) >= _SMALLEST_FOR_NATURE_CNN
         plan = list(_SMALL_CNN if small else _NATURE_CNN) if large else [(16, 3, 1, 1), (32, 3, 2, 1)]
         layers: list[nn.Module] = []
-        channels, height, width = image.channels, image.height, image.width
+        channels = image.channels
+        height = image.height
+        width = image.width
         while plan or height * width > _LARGEST_FEATURE_MAP:
             outputs, kernel, stride, padding = plan.pop(0) if plan else (64, 3, 2, 1)
             layers += [
@@ -44,8 +47,9 @@ class ConvEncoder(nn.Module):
         return self.norm(self.dense(join(maps, dim=0))).relu_()
 
     def _channels_last(self, images: Tensor) -> Tensor:
-        """[B, ...] as stored -> [B, C, H, W], with the channels adjacent in memory."""
-        image, axis = self._image, self._image.height_axis + 1
+        """Rearrange images: [B, ...] as stored -> [B, C, H, W], with the channels adjacent in memory."""
+        image = self._image
+        axis = image.height_axis + 1
         if axis == images.ndim - 2:  # a permuted copy is slower
             hwc = torch.stack(images.reshape(-1, image.channels, image.height, image.width).unbind(1), dim=-1)
         else:

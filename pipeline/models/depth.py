@@ -11,7 +11,7 @@ from pipeline.errors import ConfigError
 from pipeline.models.auxiliary import Features, Rows, Sizes
 from pipeline.models.layers import initialized
 
-_MEMORY = 0.99  # of the counts behind the baseline, per gradient step
+_COUNT_DECAY = 0.99  # of the counts behind the baseline, per gradient step
 
 
 class DepthHeads(nn.Module):
@@ -21,8 +21,10 @@ class DepthHeads(nn.Module):
 
     def __init__(self, sizes: Sizes, key: str = "depth", bins: int = 8, hidden: int = 128) -> None:
         super().__init__()
-        bins, hidden = whole_number("bins", bins, least=2), whole_number("hidden", hidden, least=1)
-        self._key, self._shape = key, (_pixels(sizes, key, bins), bins)
+        bins = whole_number("bins", bins, least=2)
+        hidden = whole_number("hidden", hidden, least=1)
+        self._key = key
+        self._shape = _pixels(sizes, key, bins), bins
         self.from_encoder, self.from_core = (
             nn.Sequential(
                 initialized(nn.Linear(inputs, hidden)),
@@ -34,25 +36,25 @@ class DepthHeads(nn.Module):
         self.register_buffer("counts", torch.zeros(self._shape))
 
     def forward(self, features: Features) -> Tensor:
-        """[B, pixels, bins] logits."""
+        """Return the encoder head's logits, [B, pixels, bins]."""
         return self.from_encoder(features.encoder).unflatten(-1, self._shape)
 
     def loss(self, features: Features, rows: Rows) -> dict[str, Tensor]:
         labels = rows.observation[self._key].reshape(*rows.valid.shape, -1).long()  # [T, B, pixels]
         labels = labels.clamp(0, self._shape[1] - 1)
         logits = {"encoder": self(features), "lstm": self.from_core(features.core).unflatten(-1, self._shape)}
-        surprises = [-each.log_softmax(-1).gather(-1, labels[..., None]).mean((2, 3)) for each in logits.values()]
+        cross_entropies = [-each.log_softmax(-1).gather(-1, labels[..., None]).mean((2, 3)) for each in logits.values()]
         guesses = {f"accuracy_{name}": each.argmax(-1) for name, each in logits.items()}
         guesses["baseline"] = self._commonest(labels, rows.valid)
         return {
-            "loss": surprises[0] + surprises[1],
+            "loss": cross_entropies[0] + cross_entropies[1],
             **{name: (each == labels).float().mean(-1) for name, each in guesses.items()},
         }
 
     def _commonest(self, labels: Tensor, valid: Tensor) -> Tensor:
-        """[pixels]: each one's commonest bin in recent batches, this one included."""
+        """Return each pixel's commonest bin in recent batches, this one included: [pixels]."""
         by_pixel = labels.flatten(0, 1).T
-        self.counts.mul_(_MEMORY).scatter_add_(1, by_pixel, valid.flatten().float().expand_as(by_pixel))
+        self.counts.mul_(_COUNT_DECAY).scatter_add_(1, by_pixel, valid.flatten().float().expand_as(by_pixel))
         return self.counts.argmax(-1)
 
 

@@ -92,11 +92,14 @@ Distribution = Categoricals | Gaussians | Mixed
 
 
 class PolicyHead(nn.Module):
+    """A linear layer from features to a distribution over flat actions."""
+
     places: Tensor
 
     def __init__(self, features: int, codec: ActionCodec, initial_std: float) -> None:
         super().__init__()
-        self._counts, self._logits = codec.choice_counts, sum(codec.choice_counts)
+        self._counts = codec.choice_counts
+        self._logits = sum(codec.choice_counts)
         self._continuous = codec.continuous_size
         self.linear = initialized(nn.Linear(features, self._logits + self._continuous), gain=0.01)
         if self._continuous:
@@ -119,7 +122,8 @@ class PolicyHead(nn.Module):
         return Mixed(self._categoricals(outputs[:, : self._logits], mask), numbers) if self._counts else numbers
 
     def _categoricals(self, logits: Tensor, mask: Tensor | None) -> Categoricals:
-        batch, choices = logits.shape[0], len(self._counts)
+        batch = logits.shape[0]
+        choices = len(self._counts)
         if mask is not None:
             logits = logits.where(mask, _IMPOSSIBLE)
         if self._ragged:

@@ -48,7 +48,8 @@ class UserEncoder(nn.Module):
 
     def __init__(self, build: Callable[[Space], nn.Module], space: Space) -> None:
         super().__init__()
-        self._space, self.image_features = space, 0
+        self._space = space
+        self.image_features = 0
         self.module = build(space)
         if not isinstance(self.module, nn.Module):
             raise ConfigError(f"model.encoder built a {type(self.module).__name__}. It must build an nn.Module.")

@@ -2,17 +2,36 @@
 
 import math
 
+import numpy as np
 import torch
+from gymnasium import Space
 from torch import Tensor, nn
+
+from pipeline.envs.spaces import leaves_of
 
 
 def initialized(layer: nn.Linear | nn.Conv2d, gain: float = math.sqrt(2)) -> nn.Linear | nn.Conv2d:
+    """Give the layer orthogonal weights and zero biases, and return it."""
     nn.init.orthogonal_(layer.weight, gain)
     assert layer.bias is not None
     nn.init.zeros_(layer.bias)
     return layer
 
 
+def initialize_recurrent(module: nn.Module) -> None:
+    """Give every cell in the module orthogonal weights and zero biases."""
+    for name, parameter in module.named_parameters():
+        if "bias" in name:
+            nn.init.zeros_(parameter)
+        else:
+            nn.init.orthogonal_(parameter)
+
+
 def join(parts: list[Tensor], dim: int = -1) -> Tensor:
-    """`torch.cat` without the copy when there is one part."""
+    """Concatenate the parts, without a copy if there is only one."""
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim)
+
+
+def blank_observations(space: Space, rows: int) -> list[Tensor]:
+    """Return zeros in the form of a batch of observations: [rows, ...] per leaf."""
+    return [torch.from_numpy(np.zeros((rows, *leaf.shape), leaf.dtype)) for leaf in leaves_of(space, "observation")]

@@ -47,23 +47,24 @@ class RunningMoments(nn.Module):
         valid: Tensor,  # [N] bool
         all_reduce: AllReduce | None = None,
     ) -> None:
-        """Chan's parallel update, by weights and not by selection, so that shapes stay static."""
-        weights, offsets = valid.double(), values.double() - self.mean
-        added, sums = (
-            weights.sum(),
-            torch.stack([self._total(weights, offsets), self._total(weights, offsets.square())]),
-        )
+        """Add the valid rows by Chan's parallel update. They are weighted and not selected, so shapes stay static."""
+        weights = valid.double()
+        offsets = values.double() - self.mean
+        added = weights.sum()
+        sums = torch.stack([self._total(weights, offsets), self._total(weights, offsets.square())])
         if all_reduce:
-            all_reduce(packet := torch.cat([added[None], sums.flatten()]))
-            added, sums = packet[0], packet[1:].view_as(sums)
+            packet = torch.cat([added[None], sums.flatten()])
+            all_reduce(packet)
+            added = packet[0]
+            sums = packet[1:].view_as(sums)
         count = self.count + added
         step, squares = sums / count.clamp(min=1)
         variance = self.variance * (1 - added / count.clamp(min=1)) + squares - step.square()
         # A diverged value must not spoil the statistics of the checkpoint that is saved next.
-        sound = variance.isfinite().all()
+        is_finite = variance.isfinite().all()
         self.count.copy_(count)
-        self.mean.add_(step.where(sound, 0))
-        self.variance.copy_(variance.clamp(min=0).where(sound, self.variance))
+        self.mean.add_(step.where(is_finite, 0))
+        self.variance.copy_(variance.clamp(min=0).where(is_finite, self.variance))
         self.shift.copy_(self.mean)
         self.scale.copy_((self.variance + 1e-8).sqrt())
 
@@ -73,10 +74,13 @@ class RunningMoments(nn.Module):
 
 
 class Standardize(nn.Module):
+    """Subtracts the running mean, divides by the running deviation, and clips."""
+
     def __init__(self, shape: tuple[int, ...], from_first_rows: bool = False) -> None:
         """`from_first_rows` is for pictures, which are large and much like the ones that follow them."""
         super().__init__()
-        self.moments, self._rows = RunningMoments(shape), slice(1 if from_first_rows else None)
+        self.moments = RunningMoments(shape)
+        self._rows = slice(1 if from_first_rows else None)
 
     def update(
         self,
@@ -84,7 +88,8 @@ class Standardize(nn.Module):
         valid: Tensor,  # [T, B] bool
         all_reduce: AllReduce | None,
     ) -> None:
-        values, valid = values[self._rows].flatten(0, 1), valid[self._rows].flatten()
+        values = values[self._rows].flatten(0, 1)
+        valid = valid[self._rows].flatten()
         rows = max(1, _MOMENTS_CHUNK // max(1, values[0].numel()))
         for part, used in zip(values.split(rows), valid.split(rows), strict=True):
             self.moments.update(part, used, all_reduce)
@@ -94,6 +99,8 @@ class Standardize(nn.Module):
 
 
 class Rescale(nn.Module):
+    """Converts to float32, and multiplies by a constant."""
+
     def __init__(self, factor: float) -> None:
         super().__init__()
         self._factor = factor
@@ -103,7 +110,7 @@ class Rescale(nn.Module):
 
 
 class OneHot(nn.Module):
-    """[B, ...] choices -> [B, sum of their counts]."""
+    """Encodes choices: [B, ...] -> [B, sum of their counts]."""
 
     offsets: Tensor
 
@@ -120,7 +127,7 @@ class OneHot(nn.Module):
 
 
 def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False, by_pixel: bool = False) -> nn.Module:
-    """A module from a leaf as it is stored to float32. `keep_bytes` leaves pictures to the convolutional encoder."""
+    """Return a module from a stored leaf to float32. `keep_bytes` leaves pictures to the convolutional encoder."""
     if isinstance(leaf.space, MultiBinary):
         return Rescale(1.0)
     if not isinstance(leaf.space, Box):

@@ -1,33 +1,40 @@
-"""What a network is built from. No torch, so that a run can be checked and laid out before importing it."""
+"""What a network is built from. It imports no torch, so that a run can be checked before torch is loaded."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from gymnasium import Space
 from gymnasium.spaces import Dict
 
 from pipeline.config.schema import ModelConfig
-from pipeline.envs.actions import ActionCodec
 from pipeline.errors import ConfigError
-from pipeline.imports import bind_target
+from pipeline.imports import bind_target, import_callable
 
 EncoderFactory = Callable[[Space], Any]
+CoreFactory = Callable[[int], Any]
 HeadFactory = Callable[[Any], Any]
+
+_SHIPPED_CORES = "pipeline.models.cores."
 
 
 @dataclass(frozen=True)
 class Extensions:
     """The classes that a configuration names.
 
-    Resolved in the main process, since a worker cannot import one from the user's script or notebook.
+    They are resolved in the main process, since a worker cannot import one from the user's script or notebook.
     """
 
     encoder: EncoderFactory | None = None
     heads: Mapping[str, HeadFactory] = field(default_factory=dict)
+    core: CoreFactory | None = None
+    core_is_shipped: bool = False
+    model_class: Callable[["ModelSpec"], Any] | None = None  # the algorithm's; None is the actor-critic
 
     @classmethod
-    def find(cls, config: ModelConfig) -> Self:
+    def find(cls, config: ModelConfig, algorithm: str | None = None) -> Self:
+        """Import the classes. `algorithm` is the value of `algo._target_`."""
         heads = {
             name: bind_target(
                 {key: value for key, value in entry.items() if key != "weight"}, f"model.auxiliary.{name}"
@@ -35,11 +42,33 @@ class Extensions:
             for name, entry in config.auxiliary.items()
             if entry is not None
         }
-        return cls(bind_target(config.encoder, "model.encoder") if config.encoder else None, heads)
+        return cls(
+            encoder=bind_target(config.encoder, "model.encoder") if config.encoder else None,
+            heads=heads,
+            core=bind_target(config.memory, "model.memory") if config.memory else None,
+            core_is_shipped=config.memory is not None and config.memory["_target_"].startswith(_SHIPPED_CORES),
+            model_class=_model_class_of(algorithm) if algorithm else None,
+        )
+
+    @property
+    def has_users_code(self) -> bool:
+        has_users_core = self.core is not None and not self.core_is_shipped
+        return bool(self.encoder or self.heads or has_users_core or self.model_class)
+
+
+def _model_class_of(algorithm: str) -> Callable[["ModelSpec"], Any]:
+    found = import_callable(algorithm, "algo._target_")
+    if not hasattr(found, "model_class"):
+        raise ConfigError(
+            f"algo._target_={algorithm} is not an algorithm. Subclass pipeline.algorithms.interface.Algorithm."
+        )
+    return found.model_class
 
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """The spaces, the settings and the classes of one network."""
+
     observation_space: Space
     action_space: Space
     config: ModelConfig
@@ -47,16 +76,28 @@ class ModelSpec:
 
     @property
     def input_space(self) -> Space:
-        """The observation without its targets."""
-        space, targets = self.observation_space, self.config.targets
+        """The observation space without its targets."""
+        space = self.observation_space
+        targets = self.config.targets
         if not isinstance(space, Dict) or not targets:
             return space
-        if not (kept := [(key, part) for key, part in space.spaces.items() if key not in targets]):
+        kept = [(key, part) for key, part in space.spaces.items() if key not in targets]
+        if not kept:
             raise ConfigError(f"model.targets={targets} leaves the network nothing to see. Take a key out of it.")
         return Dict(kept)
 
 
-def last_step_size(config: ModelConfig, action_space: Space) -> int:
-    """Floats after c and h in an agent's state: its previous action, and last of all its reward."""
-    codec = ActionCodec(action_space)
-    return sum(codec.choice_counts) + codec.continuous_size + 1 if config.core == "nav" else 0
+def overrides_to_match(wanted: ModelConfig, given: ModelConfig, ignoring: Collection[str] = ()) -> str:
+    """Return the overrides that turn `given` into the network `wanted`, or "" if they are one network already."""
+    others = asdict(given)
+    ignored = {"initial_std", *ignoring}  # the standard deviation is among the weights
+    differing = {key: value for key, value in asdict(wanted).items() if value != others[key] and key not in ignored}
+    return " ".join(f"model.{key}={_as_override(value)}" for key, value in differing.items())
+
+
+def _as_override(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_as_override(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_as_override, value)) + "]"
+    return json.dumps(value) if value is None else str(value)

@@ -1,4 +1,4 @@
-"""A worker's process: the loop that drives it, and its line to the main process."""
+"""A worker's process: the loop that drives it, and its connection to the main process."""
 
 import faulthandler
 import logging
@@ -42,16 +42,16 @@ _INTERRUPT = signal.SIGRTMIN + 4  # as free as DUMP_STACK
 
 
 class _Stopped(BaseException):
-    """Raised in the main thread, wherever it is, so that even a blocked environment gets closed."""
+    """The order to stop. It is raised in the main thread, wherever that is, to close even a blocked environment."""
 
 
-class _Line:
+class _Parent:
     """The connection to the main process, with a thread that listens on it."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self._connection = Connection(descriptor)
-        self._parent = os.getppid()
+        self._parent_id = os.getppid()
         self._sending = threading.RLock()
         self.welcome: Welcome = pickle.loads(self._connection.recv_bytes())
         self.inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -66,7 +66,7 @@ class _Line:
             self._connection.send_bytes(message)
 
     def put_nowait(self, record: logging.LogRecord) -> None:
-        """Makes this the queue of a QueueHandler."""
+        """Send a log record, as the queue of a QueueHandler."""
         self.send(Report.LOG, record)
 
     def _listen(self) -> None:
@@ -79,11 +79,12 @@ class _Line:
         signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPT)
 
     def _wait_for_stop(self) -> bool:
-        """False if the main process died instead. A process that it forked may be holding the line open."""
+        """Return False if the main process died instead. A fork of it may be holding the connection open."""
         with suppress(EOFError, OSError):
-            while os.getppid() == self._parent:
+            while os.getppid() == self._parent_id:
                 if self._connection.poll(0.5):
-                    if not (message := self._connection.recv_bytes()):
+                    message = self._connection.recv_bytes()
+                    if not message:
                         return True
                     self.inbox.put(message)
                     self.wake()
@@ -93,12 +94,12 @@ class _Line:
 class _Owner(ExitStack):
     """Reports each thing that it closes, so that many slow closes are not taken for one that is stuck."""
 
-    def __init__(self, line: _Line) -> None:
+    def __init__(self, parent: _Parent) -> None:
         super().__init__()
-        self._line = line
+        self._parent = parent
 
     def callback(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        super().callback(self._line.send, Report.CLOSED_ONE)
+        super().callback(self._parent.send, Report.CLOSED_ONE)
         return super().callback(function, *args, **kwargs)
 
 
@@ -108,64 +109,67 @@ def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
         handle_here(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     signal.signal(_INTERRUPT, _raise_stopped)
-    line = _Line(descriptor)
-    os.set_inheritable(line.welcome.dump, False)
-    faulthandler.enable(line.welcome.dump, all_threads=False)
+    parent = _Parent(descriptor)
+    os.set_inheritable(parent.welcome.dump, False)
+    faulthandler.enable(parent.welcome.dump, all_threads=False)
     # Only the main thread, which takes the signal: reading the frames of one that is running can segfault.
-    faulthandler.register(DUMP_STACK, line.welcome.dump, all_threads=False)
-    _adopt(line)
+    faulthandler.register(DUMP_STACK, parent.welcome.dump, all_threads=False)
+    _adopt(parent)
     try:
-        with _Owner(line) as owner:
+        with _Owner(parent) as owner:
             try:
                 preload()
-                _serve(line, owner)
+                _serve(parent, owner)
             except _Stopped:
                 pass
             except BaseException as error:
-                line.send(Report.ERROR, error if isinstance(error, PipelineError) else traceback.format_exc())
+                parent.send(Report.ERROR, error if isinstance(error, PipelineError) else traceback.format_exc())
             finally:
                 signal.signal(_INTERRUPT, lambda *_: None)
     except Exception:
         logging.getLogger(__name__).exception("An environment failed to close.")
     finally:
-        _exit(line)
+        _exit(parent)
 
 
-def _adopt(line: _Line) -> None:
-    """Take over the main process's logging and search path, and give way to its learner."""
+def _adopt(parent: _Parent) -> None:
+    """Take over the main process's logging and search path, and yield the core to its learner."""
     with suppress(OSError):
         # A woken worker then does not preempt the one that woke it. On few cores, that makes batches larger.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    handler = logging.handlers.QueueHandler(line)  # type: ignore[arg-type]  # it only ever puts
-    logging.basicConfig(level=line.welcome.log_level, format="%(message)s", handlers=[handler])
+    handler = logging.handlers.QueueHandler(parent)  # type: ignore[arg-type]  # it only ever puts
+    logging.basicConfig(level=parent.welcome.log_level, format="%(message)s", handlers=[handler])
     del os.environ["PYTHONPATH"]
-    if line.welcome.python_path is not None:
-        os.environ["PYTHONPATH"] = line.welcome.python_path
+    if parent.welcome.python_path is not None:
+        os.environ["PYTHONPATH"] = parent.welcome.python_path
 
 
-def _serve(line: _Line, owner: ExitStack) -> None:
-    while isinstance(message := _receive(line), ProbeRequest):
-        line.send(Report.FACTS, message.answer())
+def _serve(parent: _Parent, owner: ExitStack) -> None:
+    while isinstance(message := _receive(parent), ProbeRequest):
+        parent.send(Report.FACTS, message.answer())
     job: Job | None = message
     while job:
-        job = _work(job, line, owner)
+        job = _work(job, parent, owner)
 
 
-def _work(job: Job, line: _Line, owner: ExitStack) -> Job | None:
-    """Until it is told to stop, or is given the next job."""
+def _work(job: Job, parent: _Parent, owner: ExitStack) -> Job | None:
+    """Do a job until told to stop, or until the next job comes, which is returned."""
     owner.close()
-    worker, doorbell, gauge = job.build(owner), Doorbell(job.doorbell), open_gauge(job.gauge)
-    line.wake = doorbell.post
-    line.send(Report.READY)
-    while not line.stopping.is_set():
+    worker = job.build(owner)
+    doorbell = Doorbell(job.doorbell)
+    gauge = open_gauge(job.gauge)
+    parent.wake = doorbell.post
+    parent.send(Report.READY)
+    while not parent.stopping.is_set():
         doorbell.clear()
-        if not line.inbox.empty():
-            if isinstance(message := _receive(line), Job):
+        if not parent.inbox.empty():
+            message = _receive(parent)
+            if isinstance(message, Job):
                 return message
-            line.send(Report.ANSWER, _answer(worker, message))
+            parent.send(Report.ANSWER, _answer(worker, message))
         elif timed_step(worker, gauge):
             if news := worker.news():
-                line.send(Report.NEWS, news)
+                parent.send(Report.NEWS, news)
         else:
             doorbell.wait(_POLL_SECONDS)
     return None
@@ -180,10 +184,10 @@ def _answer(worker: Worker, request: Any) -> Any:
         raise FailedRequest(f"A callback's call failed in an actor:\n{traceback.format_exc().rstrip()}") from None
 
 
-def _receive(line: _Line) -> Any:
-    while not line.stopping.is_set():
+def _receive(parent: _Parent) -> Any:
+    while not parent.stopping.is_set():
         with suppress(queue.Empty):
-            return pickle.loads(line.inbox.get(timeout=_POLL_SECONDS))
+            return pickle.loads(parent.inbox.get(timeout=_POLL_SECONDS))
     raise _Stopped
 
 
@@ -191,11 +195,11 @@ def _raise_stopped(*_: object) -> None:
     raise _Stopped
 
 
-def _exit(line: _Line) -> NoReturn:
-    """Without unloading torch or joining a simulator's threads, which is slow at best."""
+def _exit(parent: _Parent) -> NoReturn:
+    """End the process without unloading torch or joining a simulator's threads, which is slow at best."""
     with suppress(OSError):
         sys.stdout.flush()
-    if line.orphaned:  # nobody else is left to end the simulators
+    if parent.orphaned:  # nobody else is left to end the simulators
         kill_descendants(os.environ[TAG_VARIABLE])
         os.killpg(0, signal.SIGKILL)
     os._exit(0)

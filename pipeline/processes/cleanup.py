@@ -1,4 +1,4 @@
-"""Simulators that left their worker's process group, as daemons do. The tag that they inherited gives them away."""
+"""Killing simulators that have left their worker's process group, as daemons do."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ from pipeline.processes.protocol import TAG_VARIABLE
 
 
 def kill_descendants(tag_prefix: str) -> None:
+    """Kill every process that has inherited a worker's tag with this prefix."""
     wanted = f"\0{TAG_VARIABLE}={tag_prefix}".encode()
     for entry in Path("/proc").iterdir():
         if entry.name.isdecimal() and int(entry.name) != os.getpid():

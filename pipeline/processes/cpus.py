@@ -7,9 +7,10 @@ from pathlib import Path
 
 
 def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
-    """The least of the affinity mask, any cgroup's quota, and Slurm's grant, which not every cluster enforces."""
+    """Return the least of the affinity mask, any cgroup's quota, and Slurm's grant, which may not be enforced."""
     limits = [len(os.sched_getaffinity(0)), *map(math.ceil, _quotas(cgroups, membership))]
-    if (granted := os.environ.get("SLURM_CPUS_PER_TASK", "")).isdecimal():
+    granted = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    if granted.isdecimal():
         limits.append(int(granted))
     return max(1, min(limits))
 

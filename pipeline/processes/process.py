@@ -1,4 +1,4 @@
-"""The main process's handle on one worker process."""
+"""Starting, signalling and ending one worker process."""
 
 import logging
 import os
@@ -33,11 +33,12 @@ class WorkerProcess:
     """A fresh interpreter, not a fork or a `multiprocessing` child: it never runs the user's script again."""
 
     def __init__(self, role: str, number: int, arena: str, variables: Mapping[str, str]) -> None:
-        self.name, self._tag = f"{role} {number}", f"{arena}/{role}/{number}/"
+        self.name = f"{role} {number}"
+        self._tag = f"{arena}/{role}/{number}/"
         self._dump = tempfile.TemporaryFile()  # noqa: SIM115  # see `close`
         self.connection, theirs = Pipe()
-        with self._socket() as line:  # or one that froze in the middle of a message would hold the supervisor
-            line.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", _LONGEST_PAUSE_SECONDS, 0))
+        with self._socket() as connection:  # or one that froze in the middle of a message would hold the supervisor
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", _LONGEST_PAUSE_SECONDS, 0))
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
         # The worker inherits the blocked signals, and so survives one that comes before it has its handlers.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
@@ -71,8 +72,8 @@ class WorkerProcess:
             pickled = cloudpickle.dumps(message)
         except Exception as error:
             raise ConfigError(
-                f"An environment, encoder or episode callback cannot be sent to {self.name}: {error}. Have the factory "
-                "create such objects itself instead of capturing them, or use topology.inline=true."
+                f"An environment, a part of the model or an episode callback cannot be sent to {self.name}: {error}. "
+                "Have the factory create such objects itself instead of capturing them, or use topology.inline=true."
             ) from None
         with suppress(OSError):  # the supervisor reports a dead worker
             self.connection.send_bytes(pickled)
@@ -83,25 +84,25 @@ class WorkerProcess:
             os.setpriority(os.PRIO_PGRP, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICER_BY)
 
     def ask_to_stop(self) -> None:
-        """Never blocks: the line of a worker that is frozen may be full."""
-        with suppress(OSError), self._socket() as line:
-            line.send(_EMPTY_MESSAGE, socket.MSG_DONTWAIT)
+        """Tell it to stop, without blocking: the connection of a worker that is frozen may be full."""
+        with suppress(OSError), self._socket() as connection:
+            connection.send(_EMPTY_MESSAGE, socket.MSG_DONTWAIT)
 
     def _socket(self) -> socket.socket:
-        line = socket.socket(fileno=os.dup(self.connection.fileno()))
-        line.setblocking(True)  # a default timeout that the user has set would otherwise change the shared line
-        return line
+        connection = socket.socket(fileno=os.dup(self.connection.fileno()))
+        connection.setblocking(True)  # a default timeout that the user has set would otherwise change the shared socket
+        return connection
 
     def dump_stack(self) -> None:
         os.kill(self._process.pid, DUMP_STACK)
 
     def stack_dump(self) -> str:
-        """What it wrote on a fatal signal, or for `dump_stack`."""
+        """Return what it wrote on a fatal signal, or for `dump_stack`."""
         self._dump.seek(0)
         return self._dump.read().decode(errors="replace").strip()
 
     def ending(self) -> str | None:
-        """How it ended, or None while it runs. It is not reaped, so its id stays safe to signal."""
+        """Return how it ended, or None while it runs. It is not reaped, so its id stays safe to signal."""
         status = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         if status is None:
             return None
@@ -122,7 +123,7 @@ class WorkerProcess:
             os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
-        """Once its strays are dead."""
+        """Kill its process group, reap it and close its files. Descendants outside the group must be dead already."""
         self._kill_group()
         self._process.wait()
         self._guard.communicate()

@@ -1,7 +1,8 @@
-"""What the main process and a worker say to each other. Never steps: those go through shared memory."""
+"""What the main process and a worker say to each other. Steps are not among it: those go through shared memory."""
 
 import signal
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -9,8 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from pipeline.determinism.repeatability import require_repeatable
-from pipeline.envs.probe import EnvFacts, probe
+from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import PipelineError, WorkerError
 from pipeline.transport.arena import Block
@@ -22,27 +22,29 @@ TAG_VARIABLE = "PIPELINE_WORKER"  # in the environment of a worker, and so of wh
 
 
 class FailedRequest(WorkerError):
-    """Of a request that a successor would fail too."""
+    """An error in a request, which restarting the worker would not cure."""
 
 
 class Worker(Protocol):
-    retries_requests: bool = True  # if it raises in one, its successor is asked
+    """An actor, a predictor or an evaluator: an object that a loop drives, in its own process or inline."""
+
+    retries_requests: bool = True  # whether its successor is asked a request in which it raised
 
     def step(self) -> bool:
-        """Do what can be done without waiting. False if that was nothing."""
+        """Do what can be done without waiting, and return False if that was nothing."""
 
     def answer(self, request: Any) -> Any:
-        """Called between steps."""
+        """Answer a request from the main process, between two steps."""
         raise TypeError(f"{type(self).__name__} takes no requests.")
 
     def news(self) -> Any:
-        """Anything for the main process that it has not had yet, or None."""
+        """Return anything for the main process that it has not had yet, or None."""
         return None
 
 
 @runtime_checkable
 class Job(Protocol):
-    """Describes a worker. Any message after it is a request, or a job that replaces it."""
+    """The description of a worker. Any message after it is a request, or a job that replaces it."""
 
     @property
     def doorbell(self) -> str: ...
@@ -54,16 +56,18 @@ class Job(Protocol):
 
 
 def timed_step(worker: Worker, gauge: np.ndarray) -> bool:
+    """Step the worker, and note that in its gauge."""
     gauge[BEATS] += 1
     started = time.perf_counter()
-    if worked := worker.step():
+    worked = worker.step()
+    if worked:
         gauge[BUSY_SECONDS] += time.perf_counter() - started
     return worked
 
 
 @dataclass(frozen=True)
 class Welcome:
-    """The first message."""
+    """The first message to a worker process."""
 
     arena: str  # to unlink if the main process dies
     log_level: int
@@ -73,20 +77,19 @@ class Welcome:
 
 @dataclass(frozen=True)
 class ProbeRequest:
-    """An actor may be asked this before its job."""
+    """A request for the facts of an environment, which an actor may get before its job."""
 
+    probe: Callable[[Recipe, int], EnvFacts]
     recipe: Recipe
     seed: int
-    deterministic: bool
 
     def answer(self) -> EnvFacts:
-        facts = probe(self.recipe, self.seed)
-        return require_repeatable(self.recipe, facts, self.seed) if self.deterministic else facts
+        return self.probe(self.recipe, self.seed)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class WorkerFailure:
-    """A worker that is dead, with all that it started."""
+    """The report of a worker that is dead, with all the processes that it started."""
 
     role: str
     number: int
@@ -97,17 +100,17 @@ class WorkerFailure:
     hung_seconds: float
 
 
-def give_up(casualty: WorkerFailure) -> None:
-    raise casualty.error
+def raise_failure(failure: WorkerFailure) -> None:
+    raise failure.error
 
 
 class Report(Enum):
-    """A worker sends pairs of a report and its content."""
+    """The kinds of message from a worker. Each is sent in a pair with its content."""
 
     FACTS = auto()  # the answer to a ProbeRequest
     READY = auto()
     ANSWER = auto()
     NEWS = auto()
-    CLOSED_ONE = auto()  # while stopping; earns the worker more time
+    CLOSED_ONE = auto()  # an environment, while stopping; it earns the worker more time
     LOG = auto()  # a LogRecord
     ERROR = auto()  # a PipelineError, or the traceback of any other exception

@@ -13,14 +13,14 @@ _masks: dict[int, set[Any]] = {}  # a forking thread -> the signals that it had 
 
 
 def handle_here(number: int, handler: Callable[[int, Any], None]) -> Any:
-    """`signal.signal`, but undone in a forked child: a simulator must still obey its owner's `terminate()`."""
+    """Set a signal's handler, but not for forked children: a simulator must still obey its owner's `terminate()`."""
     previous = signal.signal(number, handler)
     _installed[number] = handler, previous
     return previous
 
 
 def _hold() -> None:
-    """Until the child has its handlers back, or a `terminate()` that comes at once would be lost."""
+    """Block the signals until the child has its handlers back, or a `terminate()` that comes at once would be lost."""
     _masks[threading.get_ident()] = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
 
 

@@ -1,46 +1,49 @@
-"""The crew of worker processes, watched by a thread, since an update can keep the learner busy for long."""
+"""The pool of worker processes. A thread supervises it, since an update can keep the learner busy for long."""
 
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Any, Self
 
-from pipeline.config.schema import Config
 from pipeline.envs.probe import EnvFacts
-from pipeline.errors import PipelineError
 from pipeline.processes.cleanup import kill_descendants
 from pipeline.processes.handle import WorkerHandle
 from pipeline.processes.process import WorkerProcess
-from pipeline.processes.protocol import GRACE_SECONDS, Job, ProbeRequest, Report, WorkerFailure, give_up
+from pipeline.processes.protocol import GRACE_SECONDS, Job, ProbeRequest, Report, WorkerFailure, raise_failure
 from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
 
 log = logging.getLogger(__name__)
 
+LONGEST_COUNTED_GAP = 1.0  # seconds between two checks; a longer gap may mean that the whole job was suspended
 _POLL_SECONDS = 0.2
-_LONGEST_LOOK_SECONDS = 1.0  # a longer gap means that the whole job was suspended, which is no worker's fault
+_QUICK_POLL_SECONDS = 0.02
 
 
 class ProcessPool:
-    """The thread only finds casualties. They are replaced in the learner's thread, which owns the rings' other end."""
+    """The thread only finds failures. Workers are replaced in the learner's thread, which owns the rings' other end."""
 
-    def __init__(self, arena: str, learners_doorbell: str, config: Config) -> None:
-        self._arena, self._timeout = arena, config.recovery.timeout_seconds
-        # The order of a set of strings is a source of chance too.
-        self._variables = {"PYTHONHASHSEED": "0"} if config.deterministic else {}
-        self._doorbell = Doorbell(learners_doorbell)
-        self._posts: dict[tuple[str, int], WorkerHandle] = {}  # replaced, not changed: the thread may be reading it
-        self._casualties: deque[WorkerFailure] = deque()
-        self._failure: Exception | None = None
+    def __init__(
+        self, arena: str, learner_doorbell: str, timeout_seconds: float | None, variables: Mapping[str, str]
+    ) -> None:
+        """`variables` are defaults for the workers' environment."""
+        self._arena = arena
+        self._timeout = timeout_seconds
+        self._variables = variables
+        self._doorbell = Doorbell(learner_doorbell)
+        self._handles: dict[tuple[str, int], WorkerHandle] = {}  # replaced, not changed: the thread may be reading it
+        self._failures: deque[WorkerFailure] = deque()
+        self._fatal_error: Exception | None = None
         self._deadline: float | None = None  # by which the workers must have stopped
-        self._out_of_patience = self._giving_way = False
-        self._thread = threading.Thread(target=self._watch, name="supervisor", daemon=True)
-        self.on_failure: Callable[[WorkerFailure], None] = give_up
+        self._must_stop_now = False
+        self._has_low_priority = False
+        self._thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
+        self.on_failure: Callable[[WorkerFailure], None] = raise_failure
         self.news: deque[Any] = deque()
         self.facts: EnvFacts | None = None
 
@@ -51,112 +54,113 @@ class ProcessPool:
     def __exit__(self, *_: object) -> None:
         try:
             self._deadline = time.monotonic() + GRACE_SECONDS
-            for post in self._posts.values():
-                post.process.ask_to_stop()
-                if not post.ready and post.role == "predictor":  # it has nothing to close, and imports are slow
-                    post.process.kill()
+            for handle in self._handles.values():
+                handle.process.ask_to_stop()
+                if not handle.ready and handle.role == "predictor":  # it has nothing to close, and imports are slow
+                    handle.process.kill()
             self._thread.join()
-        finally:
-            self._deadline, self._out_of_patience = 0.0, True  # a second Ctrl-C ends up here
+        finally:  # a second Ctrl-C comes straight here
+            self._deadline = 0.0
+            self._must_stop_now = True
             self._thread.join()
-            for post in self._posts.values():
-                if post.ready and not post.process.ending():
-                    log.warning("The %s process did not stop in time, and is killed.", post.process.name)
+            for handle in self._handles.values():
+                if handle.ready and not handle.process.ending():
+                    log.warning("The %s process did not stop in time, and is killed.", handle.process.name)
             kill_descendants(f"{self._arena}/")
-            for post in self._posts.values():
-                post.process.close()
-            self._posts, self.on_failure = {}, give_up  # so that their shared memory is unmapped now
+            for handle in self._handles.values():
+                handle.process.close()
+            # Without these references, the shared memory is unmapped now.
+            self._handles = {}
+            self.on_failure = raise_failure
 
     def request_probe(self, request: ProbeRequest, actors: int = 1) -> None:
         self._start("predictor", 0)
-        post = self._start("actor", 0)
-        post.probing = True
-        post.process.send(request)
+        handle = self._start("actor", 0)
+        handle.probing = True
+        handle.process.send(request)
         for number in range(1, actors):
             self._start("actor", number)
 
     def assign(self, role: str, number: int, job: Job) -> None:
-        post = self._start(role, number)
-        post.job, post.gauge, post.ready = job, open_gauge(job.gauge), False
-        if self._giving_way:
-            post.process.lower_priority()
-        post.process.send(job)
+        handle = self._start(role, number)
+        handle.ready = False
+        handle.job = job
+        handle.gauge = open_gauge(job.gauge)
+        if self._has_low_priority:
+            handle.process.lower_priority()
+        handle.process.send(job)
 
     def retire(self, role: str, number: int) -> None:
-        self._posts[role, number].retire()
+        self._handles[role, number].retire()
+
+    def declare_hung(self, role: str, number: int, problem: str, seconds: float) -> None:
+        self._handles[role, number].declare_hung(problem, seconds)
 
     def ask(self, role: str, number: int, request: Any) -> Future:
-        return self._ask(self._posts[role, number], request, Future())
+        return self._handles[role, number].ask(request, Future())
 
     @property
     def ready(self) -> bool:
-        return all(post.ready and not post.retiring for post in self._posts.values())
+        return all(handle.ready and not handle.retiring for handle in self._handles.values())
 
     def lower_priority(self) -> None:
-        self._giving_way = True
-        for post in self._posts.values():
-            post.process.lower_priority()
+        self._has_low_priority = True
+        for handle in self._handles.values():
+            handle.process.lower_priority()
 
     def check(self) -> None:
-        while self._casualties and self._failure is None:
+        while self._failures and self._fatal_error is None:
             try:
-                self._replace(self._casualties.popleft())
+                self._replace(self._failures.popleft())
             except Exception as error:
-                self._failure = error
-        if self._failure is not None:
-            raise self._failure
+                self._fatal_error = error
+        if self._fatal_error is not None:
+            raise self._fatal_error
 
     def wait(self, doorbell: Doorbell) -> None:
         doorbell.wait(_POLL_SECONDS)
 
     def _start(self, role: str, number: int) -> WorkerHandle:
-        """A process can be started before its job is known, so that its imports overlap with ours."""
-        if (role, number) not in self._posts:
+        """Start a process unless it is running. That may be before its job is known, so that imports overlap."""
+        if (role, number) not in self._handles:
             process = WorkerProcess(role, number, self._arena, self._variables)
-            self._posts = {**self._posts, (role, number): WorkerHandle(role, number, process, self._timeout)}
-        return self._posts[role, number]
+            self._handles = {**self._handles, (role, number): WorkerHandle(role, number, process, self._timeout)}
+        return self._handles[role, number]
 
-    def _ask(self, post: WorkerHandle, request: Any, answer: Future) -> Future:
-        post.unanswered.append((request, answer))
-        try:
-            post.process.send(request)
-        except PipelineError:
-            post.unanswered.pop()
-            raise
-        return answer
-
-    def _replace(self, casualty: WorkerFailure) -> None:
-        dead = self._posts[casualty.role, casualty.number]
-        self._posts = {key: post for key, post in self._posts.items() if post is not dead}
+    def _replace(self, failure: WorkerFailure) -> None:
+        dead = self._handles[failure.role, failure.number]
+        self._handles = {key: handle for key, handle in self._handles.items() if handle is not dead}
         dead.process.close()
         if dead.retiring:
             return
-        self.on_failure(replace(casualty, job=dead.job))  # it may have been given another since it died
+        self.on_failure(replace(failure, job=dead.job))  # it may have been given another job since it died
         for request, answer in dead.unanswered:
-            self._ask(self._posts[casualty.role, casualty.number], request, answer)
+            self._handles[failure.role, failure.number].ask(request, answer)
 
-    def _watch(self) -> None:
-        looked = time.monotonic()
+    def _supervise(self) -> None:
+        checked_at = time.monotonic()
         try:
             while True:
-                live = [post for post in self._posts.values() if not post.over]
+                live = [handle for handle in self._handles.values() if not handle.reported_dead]
                 if self._deadline is not None and (
-                    not live or self._out_of_patience or time.monotonic() > self._deadline
+                    not live or self._must_stop_now or time.monotonic() > self._deadline
                 ):
                     return
-                # A line is closed a moment before its process has ended, so look again soon.
-                soon = any(post.hung_up or not post.ready for post in live) or not live
-                wait([post.process.connection for post in live if not post.hung_up], 0.02 if soon else _POLL_SECONDS)
-                before, looked = looked, time.monotonic()
-                for post in live:
-                    self._look_at(post, min(looked - before, _LONGEST_LOOK_SECONDS))
+                # A connection is closed a moment before its process has ended, so that case is checked again soon.
+                is_changing = not live or any(handle.disconnected or not handle.ready for handle in live)
+                connections = [handle.process.connection for handle in live if not handle.disconnected]
+                wait(connections, _QUICK_POLL_SECONDS if is_changing else _POLL_SECONDS)
+                now = time.monotonic()
+                for handle in live:
+                    self._check_worker(handle, min(now - checked_at, LONGEST_COUNTED_GAP))
+                checked_at = now
         except Exception as error:  # with no supervisor, the learner could wait for ever
-            self._failure = error
+            self._fatal_error = error
             self._doorbell.post()
 
-    def _look_at(self, post: WorkerHandle, elapsed: float) -> None:
-        ending = post.process.ending()  # first, so that its last words are read before it is reported
-        for report, content in post.reports():
+    def _check_worker(self, handle: WorkerHandle, elapsed: float) -> None:
+        ending = handle.process.ending()  # first, so that its last messages are read before it is reported
+        for report, content in handle.reports():
             if report is Report.FACTS:
                 self.facts = content
             elif report is Report.NEWS:
@@ -165,8 +169,9 @@ class ProcessPool:
                 self._deadline = time.monotonic() + GRACE_SECONDS
             if report in (Report.FACTS, Report.ANSWER, Report.READY):
                 self._doorbell.post()
-        if casualty := post.examine(ending, elapsed):
-            post.process.kill()  # a simulator may hold its line open, with the learner blocked in a send
-            post.over = True
-            self._casualties.append(casualty)
+        failure = handle.examine(ending, elapsed)
+        if failure:
+            handle.process.kill()  # a simulator may hold its connection open, with the learner blocked in a send
+            handle.reported_dead = True
+            self._failures.append(failure)
             self._doorbell.post()

@@ -1,4 +1,4 @@
-"""The ranks of a run, as each of them sees the others. A run that no launcher has multiplied is a team of one."""
+"""The operations that the ranks of a run make together."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,24 +11,26 @@ T = TypeVar("T")
 
 
 class Collective:
-    """Every rank must make the same calls in the same order."""
+    """The collective of a single rank. Where there are several, each must make the same calls in the same order."""
 
-    rank, size, local_rank = 0, 1, 0
+    rank = 0
+    size = 1
+    local_rank = 0
     is_broken = False  # a rank is lost or out of step, so nothing more can be exchanged
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, on every rank."""
+        """Return every rank's value, on every rank."""
         return [value]
 
     def all_reduce(self, tensor: "Tensor") -> None:
-        """Replace it by its sum over the ranks."""
+        """Replace the tensor by its sum over the ranks."""
 
     def broadcast(self, tensor: "Tensor") -> None:
-        """Replace it by rank 0's."""
+        """Replace the tensor by rank 0's."""
 
     @contextmanager
     def in_step(self) -> Iterator[None]:
-        """For work with exchanges in it: a rank that leaves it early would answer the wrong one."""
+        """Surround work with exchanges in it. A rank that leaves that work early would answer the wrong exchange."""
         try:
             yield
         except BaseException:

@@ -9,10 +9,11 @@ BEAT_SECONDS = 0.5
 
 
 class Heartbeat:
-    """A thread, so that it goes on through a long callback. Rank 0 listens to all the others, and they to it."""
+    """Beats from a thread, to go on through a long callback. Rank 0 listens to all the others, and they to it."""
 
     def __init__(self, store: Store, rank: int, size: int) -> None:
-        self._store, self._rank = store, rank
+        self._store = store
+        self._rank = rank
         self.heard = dict.fromkeys([0] if rank else range(1, size), 0)  # each one's beats so far
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._beat, name="heartbeat", daemon=True)

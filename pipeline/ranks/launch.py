@@ -6,32 +6,37 @@ from dataclasses import dataclass
 
 from pipeline.errors import ConfigError
 
-_FIRST_PORT, _PORTS = 20_000, 12_000  # under the range from which the kernel picks
+_FIRST_PORT = 20_000
+_PORTS = 12_000  # they end under the range from which the kernel picks
 
 
 @dataclass(frozen=True)
 class Launch:
+    """This process's place among the ranks."""
+
     rank: int
     size: int
     local_rank: int
     by_slurm: bool
 
     @property
-    def meeting_point(self) -> tuple[str, int]:
-        """Under srun. torchrun has a store of its own."""
-        job, step = int(os.environ["SLURM_JOB_ID"]), int(os.environ.get("SLURM_STEP_ID", 0))
+    def rendezvous_address(self) -> tuple[str, int]:
+        """The host and the port of the store under srun. torchrun has a store of its own."""
+        job = int(os.environ["SLURM_JOB_ID"])
+        step = int(os.environ.get("SLURM_STEP_ID", 0))
         port = int(os.environ.get("MASTER_PORT", _FIRST_PORT + (job * 16 + step) % _PORTS))
         return os.environ.get("MASTER_ADDR") or _first_node(), port
 
 
 def find_launch() -> Launch | None:
-    """None for a process that is by itself."""
+    """Return what the launcher says, or None for a process that is by itself."""
     variables = os.environ
-    if {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"} <= variables.keys():
-        names, by_slurm = ("RANK", "WORLD_SIZE", "LOCAL_RANK"), False
-    else:
+    by_slurm = not {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"} <= variables.keys()
+    if by_slurm:
         # Not SLURM_NTASKS, which a batch script has too, though it runs only once.
-        names, by_slurm = ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"), True
+        names = "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"
+    else:
+        names = "RANK", "WORLD_SIZE", "LOCAL_RANK"
     rank, size, local_rank = (int(variables.get(name, 0)) for name in names)
     return Launch(rank, size, local_rank, by_slurm) if size > 1 else None
 

@@ -1,4 +1,4 @@
-"""A team over `torch.distributed`: NCCL for tensors on GPUs, and gloo for everything else."""
+"""A collective over `torch.distributed`: NCCL for tensors on GPUs, and gloo for everything else."""
 
 import ctypes
 import functools
@@ -25,16 +25,22 @@ from pipeline.ranks.launch import Launch
 T = TypeVar("T")
 
 _JOIN_TIME = timedelta(minutes=5)
-_LONGEST_SILENCE = 60.0  # seconds; a live rank's heart beats whatever its environments do
+_LONGEST_SILENCE = 60.0  # seconds; a live rank sends heartbeats whatever its environments do
 _FOR_EVER = timedelta(days=7)  # torch's own limit on an exchange; the heartbeat decides instead
-_SHORTEST_NAP, _LONGEST_NAP = 5e-5, 0.02
+_SHORTEST_SLEEP = 5e-5
+_LONGEST_SLEEP = 0.02
 _runs = itertools.count()  # of this process; a sweep's jobs must not find each other's keys
 
 
 class TorchCollective(Collective):
+    """Every wait in it hears signals, and ends if another rank falls silent."""
+
     def __init__(self, launch: Launch, timeout_seconds: float | None, check_signals: Callable[[], None]) -> None:
-        self.rank, self.size, self.local_rank = launch.rank, launch.size, launch.local_rank
-        self._launch, self._check_signals = launch, check_signals
+        self.rank = launch.rank
+        self.size = launch.size
+        self.local_rank = launch.local_rank
+        self._launch = launch
+        self._check_signals = check_signals
         self._patience = max(8 * BEAT_SECONDS, min(timeout_seconds, _LONGEST_SILENCE)) if timeout_seconds else math.inf
 
     def __enter__(self) -> Self:
@@ -81,19 +87,20 @@ class TorchCollective(Collective):
             return self._hosts
         if self._devices is None:
             torch.cuda.set_device(tensor.device)
-            store, options = dist.PrefixStore("devices", self._store), dist.ProcessGroupNCCL.Options()
+            store = dist.PrefixStore("devices", self._store)
+            options = dist.ProcessGroupNCCL.Options()
             self._devices = dist.ProcessGroupNCCL(store, self.rank, self.size, options)
         return self._devices
 
     def _wait_for_all(self, store: dist.Store) -> None:
-        """Here and not inside gloo, which would not notice a signal."""
+        """Wait for all ranks here and not inside gloo, which would not notice a signal."""
         deadline = time.monotonic() + _JOIN_TIME.total_seconds()
         store.add("joined", 1)
         while (joined := store.add("joined", 0)) < self.size:
             self._check_signals()
             if time.monotonic() > deadline:
                 raise RuntimeError(f"only {joined} have come in {_JOIN_TIME}.")
-            time.sleep(_LONGEST_NAP)
+            time.sleep(_LONGEST_SLEEP)
 
     def _exchange(self, start: Callable[[], Any]) -> None:
         with self.in_step():
@@ -109,14 +116,15 @@ class TorchCollective(Collective):
                 ) from None
 
     def _wait(self, work: Any) -> None:
-        """Silence is counted in naps, so that a job that is suspended as a whole loses nobody."""
-        nap, waited = _SHORTEST_NAP, 0.0
+        """Wait for an exchange. Only time asleep here counts as silence, so a job that is suspended loses no rank."""
+        pause = _SHORTEST_SLEEP
+        waited = 0.0
         last_heard = {rank: (beats, 0.0) for rank, beats in self._heartbeat.heard.items()}
         self._is_stuck = True
         while not work.is_completed():
-            time.sleep(nap)
-            waited += nap
-            nap = min(_LONGEST_NAP, max(_SHORTEST_NAP, waited / 8))
+            time.sleep(pause)
+            waited += pause
+            pause = min(_LONGEST_SLEEP, max(_SHORTEST_SLEEP, waited / 8))
             for rank, beats in self._heartbeat.heard.items():
                 if beats != last_heard[rank][0]:
                     last_heard[rank] = beats, waited
@@ -128,11 +136,12 @@ class TorchCollective(Collective):
 
 @functools.cache
 def _store(launch: Launch) -> dist.Store:
-    """One for the life of the process, since the next job of a sweep could find its port still taken."""
+    """Return the one store of this process, since the next job of a sweep could find its port still taken."""
     if not launch.by_slurm:
         return next(dist.rendezvous("env://", launch.rank, launch.size, timeout=_JOIN_TIME))[0]
-    host, port = launch.meeting_point
-    is_host, listener = launch.rank == 0, None
+    host, port = launch.rendezvous_address
+    is_host = launch.rank == 0
+    listener = None
     if is_host and host == "127.0.0.1":  # torch would listen on every interface
         try:
             listener = socket.create_server((host, port)).detach()

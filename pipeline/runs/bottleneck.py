@@ -6,5 +6,5 @@ STAGES = ("actor", "predictor", "learner")
 
 
 def bottleneck(metrics: Mapping[str, float]) -> str:
-    """The stage that waits least for the others."""
+    """Return the stage that waits least for the others."""
     return max(STAGES, key=lambda stage: metrics[f"{stage}_busy"])

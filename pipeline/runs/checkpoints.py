@@ -14,12 +14,12 @@ from gymnasium import Space
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from pipeline.accel.flat import all_finite
 from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.envs.space_json import space_from_json, space_to_json
 from pipeline.errors import ConfigError, TrainingError
 from pipeline.files import write_atomically
+from pipeline.models.finite import all_finite
 from pipeline.runs.folder import RunFolder, find_checkpoint
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,8 @@ _PARTS = ("model", "optimizer", "resume")
 
 
 class DamagedCheckpoint(ConfigError):
+    """A file that cannot be read as a checkpoint."""
+
     @property
     def problem(self) -> str:
         return str(self).removesuffix(". Use another one.")
@@ -36,14 +38,21 @@ class DamagedCheckpoint(ConfigError):
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The content of a checkpoint file."""
+
     config: Config
     observation_space: Space
     action_space: Space
     model: Mapping[str, Tensor]  # weights and normalisers
-    optimizer: Mapping[str, Tensor]
+    optimizer: Mapping[str, Tensor]  # the algorithm's `state_dict`
     progress: dict[str, Any]  # steps, updates, episodes, seconds, recent_returns, and whatever else a resume needs
     mask_source: str | None = None  # where the environment gave its action masks
-    resume: Mapping[str, Tensor] = field(default_factory=dict)  # a curriculum's calls, and a deterministic run's actors
+    resume: Mapping[str, Tensor] = field(default_factory=dict)  # a curriculum's calls, and the mode's state
+
+    @property
+    def is_only_a_policy(self) -> bool:
+        """Whether it lacks what a resume needs."""
+        return not self.optimizer and "callbacks" not in self.progress
 
 
 def weights_sha256(tensors: Mapping[str, Tensor]) -> str:
@@ -100,14 +109,20 @@ def load_checkpoint(path: Path) -> Checkpoint:
         {key.removeprefix(f"{part}/"): tensor for key, tensor in tensors.items() if key.startswith(f"{part}/")}
         for part in _PARTS
     )
-    spaces = space_from_json(fields["observation_space"]), space_from_json(fields["action_space"])
     return Checkpoint(
-        parse_config(fields["config"]), *spaces, model, optimizer, fields["progress"], fields["mask_source"], resume
+        config=parse_config(fields["config"]),
+        observation_space=space_from_json(fields["observation_space"]),
+        action_space=space_from_json(fields["action_space"]),
+        model=model,
+        optimizer=optimizer,
+        progress=fields["progress"],
+        mask_source=fields["mask_source"],
+        resume=resume,
     )
 
 
 def open_checkpoint(run: str | Path, which: str | int = "last") -> tuple[Path, Checkpoint]:
-    """As `find_checkpoint` picks it. The last of a run is its last sound one."""
+    """Load the checkpoint that `find_checkpoint` picks. The last of a run is its last sound one."""
     paths = [find_checkpoint(run, which)]
     if which == "last" and Path(run).expanduser().is_dir():
         paths = RunFolder(Path(run)).trained_checkpoints() or paths

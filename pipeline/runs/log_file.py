@@ -8,13 +8,15 @@ log = logging.getLogger(__name__)
 
 class LogFile:
     def __init__(self, path: Path) -> None:
-        self._path, self._file = path, path.open("ab", buffering=0)
+        self._path = path
+        self._file = path.open("ab", buffering=0)
         self.size = self._file.tell()
         self._is_failing = False
 
     def append(self, text: str) -> None:
-        """All of it or none, so that no later row is joined to half of this one."""
-        if not (content := text.encode()):
+        """Append all of the text or none, so that no later row is joined to half of this one."""
+        content = text.encode()
+        if not content:
             return
         try:
             rest = memoryview(content)
@@ -26,7 +28,8 @@ class LogFile:
                 log.warning("Rows are being left out of %s: %s. Make room on its disk.", self._path, error.strerror)
             self._is_failing = True
         else:
-            self.size, self._is_failing = self.size + len(content), False
+            self.size += len(content)
+            self._is_failing = False
 
     def close(self) -> None:
         self._file.close()

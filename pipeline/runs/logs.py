@@ -10,7 +10,7 @@ _FORMAT = logging.Formatter("[%(asctime)s] %(message)s", "%Y-%m-%d %H:%M:%S")
 
 
 class ConsoleHandler(logging.Handler):
-    """Looks its stream up for each record, since the live display and notebooks replace the streams."""
+    """Writes to the console. It looks the stream up each time, since the live display and notebooks replace it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class ConsoleHandler(logging.Handler):
 
 
 class _FileHandler(logging.FileHandler):
-    """On a full disk it loses records quietly. The console still has them."""
+    """A handler that loses records quietly on a full disk. The console still has them."""
 
     def handleError(self, record: logging.LogRecord) -> None:
         if not isinstance(sys.exception(), OSError):
@@ -42,11 +42,13 @@ class _FileHandler(logging.FileHandler):
 
 @contextmanager
 def logging_to_console() -> Iterator[None]:
-    """A program that has set logging up keeps its own console output."""
-    root, ours = logging.getLogger(), logging.getLogger("pipeline")
+    """Show the run's log on the console, unless the program has set logging up itself."""
+    root = logging.getLogger()
+    ours = logging.getLogger("pipeline")
     with ExitStack() as stack:
         if not root.handlers:
-            root.addHandler(console := ConsoleHandler())
+            console = ConsoleHandler()
+            root.addHandler(console)
             stack.callback(root.removeHandler, console)
         if ours.level == logging.NOTSET and not ours.isEnabledFor(logging.INFO):
             ours.setLevel(logging.INFO)

@@ -4,7 +4,7 @@ from gymnasium import Space
 
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import ConfigError
-from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.interface import PolicyModel
 from pipeline.runs.checkpoints import Checkpoint
 
 
@@ -17,13 +17,14 @@ def require_spaces(trained_on: tuple[Space, Space], offered: tuple[Space, Space]
             )
 
 
-def restore_weights(model: ActorCritic, checkpoint: Checkpoint) -> None:
+def restore_weights(model: PolicyModel, checkpoint: Checkpoint) -> None:
     spec = model.spec
     require_spaces((checkpoint.observation_space, checkpoint.action_space), (spec.observation_space, spec.action_space))
     try:
         model.load_state_dict(checkpoint.model)
     except RuntimeError as error:
+        then = checkpoint.config.model
         raise ConfigError(
-            f"The checkpoint does not fit the network. Use model.encoder and model.auxiliary as they were then: "
-            f"{checkpoint.config.model.encoder or 'null'} and {checkpoint.config.model.auxiliary}.\n{error}"
+            "The checkpoint does not fit the network. Use model.encoder, model.memory and model.auxiliary as they "
+            f"were then: {then.encoder or 'null'}, {then.memory or 'null'} and {then.auxiliary}.\n{error}"
         ) from None

@@ -4,9 +4,9 @@ import dataclasses
 import json
 import logging
 import statistics
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.config.changes import changes
 from pipeline.config.schema import Config
@@ -30,10 +30,23 @@ _MAY_CHANGE = {
 }
 
 
-def find_resumable(folder: RunFolder, config: Config, volatile: Collection[str]) -> Checkpoint | None:
-    """The newest sound checkpoint, or None to start from nothing. A refusal leaves the folder as it was."""
+class Ending(NamedTuple):
+    """How a run has ended without a signal or a failure."""
+
+    status: str  # finished or stopped
+    reason: str
+
+
+def find_resumable(
+    folder: RunFolder, config: Config, volatile: Collection[str], will_do: Callable[[Checkpoint, str], bool]
+) -> Checkpoint | None:
+    """Return the newest sound checkpoint that `will_do`, given its file's name, or None to start from nothing.
+
+    A refusal leaves the folder as it was.
+    """
     damaged: dict[Path, DamagedCheckpoint] = {}
-    found, has_sound = None, False
+    found = None
+    has_sound = False
     for path in folder.trained_checkpoints():
         try:
             checkpoint = load_checkpoint(path)
@@ -42,12 +55,9 @@ def find_resumable(folder: RunFolder, config: Config, volatile: Collection[str])
             continue
         has_sound = True
         _refuse_changes(folder, checkpoint.config, config, volatile)
-        if not checkpoint.optimizer:  # only a policy
-            continue
-        if checkpoint.progress.get("exact") or not config.deterministic:
+        if not checkpoint.is_only_a_policy and will_do(checkpoint, path.name):
             found = checkpoint
             break
-        log.warning("%s was written in the middle of a round, so a deterministic run cannot go on from it.", path.name)
     if damaged and not has_sound:
         raise ConfigError(
             f"{next(iter(damaged.values())).problem}, and so is any other checkpoint of that run. "
@@ -60,7 +70,8 @@ def find_resumable(folder: RunFolder, config: Config, volatile: Collection[str])
 
 
 def _refuse_changes(folder: RunFolder, before: Config, now: Config, volatile: Collection[str]) -> None:
-    if refused := changes(before, now, ignoring={*_MAY_CHANGE, *volatile}):
+    refused = changes(before, now, ignoring={*_MAY_CHANGE, *volatile})
+    if refused:
         listed = "".join(f"\n  {key}: {old} then, {new} now" for key, (old, new) in refused.items())
         raise ConfigError(
             f"{folder.path} holds a run with other settings:{listed}\nTo resume it, put them back: only "
@@ -69,37 +80,39 @@ def _refuse_changes(folder: RunFolder, before: Config, now: Config, volatile: Co
         )
 
 
-def goal_met(config: Config, steps: int, episodes: int, recent_returns: Collection[float]) -> tuple[str, str] | None:
-    """A status and its reason."""
+def goal_met(config: Config, steps: int, episodes: int, recent_returns: Collection[float]) -> Ending | None:
+    """Return the ending of a run that has reached its target or its steps."""
     target = config.target_return
     if target is not None and episodes >= WINDOW and statistics.fmean(recent_returns) >= target:
-        return "stopped", f"target_return={target:g} was reached"
+        return Ending("stopped", f"target_return={target:g} was reached")
     if config.total_steps and steps >= config.total_steps:
-        return "finished", f"total_steps={config.total_steps} was reached"
+        return Ending("finished", f"total_steps={config.total_steps} was reached")
     return None
 
 
-def time_is_up(config: Config, seconds: float) -> tuple[str, str] | None:
+def time_is_up(config: Config, seconds: float) -> Ending | None:
     if config.max_seconds and seconds >= config.max_seconds:
-        return "finished", f"max_seconds={config.max_seconds:g} was reached"
+        return Ending("finished", f"max_seconds={config.max_seconds:g} was reached")
     return None
 
 
-def ending_of(checkpoint: Checkpoint, config: Config, callbacks: Mapping[str, Any]) -> tuple[str, str] | None:
-    """How the run has ended, or None if `config` asks for more. `callbacks` are their settings, by key."""
+def ending_of(checkpoint: Checkpoint, config: Config, callbacks: Mapping[str, Any]) -> Ending | None:
+    """Return how the run has ended, or None if `config` asks for more. `callbacks` are their settings, by key."""
     progress = checkpoint.progress
     ending = goal_met(config, progress["steps"], progress["episodes"], progress["recent_returns"])
-    if ending := ending or time_is_up(config, progress["seconds"]):
+    ending = ending or time_is_up(config, progress["seconds"])
+    if ending:
         return ending
     stop = progress.get("stopped_by")
-    if stop and callbacks.get(stop["key"]) == stop["settings"] and not any(_raised(checkpoint.config, config)):
-        return "stopped", stop["reason"]
+    if stop and callbacks.get(stop["key"]) == stop["settings"] and not any(_raised_budgets(checkpoint.config, config)):
+        return Ending("stopped", stop["reason"])
     return None
 
 
-def _raised(before: Config, now: Config) -> Iterator[bool]:
+def _raised_budgets(before: Config, now: Config) -> Iterator[bool]:
     for budget in ("total_steps", "max_seconds"):
-        old, new = getattr(before, budget), getattr(now, budget)
+        old = getattr(before, budget)
+        new = getattr(now, budget)
         yield old is not None and (new is None or new > old)
 
 
@@ -117,9 +130,9 @@ def result_at(folder: RunFolder, checkpoint: Checkpoint) -> Result:
     )
 
 
-def finished_result(folder: RunFolder, checkpoint: Checkpoint, ending: tuple[str, str]) -> Result:
-    """The summary on disk; or, if the run was killed before it wrote one for this ending, a new one."""
-    result = dataclasses.replace(result_at(folder, checkpoint), status=ending[0], reason=ending[1])
+def finished_result(folder: RunFolder, checkpoint: Checkpoint, ending: Ending) -> Result:
+    """Return the summary on disk, or write one if the run was killed before it wrote that of this ending."""
+    result = dataclasses.replace(result_at(folder, checkpoint), status=ending.status, reason=ending.reason)
     stored = Result.read(folder)
     if stored and stored.status in ("finished", "stopped") and stored.weights_sha256 == result.weights_sha256:
         return stored
@@ -133,7 +146,8 @@ def cut_logs(folder: RunFolder, checkpoint: Checkpoint) -> None:
     progress = checkpoint.progress
     cut_episodes(folder.episodes, progress["steps"])
     with folder.metrics.open("a+b") as file:
-        file.seek(size := 0)
+        file.seek(0)
+        size = 0
         for line in file:
             try:
                 row = json.loads(line)

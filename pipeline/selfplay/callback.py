@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pipeline.actor.seating import Seating
 from pipeline.callbacks.base import BaseCallback
 from pipeline.callbacks.events import Every
 from pipeline.config.arguments import flag, optional_path, whole_number
@@ -18,6 +19,7 @@ from pipeline.runs.folder import RunFolder
 from pipeline.selfplay.addresses import ADDRESS_FILE
 from pipeline.selfplay.players import NAME, NAME_RULE
 from pipeline.selfplay.pool import Pool
+from pipeline.selfplay.seating import SelfplaySeating
 from pipeline.selfplay.strategies import configured_strategy
 
 if TYPE_CHECKING:
@@ -68,7 +70,8 @@ class SelfplayCallback(BaseCallback):
             raise ConfigError("save_replay_buffer=true, but these algorithms keep no replay buffer. Use false.")
         if not NAME.fullmatch(str(name_prefix)):
             raise ConfigError(f"name_prefix={name_prefix} is not allowed. Use {NAME_RULE}.")
-        self.save_freq, self.name_prefix = whole_number("save_freq", save_freq, least=0), str(name_prefix)
+        self.save_freq = whole_number("save_freq", save_freq, least=0)
+        self.name_prefix = str(name_prefix)
         self.opponent_pool_path = optional_path("opponent_pool_path", opponent_pool_path)
         self.clear_past_opponents = flag("clear_past_opponents", clear_past_opponents)
         self.sample_strategy = configured_strategy(sample_strategy)
@@ -77,9 +80,12 @@ class SelfplayCallback(BaseCallback):
     def pool_folder(self, run_dir: Path) -> Path:
         return self.opponent_pool_path or run_dir / "selfplay"
 
+    def make_seating(self, run_dir: Path) -> Seating:
+        return SelfplaySeating(self.pool_folder(run_dir))
+
     @property
     def league(self) -> "League":
-        """Opened on first use, so that a SelfplayAPI may come before this callback in the list."""
+        """The run's league. It is opened on first use, so that a SelfplayAPI may come first in the list."""
         if self._league is None:
             self._league = self._open_league()
         return self._league
@@ -89,11 +95,18 @@ class SelfplayCallback(BaseCallback):
 
     def check_before_run(self, config: Config, recipe: Recipe) -> None:
         require_extra("selfplay", "openskill", "SelfplayCallback")
+        if config.deterministic:
+            raise ConfigError(
+                "Self-play draws its opponents as results come in, so it cannot repeat. Use deterministic=false."
+            )
 
     def _init_callback(self) -> None:
-        self._every, self._league, self._saved = Every(self.save_freq, self), None, None
+        self._every = Every(self.save_freq, self)
+        self._league = None
+        self._saved = None
         self._outcomes = Counter[int]()  # since the last row of metrics
-        self._written_at, self._has_warned = time.monotonic(), False
+        self._written_at = time.monotonic()
+        self._has_warned = False
         (self.agent.run_dir / ADDRESS_FILE).unlink(missing_ok=True)  # a killed start's
 
     def checkpoint_state(self) -> Any:
@@ -109,9 +122,10 @@ class SelfplayCallback(BaseCallback):
         self._record()
 
     def update_locals(self, locals_: dict[str, Any]) -> None:
-        """Games are taken in here: it comes before any callback's checkpoint, and reaches a nested callback too."""
+        """Take the games in. This hook comes before any callback's checkpoint, and reaches a nested callback too."""
         super().update_locals(locals_)
-        self.league.steps, episodes = self.num_time_steps, locals_.get("episodes")
+        self.league.steps = self.num_time_steps
+        episodes = locals_.get("episodes")
         if episodes and episodes.outcomes:
             self.league.add_games(episodes.opponents, episodes.outcomes)
             self._outcomes.update(episodes.outcomes)
@@ -149,7 +163,9 @@ class SelfplayCallback(BaseCallback):
     def _open_league(self) -> "League":
         from pipeline.selfplay.league import League  # brings in openskill
 
-        agent, saved, steps = self.agent, self._saved, self.num_time_steps
+        agent = self.agent
+        saved = self._saved
+        steps = self.num_time_steps
         pool = Pool(self.pool_folder(agent.run_dir))
         try:
             seed = f"{agent.config.seed}/{steps}"
@@ -186,14 +202,16 @@ class SelfplayCallback(BaseCallback):
                 self.league.delete_departed(self.agent.opponents_in_play(), checkpoints)
 
     def _record(self) -> None:
-        learner, ratings = self.league.learner, [opponent.mu for opponent in self.league.opponents]
-        figures = {"Selfplay/rating": learner.mu, "Selfplay/rating_sigma": learner.sigma}
-        figures["Selfplay/opponents"] = len(ratings)
+        learner = self.league.learner
+        ratings = [opponent.mu for opponent in self.league.opponents]
+        metrics = {"Selfplay/rating": learner.mu, "Selfplay/rating_sigma": learner.sigma}
+        metrics["Selfplay/opponents"] = len(ratings)
         if ratings:
-            figures |= {"Selfplay/best_opponent_rating": max(ratings), "Selfplay/worst_opponent_rating": min(ratings)}
-        if games := self._outcomes.total():
-            figures |= {key: self._outcomes[outcome] / games for outcome, key in _RATES.items()}
-        self.agent.record(figures)
+            metrics |= {"Selfplay/best_opponent_rating": max(ratings), "Selfplay/worst_opponent_rating": min(ratings)}
+        games = self._outcomes.total()
+        if games:
+            metrics |= {key: self._outcomes[outcome] / games for outcome, key in _RATES.items()}
+        self.agent.record(metrics)
 
     @contextmanager
     def _despite_full_disk(self) -> Iterator[None]:

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.errors import ConfigError
-from pipeline.models.actor_critic import ActorCritic
-from pipeline.predictor.forward_pass import ForwardPass
+from pipeline.predictor.network import Network
 from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.runs.restore import restore_weights
 from pipeline.selfplay.pool import weights_of
@@ -20,36 +19,46 @@ _ALWAYS_KEPT = 16
 
 
 class _Loaded(NamedTuple):
-    model: ActorCritic
-    forward: ForwardPass
+    network: Network
     used_at: float
 
 
-class Opponents:
-    def __init__(self, pool: Path, build: Callable[[], tuple[ActorCritic, ForwardPass]]) -> None:
-        self._pool, self._build = pool, build
+class OpponentNetworks:
+    """Loads each opponent's weights from the pool when it is first asked for."""
+
+    def __init__(self, pool: Path, build: Callable[[], Network]) -> None:
+        self._pool = pool
+        self._build = build
         self._loaded: dict[int, _Loaded] = {}  # the least recently used first
         self._unusable: set[int] = set()
 
-    def pass_of(self, number: int) -> ForwardPass | None:
-        """None if its weights cannot be had."""
+    def find(self, number: int) -> Network | None:
+        """Return an opponent's network, or None if its weights cannot be had."""
         if number in self._unusable:
             return None
         try:
-            model, forward = self._loaded.pop(number)[:2] if number in self._loaded else self._load(number)
+            network = self._loaded.pop(number).network if number in self._loaded else self._load(number)
         except (ConfigError, KeyError, OSError) as error:
-            log.warning("Opponent %d cannot be loaded, so the learner plays in its place: %s", number, error)
+            log.warning(
+                "Opponent %d cannot be loaded, so the learner plays in its place, in games that are not rated: %s",
+                number,
+                error,
+            )
             self._unusable.add(number)
             return None
-        self._loaded[number] = _Loaded(model, forward, time.monotonic())
-        return forward
+        self._loaded[number] = _Loaded(network, time.monotonic())
+        return network
 
-    def _load(self, number: int) -> tuple[ActorCritic, ForwardPass]:
+    def _load(self, number: int) -> Network:
         checkpoint = load_checkpoint(weights_of(self._pool, number))
-        oldest = next(iter(self._loaded), 0)
-        if len(self._loaded) >= _ALWAYS_KEPT and time.monotonic() - self._loaded[oldest].used_at > _IDLE_SECONDS:
-            model, forward, _ = self._loaded.pop(oldest)
-        else:
-            model, forward = self._build()
-        restore_weights(model, checkpoint)  # in place, as CUDA graphs hold the addresses
-        return model, forward
+        network = self._take_idle() or self._build()
+        restore_weights(network.model, checkpoint)  # in place, as graphs hold the addresses
+        return network
+
+    def _take_idle(self) -> Network | None:
+        if len(self._loaded) < _ALWAYS_KEPT:
+            return None
+        oldest = next(iter(self._loaded))
+        if time.monotonic() - self._loaded[oldest].used_at <= _IDLE_SECONDS:
+            return None
+        return self._loaded.pop(oldest).network

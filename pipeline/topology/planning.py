@@ -9,6 +9,7 @@ from pipeline.config.schema import Config
 from pipeline.envs.images import has_pictures
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
+from pipeline.transport.ring import Columns
 
 MOST_AGENTS = 65_536
 MOST_PROCESSES = 512
@@ -21,13 +22,17 @@ _BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
 
 @dataclass(frozen=True)
 class Topology:
+    """The sizes of one rank."""
+
     groups: list[list[range]]  # per actor, the environments of each of its groups
     predictors: int
     max_batch: int
     learner_threads: int
     rollouts_per_ring: int
-    learner_first: bool  # it needs a whole core of a small machine, so the workers should give way
-    seats: int = 1  # agents per environment
+    learner_first: bool  # it needs a whole core of a small machine, so the workers get a lower priority
+    seats: int = 1  # agents per environment that are trained on
+    frozen_seats: int = 0  # further agents per environment
+    neighbours_share_predictors: bool = False  # otherwise the groups are dealt to the predictors in turn
 
     @property
     def actors(self) -> int:
@@ -42,12 +47,23 @@ class Topology:
         return self.envs * self.seats
 
     def agents_of(self, envs: range | None = None) -> range:
-        """Global numbers; by default, of all."""
+        """Return the global numbers of the agents of some environments, or of all."""
         envs = envs or range(self.groups[0][0].start, self.groups[-1][-1].stop)
         return range(envs.start * self.seats, envs.stop * self.seats)
 
+    def columns_by_group(self) -> list[Columns]:
+        return [Columns(envs, self.agents_of(envs), self.frozen_seats) for own in self.groups for envs in own]
+
+    def workers_by_group(self) -> list[tuple[int, int]]:
+        """Return the numbers of each group's actor and predictor."""
+        actors = [actor for actor, own in enumerate(self.groups) for _ in own]
+        predictors = [group % self.predictors for group in range(len(actors))]
+        if self.neighbours_share_predictors:
+            predictors.sort()
+        return list(zip(actors, predictors, strict=True))
+
     def starting_at(self, first: int) -> Self:
-        """For a rank whose environments come after those of the ranks before it."""
+        """Return the same sizes for a rank whose environments are numbered from `first`."""
         groups = [[range(group.start + first, group.stop + first) for group in own] for own in self.groups]
         return replace(self, groups=groups)
 
@@ -71,21 +87,27 @@ def check_limits(config: Config) -> None:
 
 
 def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int = 0) -> Topology:
-    """What the user set is kept. The rest is sized for `cpus`. The first `hooked` environments have callbacks."""
+    """Keep what the user set, and size the rest for `cpus`. The first `hooked` environments have callbacks."""
     check_limits(config)
-    asked, pictures = config.topology, has_pictures(facts.observation_space)
-    predictors, threads = _compute_shares(cpus, heavy=pictures and not on_gpu, on_gpu=on_gpu)
-    predictors, threads = asked.predictors or predictors, asked.learner_threads or threads
-    learner_first = pictures and not on_gpu and cpus <= _SMALL_MACHINE
-    actors = asked.actors or max(1, cpus - learner_first if cpus <= _SMALL_MACHINE else cpus - predictors - threads)
+    asked = config.topology
+    pictures = has_pictures(facts.observation_space)
+    usual_predictors, usual_threads = _compute_shares(cpus, heavy=pictures and not on_gpu, on_gpu=on_gpu)
+    predictors = asked.predictors or usual_predictors
+    threads = asked.learner_threads or usual_threads
+    is_small = cpus <= _SMALL_MACHINE
+    learner_first = pictures and not on_gpu and is_small
+    learner_cores = 1 if learner_first else 0
+    actors = asked.actors or max(1, cpus - learner_cores if is_small else cpus - predictors - threads)
     if asked.inline:
-        actors, predictors = asked.actors or 1, asked.predictors or 1
+        actors = asked.actors or 1
+        predictors = asked.predictors or 1
 
     if asked.envs_per_actor:
         shares = [asked.envs_per_actor] * actors
     else:
         shares = _default_shares(config, facts, actors, pictures)
-    seats, columns = facts.trained_seats, len(facts.names) or 1
+    seats = facts.trained_seats
+    columns = seats + facts.frozen_seats
     if sum(shares) * seats > MOST_AGENTS:
         raise ConfigError(
             f"{sum(shares):,} environments of {seats:,} agents are over the limit of {MOST_AGENTS:,} agents. "
@@ -93,11 +115,12 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         )
     if asked.max_batch and asked.max_batch < columns:
         raise ConfigError(f"topology.max_batch={asked.max_batch} is under one game's {columns} agents. Raise it.")
-    largest = asked.max_batch and asked.max_batch // columns
+    largest = asked.max_batch // columns if asked.max_batch else None
     # Where each core has its process already, the predictor runs on that of the actor that waits for it. A second
     # group would then hide no wait, and only halve the batches.
-    is_full = cpus <= _SMALL_MACHINE and not on_gpu and predictors == 1 and 0 <= cpus - len(shares) <= learner_first
-    sizes = [_group_sizes(share, 2 - is_full, facts, largest, asked.envs_per_actor is not None) for share in shares]
+    is_full = is_small and not on_gpu and predictors == 1 and 0 <= cpus - len(shares) <= learner_cores
+    groups = 1 if is_full else 2
+    sizes = [_group_sizes(share, groups, facts, largest, asked.envs_per_actor is not None) for share in shares]
     if facts.vector:
         _set_apart(hooked, sizes, whole_groups=facts.fixed_size is not None)
     flat = [size for own in sizes for size in own]
@@ -117,6 +140,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         rollouts_per_ring=rollouts,
         learner_first=learner_first,
         seats=seats,
+        frozen_seats=facts.frozen_seats,
     )
 
 
@@ -132,7 +156,7 @@ def lag_warning(config: Config, topology: Topology) -> str | None:
 
 
 def usual_agents(config: Config, pictures: bool) -> int:
-    """More environments make larger predictions, which are cheaper, but each rollout of theirs adds lag."""
+    """Return the default number of agents. More make predictions cheaper, but each rollout of theirs adds lag."""
     return 32 if pictures else max(32, min(256, _within_lag(config, _DEFAULT_LAG)))
 
 
@@ -141,14 +165,14 @@ def _within_lag(config: Config, lag: int) -> int:
 
 
 def _compute_shares(cpus: int, heavy: bool, on_gpu: bool) -> tuple[int, int]:
-    """Predictors and learner threads. Convolutions on a CPU take most of it; otherwise the actors should."""
+    """Return the numbers of predictors and learner threads. Only convolutions on a CPU need most of the cores."""
     if cpus <= _SMALL_MACHINE or on_gpu:
         return 1, 1
     return (cpus // 4, cpus // 2) if heavy else (max(1, cpus // 8), min(4, cpus // 4))
 
 
 def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool) -> list[int]:
-    """Environments per actor. Their total shapes learning, so more CPUs spread it before they raise it."""
+    """Return the environments per actor. Their total shapes learning, so more CPUs spread it before they raise it."""
     smallest_share = 2 if pictures or facts.build_seconds > 0.1 or facts.trained_seats > 1 else 8
     total = config.env.num_envs
     if total is None:
@@ -165,7 +189,8 @@ def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool
 
 
 def _group_sizes(envs: int, groups: int, facts: EnvFacts, max_batch: int | None, exact: bool) -> list[int]:
-    if (size := facts.fixed_size) is None:
+    size = facts.fixed_size
+    if size is None:
         return _split(envs, max(min(groups, envs), math.ceil(envs / (max_batch or envs))))
     cure = "give the factory a num_envs parameter"
     if exact and envs % size:
@@ -192,4 +217,5 @@ def _set_apart(count: int, sizes: list[list[int]], whole_groups: bool) -> None:
 
 
 def _split(total: int, parts: int) -> list[int]:
-    return [total // parts + (part < total % parts) for part in range(parts)]
+    size, larger = divmod(total, parts)
+    return [size + 1] * larger + [size] * (parts - larger)

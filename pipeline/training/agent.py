@@ -8,27 +8,31 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.config.schema import Config
 from pipeline.envs.calls import EVERYONE, EnvCall
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
 from pipeline.evaluator import EvaluatorJob
+from pipeline.models.interface import PolicyModel
 from pipeline.selfplay.fit import require_fit
-from pipeline.training.assembly import Assembly
+from pipeline.selfplay.seating import opponents_in_play, write_line_up
 from pipeline.training.checkpointer import Checkpointer
 from pipeline.training.metrics_log import MetricsLog
-from pipeline.training.rank_sync import Leader
+from pipeline.training.waiter import Waiter
+from pipeline.transport.arena import Arena
 from pipeline.transport.gauges import create_gauges
-from pipeline.transport.ring import CARRY, LINE_UP
+from pipeline.transport.ring import Ring
 
 Indices = int | Sequence[int] | None
 
 
 class RemoteEnvs:
-    """The environments of all ranks."""
+    """The environments of all ranks, as `callbacks.agent.TrainingEnv` describes them."""
 
-    def __init__(self, leader: Leader) -> None:
-        self._leader = leader
-        self.parallel_env_num = self.num_envs = sum(leader.send_on(lambda parts: parts.topology.envs))
+    def __init__(self, count: int, call_on_ranks: Callable[[EnvCall, Container[int]], list[dict[int, Any]]]) -> None:
+        self.parallel_env_num = count
+        self.num_envs = count
+        self._call_on_ranks = call_on_ranks
 
     def env_method(self, name: str, *args: Any, indices: Indices = None, **kwargs: Any) -> list[Any]:
         return self._make(EnvCall("method", name, args, kwargs), indices)
@@ -44,72 +48,88 @@ class RemoteEnvs:
         chosen = list(everyone) if indices is None else np.ravel(indices).tolist()
         if not all(index in everyone for index in chosen):
             raise ConfigError(f"indices={indices} is not allowed. The environments are 0 to {everyone[-1]}.")
-        agents: Container[int] = EVERYONE if indices is None else frozenset(chosen)
-        answers = self._leader.send_on(lambda parts: parts.calls.make(call, agents))
+        answers = self._call_on_ranks(call, EVERYONE if indices is None else frozenset(chosen))
         results = {index: result for answer in answers for index, result in answer.items()}
         return [results[index] for index in chosen]
 
 
 class RunningAgent:
+    """The implementation of `callbacks.agent.Agent`."""
+
     def __init__(
-        self, parts: Assembly, leader: Leader, logbook: MetricsLog, saver: Checkpointer, run_dir: Path
+        self,
+        *,
+        config: Config,
+        run_dir: Path,
+        model: PolicyModel,
+        training_env: RemoteEnvs,
+        metrics: MetricsLog,
+        checkpointer: Checkpointer,
+        waiter: Waiter,
+        arena: Arena,
+        visit_rings: Callable[[Callable[[list[Ring]], Any]], list[Any]],  # calls a function with each rank's rings
     ) -> None:
-        self.config, self.run_dir, self.model = parts.config, run_dir, parts.learner.model
-        self.training_env = RemoteEnvs(leader)
-        self._parts, self._leader, self._logbook, self._saver = parts, leader, logbook, saver
+        self.config = config
+        self.run_dir = run_dir
+        self.model = model
+        self.training_env = training_env
+        self.resumes_between_rounds = checkpointer.resumes_between_rounds
+        self._metrics = metrics
+        self._checkpointer = checkpointer
+        self._waiter = waiter
+        self._arena = arena
+        self._visit_rings = visit_rings
         self._evaluators = 0
 
     @property
     def num_time_steps(self) -> int:
-        return self._parts.learner.steps
+        return self._metrics.steps
 
     @property
     def num_episodes(self) -> int:
-        return self._logbook.episodes.count
+        return self._metrics.episodes.count
 
     @property
     def seconds(self) -> float:
-        return self._logbook.seconds
+        return self._metrics.seconds
 
     def save(self, path: str | Path) -> Path:
-        self._saver.save(Path(path))
+        self._checkpointer.save(Path(path))
         return Path(path)
 
     def save_policy(self, path: str | Path) -> Path:
-        self._saver.save_policy(Path(path))
+        self._checkpointer.save_policy(Path(path))
         return Path(path)
 
     def check_opponent(self, path: Path) -> None:
         require_fit(path, self.model)
 
     def seat_opponents(self, numbers: Sequence[int]) -> None:
-        self._leader.send_on(partial(_seat_opponents, list(numbers)))
+        self._visit_rings(partial(write_line_up, list(numbers)))
 
     def opponents_in_play(self) -> set[int]:
-        return set().union(*self._leader.send_on(_opponents_in_play)) - {0}
+        return set().union(*self._visit_rings(opponents_in_play))
 
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
-        self._logbook.record(values, now)
+        self._metrics.record(values, now)
 
     def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
-        parts, number = self._parts, self._evaluators
+        number = self._evaluators
         self._evaluators += 1
-        doorbell, (gauge,) = parts.site.arena.semaphore(), create_gauges(parts.site.arena, 1)
-        index, extensions = self.training_env.num_envs + number, self.model.spec.extensions
-        job = EvaluatorJob(recipe, parts.facts, index, extensions, episodes, sample, render, doorbell, gauge)
-        parts.watch.crew.assign("evaluator", number, job)
-        return lambda checkpoint: parts.watch.crew.ask("evaluator", number, checkpoint)
+        (gauge,) = create_gauges(self._arena, 1)
+        job = EvaluatorJob(
+            recipe=recipe,
+            model=self.model.spec,
+            env_index=self.training_env.num_envs + number,
+            episodes=episodes,
+            sample=sample,
+            render=render,
+            doorbell=self._arena.semaphore(),
+            gauge=gauge,
+        )
+        self._waiter.pool.assign("evaluator", number, job)
+        return partial(self._waiter.pool.ask, "evaluator", number)
 
     def wait_for(self, future: Future) -> Any:
-        self._parts.watch.until(future.done)
+        self._waiter.until(future.done)
         return future.result()
-
-
-def _seat_opponents(numbers: list[int], parts: Assembly) -> None:
-    for lane in parts.feed.lanes:
-        lane.ring.arrays["line_up"][:] = np.resize(numbers, LINE_UP)
-
-
-def _opponents_in_play(parts: Assembly) -> set[int]:
-    arrays = [lane.ring.arrays for lane in parts.feed.lanes]
-    return {number for each in arrays for number in (*each["line_up"].tolist(), *each[CARRY + "player"][-1].tolist())}

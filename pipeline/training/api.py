@@ -1,4 +1,4 @@
-"""`pipeline.train`."""
+"""`pipeline.train`, the way to start a run from Python."""
 
 import signal
 from collections.abc import Callable, Sequence
@@ -13,8 +13,7 @@ from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.summary import Result
-from pipeline.training.plan import make_plan
-from pipeline.training.run import run
+from pipeline.training.run import Run
 
 
 def train(
@@ -47,11 +46,12 @@ def train(
     run_dir = run_dir or folder_of_call(run_dir_of(settings), env, overrides)
     config = job_config(settings, settings.hydra, RunFolder(Path(run_dir)).presets_edition())
     if env is not None:
-        config.env.id, config.env.factory = env if isinstance(env, str) else None, None
+        config.env.id = env if isinstance(env, str) else None
+        config.env.factory = None
     source = find_source(config.env) if isinstance(env, str) else env
     volatile = volatile_keys({override.lstrip("+~").partition("=")[0]: override for override in overrides})
-    plan = make_plan(config, Path.cwd(), source, callbacks or (), volatile)
-    result, received = run(plan, Path(run_dir), keep_source=not config.env.factory)
+    run = Run(config, Path.cwd(), source, callbacks or (), volatile)
+    result, received = run.execute(Path(run_dir), keep_source=not config.env.factory)
     if received:
         signal.raise_signal(received)  # the caller's own handling, which ours only put off
     return result

@@ -1,19 +1,17 @@
-"""`topology.autotune`: measuring the run between rounds, and changing its pools as the search says."""
+"""`topology.autotune`: measuring the run between rounds, and changing its sizes as the search says."""
 
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
-import torch
-
-from pipeline.actor.single_writer import Start
-from pipeline.envs.seeding import fresh_seed
+from pipeline.config.schema import Config
+from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
-from pipeline.topology.planning import Topology, plan_topology
-from pipeline.topology.search import Search, Sizes
-from pipeline.training.assembly import Assembly
+from pipeline.topology.planning import Topology
+from pipeline.topology.search import PoolSizes, Search
 from pipeline.training.metrics_log import MetricsLog
+from pipeline.training.resizing import Resizer
 
 log = logging.getLogger(__name__)
 
@@ -22,105 +20,101 @@ _WARM_UP_SAMPLES = 2  # while the backlog that a change leaves is worked off
 _SAMPLE_SECONDS = 0.45
 
 
+def replan(
+    config: Config, facts: EnvFacts, current: Topology, sizes: PoolSizes | None, plan: Callable[[Config], Topology]
+) -> Topology | None:
+    """Return a topology with these sizes, or with None the machine's default ones. Returns None if there is none."""
+    counts = sizes._asdict() if sizes else dict.fromkeys(PoolSizes._fields)
+    if not sizes and facts.names:
+        counts["actors"] = current.actors
+    asked = replace(config.topology, envs_per_actor=None, **counts)
+    try:
+        topology = plan(replace(config, topology=asked, env=replace(config.env, num_envs=current.envs)))
+    except ConfigError:
+        return None
+    if topology.actors == current.actors:  # the actors stay, with their groups, each of which must fit a batch
+        return replace(topology, groups=current.groups, max_batch=current.max_batch)
+    return topology
+
+
 class Tuner:
     """The number of environments stays, so that what is learnt does not depend on what is found."""
 
-    def __init__(self, parts: Assembly, logbook: MetricsLog, meanwhile: Callable[[], None]) -> None:
-        self._parts, self._logbook, self._meanwhile = parts, logbook, meanwhile
-        start, usual = _sizes_of(parts.topology), _sizes_of(self._plan(None) or parts.topology)
-        self._search = Search(start, usual, self._is_possible)
-        self._start_measuring()
+    _sampled_at: float  # the time of the last sample
+    _steps: int  # at that time
+    _sequences: int  # trained on since then
 
-    def _start_measuring(self) -> None:
-        self._sampled_at, self._steps, self._sequences = time.monotonic(), self._parts.learner.steps, 0
-        self._rates: list[float] = []
+    def __init__(
+        self,
+        *,
+        config: Config,
+        facts: EnvFacts,
+        cpus: int,
+        plan: Callable[[Config], Topology],
+        resizer: Resizer,
+        metrics: MetricsLog,
+    ) -> None:
+        self._config = config
+        self._facts = facts
+        self._cpus = cpus
+        self._plan = plan
+        self._resizer = resizer
+        self._metrics = metrics
+        usual = self._replan(None) or resizer.topology
+        self._search = Search(_sizes_of(resizer.topology), _sizes_of(usual), self._is_possible)
+        self._start_measuring()
 
     def after_round(self) -> None:
         if self._search.settled:
             return
-        parts, now = self._parts, time.monotonic()
-        self._sequences += parts.config.algo.sequences_per_round
+        now = time.monotonic()
+        agents = self._resizer.topology.agents
+        self._sequences += self._config.algo.sequences_per_round
         # Rollouts come in bursts, so a sample ends only when every agent has had its share in it.
-        if now - self._sampled_at < _SAMPLE_SECONDS or self._sequences < parts.topology.agents:
+        if now - self._sampled_at < _SAMPLE_SECONDS or self._sequences < agents:
             return
-        self._rates.append((parts.learner.steps - self._steps) / (now - self._sampled_at))
-        self._sampled_at, self._steps = now, parts.learner.steps
-        self._sequences %= parts.topology.agents
+        self._rates.append((self._metrics.steps - self._steps) / (now - self._sampled_at))
+        self._sampled_at = now
+        self._steps = self._metrics.steps
+        self._sequences %= agents
         if len(self._rates) == _WARM_UP_SAMPLES + _SAMPLES:
             self._decide()
 
+    def _start_measuring(self) -> None:
+        self._sampled_at = time.monotonic()
+        self._steps = self._metrics.steps
+        self._sequences = 0
+        self._rates: list[float] = []
+
     def _decide(self) -> None:
-        search, shares = self._search, self._logbook.busy_shares
-        busy = dict(zip(Sizes._fields, (shares[stage] for stage in ("actor", "predictor", "learner")), strict=True))
+        search = self._search
+        shares = self._metrics.busy_shares
+        busy = {"actors": shares["actor"], "predictors": shares["predictor"], "learner_threads": shares["learner"]}
         log.info("Tuner: %s.", search.judge(self._rates[_WARM_UP_SAMPLES:], busy))
         if search.settled:
-            overrides = f"env.num_envs={self._parts.topology.envs} {search.accepted}"
-            overrides += " topology.envs_per_actor=null" * bool(self._parts.config.topology.envs_per_actor)
+            overrides = f"env.num_envs={self._resizer.topology.envs} {search.accepted}"
+            if self._config.topology.envs_per_actor:
+                overrides += " topology.envs_per_actor=null"
             log.info("Tuner: settled. To start like this next time: %s", overrides)
-        elif topology := self._plan(search.current):
-            self._change_to(topology)
+        elif topology := self._replan(search.current):
+            refusal = self._resizer.change_to(topology)
+            if refusal:
+                log.warning("Tuner: settled early, on %s. %s", _sizes_of(self._resizer.topology), refusal)
+                search.settled = True
         self._start_measuring()
 
-    def _plan(self, sizes: Sizes | None) -> Topology | None:
-        """With None, the machine's default."""
-        parts, site = self._parts, self._parts.site
-        counts = sizes._asdict() if sizes else dict.fromkeys(Sizes._fields)
-        if not sizes and parts.facts.names:
-            counts["actors"] = parts.topology.actors
-        asked = replace(parts.config.topology, envs_per_actor=None, **counts)
-        config = replace(parts.config, topology=asked, env=replace(parts.config.env, num_envs=parts.topology.envs))
-        try:
-            topology = plan_topology(config, parts.facts, site.cpus, site.devices.on_gpu, site.hooks.reach)
-        except ConfigError:
-            return None
-        if topology.actors == parts.topology.actors:
-            return replace(topology, groups=parts.topology.groups)
-        return topology
+    def _replan(self, sizes: PoolSizes | None) -> Topology | None:
+        return replan(self._config, self._facts, self._resizer.topology, sizes, self._plan)
 
-    def _is_possible(self, sizes: Sizes) -> bool:
-        parts, topology = self._parts, self._plan(sizes)
-        if parts.facts.names and sizes.actors != parts.topology.actors:
+    def _is_possible(self, sizes: PoolSizes) -> bool:
+        current = self._resizer.topology
+        if self._facts.names and sizes.actors != current.actors:
             return False  # a game's open decisions would go with its actor
-        if topology is None or max(sizes.predictors, sizes.learner_threads) > parts.site.cpus:
+        topology = self._replan(sizes)
+        if topology is None or max(sizes.predictors, sizes.learner_threads) > self._cpus:
             return False
-        return topology.envs == parts.topology.envs and sizes.predictors <= sum(map(len, topology.groups))
-
-    def _change_to(self, topology: Topology) -> None:
-        """Every rollout that has been begun is finished first, and is trained on as usual."""
-        parts, staff, crew, before = self._parts, self._parts.staff, self._parts.watch.crew, self._parts.topology
-        try:
-            rings = staff.lay_out(topology) if topology.actors != before.actors else None
-        except ConfigError as error:  # the old rings and the new do not fit into /dev/shm together
-            log.warning("Tuner: settled early, on %s. %s", _sizes_of(before), error)
-            self._search.settled = True
-            return
-        torch.set_num_threads(topology.learner_threads)
-        if rings is None and topology.predictors == before.predictors:
-            staff.topology = topology
-            return
-        self._wait_until(parts.feed.at_rest)
-        for number in range(before.actors if rings else 0):  # before any new one is built, as ports may be the same
-            crew.retire("actor", number)
-        for number in range(topology.predictors, before.predictors):
-            crew.retire("predictor", number)
-        self._wait_until(lambda: crew.ready)
-        staff.topology = topology
-        if rings:
-            staff.move_to(rings)
-            parts.feed.use(staff.open_rings())
-            seed = fresh_seed(parts.config.seed, parts.learner.updates)
-            for number, own in enumerate(rings):
-                staff.hire_actor(number, seed, [Start(0, parts.calls.made_on(number))] * len(own))
-        else:
-            staff.rewire()
-        staff.hire_predictors()
-        self._wait_until(lambda: crew.ready)
-        if rings:
-            parts.feed.open()
-
-    def _wait_until(self, condition: Callable[[], bool]) -> None:
-        self._parts.watch.until(condition, self._meanwhile)
+        return topology.envs == current.envs and sizes.predictors <= sum(map(len, topology.groups))
 
 
-def _sizes_of(topology: Topology) -> Sizes:
-    return Sizes(topology.actors, topology.predictors, topology.learner_threads)
+def _sizes_of(topology: Topology) -> PoolSizes:
+    return PoolSizes(topology.actors, topology.predictors, topology.learner_threads)

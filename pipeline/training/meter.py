@@ -1,4 +1,4 @@
-"""The figures of each interval, for metrics.jsonl."""
+"""The metrics of each interval, for metrics.jsonl."""
 
 from collections import defaultdict
 from statistics import fmean
@@ -12,51 +12,60 @@ from pipeline.transport.gauges import BATCHES, BUSY_SECONDS, ROWS
 
 
 class Meter:
-    """A figure with nothing behind it in an interval is left out of the row."""
+    """Sums up what happens in an interval. A metric with nothing behind it in an interval is left out of the row."""
 
-    def __init__(self, staff: WorkerLauncher, steps: int, seconds: float) -> None:
-        self._staff, self._updates = staff, 0
-        self._totals = {role: staff.totals(role) for role in ("actor", "predictor")}
+    def __init__(self, launcher: WorkerLauncher, steps: int, updates: int, seconds: float) -> None:
+        self._launcher = launcher
+        self._gauges = {role: launcher.totals(role) for role in ("actor", "predictor")}
         self.busy_shares = dict.fromkeys(STAGES, 1.0)  # in the last interval
-        self._figures: defaultdict[str, list[float]] = defaultdict(list)
-        self._infos: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
-        self._learner_seconds = 0.0
-        self._steps, self.last_row_seconds = steps, seconds
+        self._metrics: defaultdict[str, list[float]] = defaultdict(list)
+        self._infos: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))  # a sum and a count
+        self._open_interval(steps, updates, seconds)
 
-    def add_update(self, figures: dict[str, float], seconds: float) -> None:
+    def add_update(self, metrics: dict[str, float], seconds: float) -> None:
         self._learner_seconds += seconds
-        self._updates += 1
-        for name, value in figures.items():
-            self._figures[name].append(value)
+        for name, value in metrics.items():
+            self._metrics[name].append(value)
 
     def add_info(self, totals: InfoTotals) -> None:
         for name, (total, count) in totals.items():
             self._infos[name] += total, count
 
-    def close_interval(self, steps: int, seconds: float) -> dict[str, float]:
-        row = {name: (max if name.endswith("_max") else fmean)(values) for name, values in self._figures.items()}
+    def close_interval(self, steps: int, updates: int, seconds: float) -> dict[str, float]:
+        """Return the interval's row, and begin the next interval."""
+        row = {name: max(values) if name.endswith("_max") else fmean(values) for name, values in self._metrics.items()}
         row |= {name: float(total / count) for name, (total, count) in self._infos.items()}
-        self._figures.clear()
-        self._infos.clear()
         length = seconds - self.last_row_seconds
         row["steps_per_second"] = (steps - self._steps) / length
-        row["updates_per_second"] = self._updates / length
-        topology = self._staff.topology
-        for role, count in (("actor", topology.actors), ("predictor", topology.predictors)):
-            before, self._totals[role] = self._totals[role], self._staff.totals(role)
-            gained = (self._totals[role] - before).tolist()
-            if role == "predictor":
-                row["predictions_per_second"] = gained[ROWS] / length
-            if gained[BATCHES]:
-                row["prediction_batch"] = gained[ROWS] / gained[BATCHES]
-            # A step is counted when it ends, so a long one can overfill its interval.
-            self.busy_shares[role] = min(1.0, gained[BUSY_SECONDS] / length / count)
+        row["updates_per_second"] = (updates - self._updates) / length
+
+        topology = self._launcher.topology
+        actors = self._gained("actor")
+        predictors = self._gained("predictor")
+        row["predictions_per_second"] = predictors[ROWS] / length
+        if predictors[BATCHES]:
+            row["prediction_batch"] = predictors[ROWS] / predictors[BATCHES]
+        # A step is counted when it ends, so a long one can overfill its interval.
+        self.busy_shares["actor"] = min(1.0, actors[BUSY_SECONDS] / length / topology.actors)
+        self.busy_shares["predictor"] = min(1.0, predictors[BUSY_SECONDS] / length / topology.predictors)
         self.busy_shares["learner"] = min(1.0, self._learner_seconds / length)
         row |= {f"{stage}_busy": share for stage, share in self.busy_shares.items()}
-        row |= {
-            "actors": topology.actors,
-            "predictors": topology.predictors,
-            "learner_threads": topology.learner_threads,
-        }
-        self._learner_seconds, self._updates, self._steps, self.last_row_seconds = 0.0, 0, steps, seconds
+        row["actors"] = topology.actors
+        row["predictors"] = topology.predictors
+        row["learner_threads"] = topology.learner_threads
+        self._open_interval(steps, updates, seconds)
         return row
+
+    def _open_interval(self, steps: int, updates: int, seconds: float) -> None:
+        self._steps = steps
+        self._updates = updates
+        self.last_row_seconds = seconds
+        self._learner_seconds = 0.0
+        self._metrics.clear()
+        self._infos.clear()
+
+    def _gained(self, role: str) -> list[float]:
+        """Return what the gauges of a role have gained since the last call."""
+        before = self._gauges[role]
+        self._gauges[role] = self._launcher.totals(role)
+        return (self._gauges[role] - before).tolist()

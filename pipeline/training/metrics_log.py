@@ -3,83 +3,104 @@
 import json
 import math
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pipeline.runs.episodes import EpisodeLog, Episodes
-from pipeline.runs.folder import RunFolder
+from pipeline.algorithms.interface import Progress
+from pipeline.data.episodes import Episodes
+from pipeline.runs.episodes import EpisodeLog
 from pipeline.runs.log_file import LogFile
-from pipeline.training.assembly import Assembly
+from pipeline.training.launcher import WorkerLauncher
 from pipeline.training.meter import Meter
 
-_METRICS_SECONDS = 1.0
+_ROW_SECONDS = 1.0
 
 
 class MetricsLog:
-    def __init__(self, parts: Assembly, folder: RunFolder, earlier: Mapping[str, Any], stack: ExitStack) -> None:
-        """`earlier` is the progress of the checkpoint that the run goes on from, and is empty for a new run."""
-        self._learner, self._news = parts.learner, parts.watch.crew.news
-        self._metrics, episodes = (
-            stack.enter_context(closing(LogFile(path))) for path in (folder.metrics, folder.episodes)
-        )
-        self.episodes = EpisodeLog(
-            episodes, parts.config.env.log_keys, earlier.get("episodes", 0), earlier.get("recent_returns", ())
-        )
-        self._first_steps, self._first_seconds = parts.learner.steps, earlier.get("seconds", 0.0)
-        self._meter = Meter(parts.staff, self._first_steps, self._first_seconds)
-        self.busy_shares = self._meter.busy_shares  # by stage; kept up to date
-        self.on_row: Callable[[dict[str, float]], None] = lambda _: None
+    """Counts over all policies, and writes a row of metrics every second. Its clock starts when it is built."""
+
+    def __init__(
+        self,
+        *,
+        file: LogFile,
+        episodes: EpisodeLog,
+        progresses: Sequence[Progress],
+        launcher: WorkerLauncher,
+        news: deque[Any],
+        earlier_seconds: float,
+        on_row: Callable[[dict[str, float]], None],
+    ) -> None:
+        self._file = file
+        self.episodes = episodes
+        self._progresses = progresses
+        self._news = news
+        self._on_row = on_row
+        self._first_steps = self.steps
+        self._first_seconds = earlier_seconds
+        self._meter = Meter(launcher, self.steps, self.updates, earlier_seconds)
+        self.busy_shares = self._meter.busy_shares  # by stage; the meter keeps it up to date
         self._recorded: dict[str, float] = {}
-        self._update_seconds = self._first_seconds  # the clock at the latest update
+        self._update_seconds = earlier_seconds  # the clock at the latest update
         self._stopped_at: float | None = None
         self._started = time.monotonic()
 
     @property
+    def steps(self) -> int:
+        return sum(progress.steps for progress in self._progresses)
+
+    @property
+    def updates(self) -> int:
+        return sum(progress.updates for progress in self._progresses)
+
+    @property
     def seconds(self) -> float:
-        """Over all starts. It stands still once training has ended, though evaluations may go on."""
+        """The time in training, over all starts. It stands still once training has ended."""
         return self._first_seconds + (self._stopped_at or time.monotonic()) - self._started
 
     @property
     def steps_per_second(self) -> float:
-        """Of this start."""
-        return (self._learner.steps - self._first_steps) / (self.seconds - self._first_seconds)
+        """The speed of this start."""
+        return (self.steps - self._first_steps) / (self.seconds - self._first_seconds)
 
     def stop_clock(self) -> None:
         self._stopped_at = self._stopped_at or time.monotonic()
 
-    def add_update(self, figures: dict[str, float], started: float, episodes: Episodes) -> None:
+    def add_update(self, metrics: dict[str, float], started: float, episodes: Episodes) -> None:
         self._update_seconds = self.seconds
-        self._meter.add_update(figures, self._update_seconds - started)
-        self.episodes.add(episodes, self._learner.steps, self._update_seconds)
+        self._meter.add_update(metrics, self._update_seconds - started)
+        self.episodes.add(episodes, self.steps, self._update_seconds)
 
     def record(self, values: Mapping[str, float], now: bool) -> None:
-        figures = {name: float(value) for name, value in values.items() if math.isfinite(value)}
-        if now:  # the interval stays open: the speed over a sliver of one would be noise
-            self._write_row(figures)
+        """Add a callback's metrics to the next row, or with `now` write them in a row of their own."""
+        metrics = {name: float(value) for name, value in values.items() if math.isfinite(value)}
+        if now:  # the interval stays open, since the speed over a sliver of one would be noise
+            self._write_row(metrics)
         else:
-            self._recorded |= figures
+            self._recorded |= metrics
 
     def report_if_due(self) -> None:
-        if self.seconds - self._meter.last_row_seconds >= _METRICS_SECONDS:
+        if self.seconds - self._meter.last_row_seconds >= _ROW_SECONDS:
             self.report()
 
     def report(self) -> None:
         while self._news:
             self._meter.add_info(self._news.popleft())
-        recorded, self._recorded = self._recorded, {}
-        self._write_row(self._meter.close_interval(self._learner.steps, self.seconds) | recorded)
+        recorded = self._recorded
+        self._recorded = {}
+        self._write_row(self._meter.close_interval(self.steps, self.updates, self.seconds) | recorded)
 
-    def _write_row(self, figures: dict[str, float]) -> None:
-        row = {
-            "steps": self._learner.steps,
+    def _write_row(self, metrics: dict[str, float]) -> None:
+        totals = {
+            "steps": self.steps,
             "seconds": self.seconds,
-            "updates": self._learner.updates,
+            "updates": self.updates,
             "update_seconds": self._update_seconds,
             "episodes": self.episodes.count,
         }
-        if (mean_return := self.episodes.mean_return) is not None:
-            row["mean_return"] = mean_return
-        row = row | figures | row  # the totals come first, and cannot be replaced
-        self._metrics.append(json.dumps(row) + "\n")
-        self.on_row(row)
+        mean_return = self.episodes.mean_return
+        if mean_return is not None:
+            totals["mean_return"] = mean_return
+        row = totals | {name: value for name, value in metrics.items() if name not in totals}
+        self._file.append(json.dumps(row) + "\n")
+        self._on_row(row)

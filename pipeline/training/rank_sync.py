@@ -1,117 +1,253 @@
-"""How ranks stay together. They meet before every round, and often while they wait for one. Rank 0 decides."""
+"""How the training loop gets its next round, and how ranks stay together meanwhile.
+
+Several ranks exchange a status before every round, and often while they wait for one. Rank 0 decides.
+"""
 
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from pipeline.algorithms.schedules import scheduled_rates
-from pipeline.data.batch import Batch
+from pipeline.data.episodes import Episodes
+from pipeline.data.source import Round
 from pipeline.errors import ConfigError, PipelineError, WorkerError
 from pipeline.ranks.collective import Collective
-from pipeline.runs.episodes import Episodes
 from pipeline.runs.summary import Result
-from pipeline.training.assembly import Assembly
+from pipeline.training.live_settings import Changes, LiveSettings
+from pipeline.training.policy_runtime import Policies, PolicyRuntime
 from pipeline.training.signals import Interrupted
+from pipeline.training.waiter import Waiter
 
-_MEET_SECONDS = 0.3
+T = TypeVar("T")
 
-Errand = Callable[[Assembly], Any]
-
-
-class _Note(NamedTuple):
-    episodes: Episodes | None = None  # of its next round, once it has one
-    trouble: BaseException | None = None
-    restarts: int = 0
-    # Only from rank 0:
-    seconds: float = 0.0  # for schedules that go by the clock
-    errand: Errand | None = None
-    farewell: Result | None = None
+_EXCHANGE_SECONDS = 0.3  # the longest time between two exchanges while a rank waits
 
 
-class Leader:
-    """Rank 0's side. With no other ranks, it only passes things on."""
+class RankSync:
+    """The case of one rank, which has nobody to wait for."""
 
-    def __init__(self, team: Collective, parts: Assembly) -> None:
-        self.team, self._parts = team, parts
-        self._others_restarts = 0
+    def __init__(
+        self,
+        collective: Collective,
+        policies: Policies,
+        waiter: Waiter,
+        settings: LiveSettings,
+        own_restarts: Callable[[], int],
+    ) -> None:
+        self.collective = collective
+        self.clock: Callable[[], float] = lambda: 0.0  # the seconds that schedules go by
+        self._policies = policies
+        self._waiter = waiter
+        self._settings = settings
+        self._own_restarts = own_restarts
+        self._functions: list[Callable[..., Any]] = []
 
     @property
     def restarts(self) -> int:
-        return self._parts.recovery.restarts + self._others_restarts
+        """The number of workers that all ranks have restarted in this start."""
+        return self._own_restarts()
 
-    def next_round(self, meanwhile: Callable[[], None], clock: Callable[[], float]) -> tuple[Batch, Episodes, float]:
-        """Gives this rank's sequences, all ranks' episodes, and the time that all go by."""
-        watch, feed = self._parts.watch, self._parts.feed
-        if self.team.size == 1:
-            return *watch.until(feed.take, meanwhile), clock()
-        taken = None
-        while True:
-            taken = taken or watch.within(_MEET_SECONDS, feed.take)
-            watch.check()
+    def on_every_rank(self, function: Callable[..., T]) -> Callable[..., list[T]]:
+        """Return a function with which rank 0 calls `function` on every rank, between two rounds.
+
+        All ranks must register their own functions, in the same order.
+        """
+        self._functions.append(function)
+        return partial(self._call, len(self._functions) - 1)
+
+    def next_round(self, meanwhile: Callable[[], None]) -> tuple[PolicyRuntime, Round]:
+        """Wait until some policy has a round. It holds this rank's batch, and all ranks' episodes and steps."""
+
+        def while_waiting() -> None:
+            self._publish()
             meanwhile()
-            notes = self._meet(_Note(taken[1] if taken else None, seconds=clock()))
-            _raise_first([note.trouble for note in notes])
-            if taken and _all_ready(notes):
-                return taken[0], Episodes.join([note.episodes for note in notes if note.episodes]), notes[0].seconds
 
-    def send_on(self, errand: Errand) -> list[Any]:
-        """Have every rank do it, between two rounds. Gives their results."""
-        if self.team.size == 1:
-            return [errand(self._parts)]
-        self._meet(_Note(errand=errand))
-        results = self.team.gather(_attempt(self.team, lambda: errand(self._parts)))
-        _raise_first([trouble for _, trouble in results])
-        return [result for result, _ in results]
+        policy, round_ = self._waiter.until(self._take_any, while_waiting)
+        policy.progress.seconds = self.clock()
+        return policy, round_
 
-    def dismiss(self, result: Result) -> None:
+    def finish(self, result: Result) -> None:
+        """Tell any other ranks how the run has ended."""
+
+    def _call(self, function: int, *arguments: Any) -> list[Any]:
+        return [self._functions[function](*arguments)]
+
+    def _take_any(self) -> tuple[PolicyRuntime, Round] | None:
+        for policy in self._policies.values():
+            round_ = policy.source.take()
+            if round_ is not None:
+                return policy, round_
+        return None
+
+    def _publish(self) -> None:
+        """Try again for any predictor that was reading when the weights were last offered."""
+        for policy in self._policies.values():
+            policy.publisher.publish()
+
+
+class RankCall(NamedTuple):
+    """Rank 0's request that every rank should call a function that it has registered."""
+
+    function: int
+    arguments: tuple[Any, ...]
+
+
+class _PolicyStatus(NamedTuple):
+    """What a rank says of a policy for which it has a round."""
+
+    episodes: Episodes
+    steps: int
+    fingerprint: list[float]  # of the weights
+    trainable: list[bool]  # by parameter
+
+
+class _Status(NamedTuple):
+    ready: dict[str, _PolicyStatus]
+    error: BaseException | None = None
+    restarts: int = 0
+    # Only rank 0's status has the rest.
+    seconds: float = 0.0
+    settings: Changes | None = None
+    call: RankCall | None = None
+    result: Result | None = None
+
+
+class _SeveralRanks(RankSync):
+    """What the leader and the followers share."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._taken: dict[str, Round] = {}  # by policy, until every rank has one
+
+    def _wait_for_rounds(self) -> None:
+        self._waiter.within(_EXCHANGE_SECONDS, self._take_missing)
+        self._waiter.check()
+        self._publish()
+
+    def _take_missing(self) -> bool:
+        for name, policy in self._policies.items():
+            if name not in self._taken and (round_ := policy.source.take()):
+                self._taken[name] = round_
+        return bool(self._taken)
+
+    def _ready(self) -> dict[str, _PolicyStatus]:
+        ready = {}
+        for name, round_ in self._taken.items():
+            algorithm = self._policies[name].algorithm
+            trainable = [parameter.requires_grad for parameter in algorithm.model.parameters()]
+            ready[name] = _PolicyStatus(round_.episodes, round_.steps, algorithm.weights.fingerprint(), trainable)
+        return ready
+
+    def _agreed_round(self, statuses: list[_Status]) -> tuple[PolicyRuntime, Round] | None:
+        """Return the round of the first policy for which all ranks have one, with rank 0's weights and clock."""
+        if any(status.error for status in statuses):
+            return None
+        name = next((name for name in self._policies if all(name in status.ready for status in statuses)), None)
+        if name is None:
+            return None
+        policy = self._policies[name]
+        by_rank = [status.ready[name] for status in statuses]
+        policy.progress.seconds = statuses[0].seconds
+        # Callbacks run on rank 0 alone, and may have changed the model there.
+        for parameter, trainable in zip(policy.algorithm.model.parameters(), by_rank[0].trainable, strict=True):
+            parameter.requires_grad_(trainable)
+        if any(each.fingerprint != by_rank[0].fingerprint for each in by_rank):
+            for tensor in policy.algorithm.weights.tensors().values():
+                self.collective.broadcast(tensor)
+        episodes = Episodes.join([each.episodes for each in by_rank])
+        return policy, Round(self._taken.pop(name).batch, episodes, sum(each.steps for each in by_rank))
+
+    def _serve(self, call: RankCall) -> list[tuple[Any, BaseException | None]]:
+        """Make the call, and return every rank's result and error."""
+        return self.collective.gather(self._attempt(partial(self._functions[call.function], *call.arguments)))
+
+    def _attempt(self, work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+        """Return the result of `work`, or its error in a form that can be sent to other ranks."""
+        rank = self.collective.rank
+        try:
+            return work(), None
+        except Interrupted as interruption:
+            return None, interruption
+        except PipelineError as error:
+            kind = ConfigError if isinstance(error, ConfigError) else WorkerError
+            return None, kind(f"On rank {rank}: {error}")
+        except Exception:
+            return None, WorkerError(f"Rank {rank} failed:\n{traceback.format_exc().rstrip()}")
+
+
+class Leader(_SeveralRanks):
+    """Rank 0 of several."""
+
+    _others_restarts = 0
+
+    @property
+    def restarts(self) -> int:
+        return self._own_restarts() + self._others_restarts
+
+    def next_round(self, meanwhile: Callable[[], None]) -> tuple[PolicyRuntime, Round]:
+        while True:
+            self._wait_for_rounds()
+            meanwhile()
+            statuses = self._exchange(_Status(self._ready(), seconds=self.clock(), settings=self._settings.to_share()))
+            _raise_first([status.error for status in statuses])
+            agreed = self._agreed_round(statuses)
+            if agreed:
+                return agreed
+
+    def finish(self, result: Result) -> None:
         with suppress(WorkerError, Interrupted):  # all is saved, so a lost rank no longer matters
-            self._meet(_Note(farewell=result))
+            self._exchange(_Status({}, result=result))
 
-    def _meet(self, note: _Note) -> list[_Note]:
-        notes = self.team.gather(note)
-        self._others_restarts = sum(note.restarts for note in notes[1:])
-        return notes
+    def _call(self, function: int, *arguments: Any) -> list[Any]:
+        call = RankCall(function, arguments)
+        self._exchange(_Status({}, call=call))
+        outcomes = self._serve(call)
+        _raise_first([error for _, error in outcomes])
+        return [result for result, _ in outcomes]
 
-
-def follow(team: Collective, parts: Assembly) -> Result:
-    """The loop of every other rank. Trouble here is only reported: rank 0 may still need this rank for its save."""
-    taken = trouble = None
-    while True:
-        if not trouble and not taken:
-            taken, trouble = _attempt(team, lambda: parts.watch.within(_MEET_SECONDS, parts.feed.take))
-        trouble = trouble or _attempt(team, parts.watch.check)[1] or _attempt(team, parts.publisher.publish)[1]
-        parts.watch.crew.news.clear()
-        notes = team.gather(_Note(taken[1] if taken else None, trouble, parts.recovery.restarts))
-        if notes[0].farewell:
-            return notes[0].farewell
-        if errand := notes[0].errand:
-            team.gather(_attempt(team, lambda: errand(parts)))
-        elif taken and _all_ready(notes):
-            for batch, fresh in parts.learner.minibatches(taken[0]):
-                parts.learner.update(batch, fresh, scheduled_rates(parts.config, parts.learner.steps, notes[0].seconds))
-                parts.publisher.publish()
-            parts.feed.release()
-            taken = None
+    def _exchange(self, own: _Status) -> list[_Status]:
+        statuses = self.collective.gather(own)
+        self._others_restarts = sum(status.restarts for status in statuses[1:])
+        return statuses
 
 
-def _all_ready(notes: list[_Note]) -> bool:
-    return all(note.episodes and not note.trouble for note in notes)
+class RunEnded(Exception):
+    """Leaves a follower's loop, once rank 0 has ended the run."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
 
 
-def _attempt(team: Collective, work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
-    """Its result, or its failure in a form that can travel."""
-    try:
-        return work(), None
-    except Interrupted as interruption:
-        return None, interruption
-    except PipelineError as error:
-        return None, (ConfigError if isinstance(error, ConfigError) else WorkerError)(f"On rank {team.rank}: {error}")
-    except Exception:
-        return None, WorkerError(f"Rank {team.rank} failed:\n{traceback.format_exc().rstrip()}")
+class Follower(_SeveralRanks):
+    """Any other rank. It only reports an error of its own, since rank 0 may still need it for the last save."""
+
+    def next_round(self, meanwhile: Callable[[], None]) -> tuple[PolicyRuntime, Round]:
+        error = None
+        while True:
+            if error is None:
+                _, error = self._attempt(self._wait_for_rounds)
+            self._waiter.pool.news.clear()  # only rank 0 keeps metrics
+            statuses = self.collective.gather(_Status(self._ready(), error, self._own_restarts()))
+            leader = statuses[0]
+            if leader.result:
+                raise RunEnded(leader.result)
+            if leader.call:
+                self._serve(leader.call)
+            elif agreed := self._agreed_round(statuses):
+                self._settings.adopt(leader.settings or {})
+                return agreed
 
 
-def _raise_first(troubles: list[BaseException | None]) -> None:
-    """A signal comes before a failure, which it may have caused."""
-    for trouble in sorted(filter(None, troubles), key=lambda trouble: not isinstance(trouble, Interrupted)):
-        raise trouble
+def rank_sync_class(collective: Collective) -> type[RankSync]:
+    if collective.size == 1:
+        return RankSync
+    return Leader if collective.rank == 0 else Follower
+
+
+def _raise_first(errors: list[BaseException | None]) -> None:
+    """Raise a rank's signal, or failing that a rank's error, which a signal may have caused."""
+    found = [error for error in errors if error is not None]
+    signals = [error for error in found if isinstance(error, Interrupted)]
+    if found:
+        raise (signals or found)[0]

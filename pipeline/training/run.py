@@ -6,138 +6,247 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
+from pipeline.actor.seating import ProvidesSeating, Seating
+from pipeline.callbacks.selection import select_callbacks
 from pipeline.callbacks.state import settings_of
+from pipeline.config.schema import Config
+from pipeline.determinism.mode import DeterministicMode
+from pipeline.envs.probe import EnvFacts
+from pipeline.envs.recipe import Recipe, Source
 from pipeline.errors import ConfigError, PipelineError, WorkerError
 from pipeline.files import write_atomically
+from pipeline.models.spec import Extensions, ModelSpec
+from pipeline.modes.asynchronous import AsynchronousMode
+from pipeline.modes.interface import RunMode
 from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.logs import logging_to, logging_to_console
 from pipeline.runs.summary import Result
-from pipeline.training.joining import join_team
-from pipeline.training.plan import Plan
+from pipeline.topology.planning import check_limits
+from pipeline.training.initial_weights import TAKEN_FROM_WEIGHTS, load_initial_weights, take_normalizers
+from pipeline.training.joining import join_ranks
 from pipeline.training.signals import Interrupted, StopSignals
-from pipeline.training.startup import start_pipeline
+from pipeline.training.startup import share_of_cpus, start_workers
+from pipeline.transport.arena import Arena
 
+# Whatever needs torch is imported where it is used. The first workers start before that, and import meanwhile.
 if TYPE_CHECKING:
+    import torch
+
+    from pipeline.algorithms.interface import Algorithm
     from pipeline.runs.checkpoints import Checkpoint
+    from pipeline.training.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
 
-def run(plan: Plan, run_dir: Path, keep_source: bool = False) -> tuple[Result, signal.Signals | None]:
-    """Gives the result and the signal that interrupted it, if one did. A failure is raised, after the summary.
+class Run:
+    """One start of a run. Building it checks all that can be checked before any process starts."""
 
-    `keep_source` is for an environment that the configuration alone would not rebuild.
-    """
-    if not plan.config.topology.inline:
-        gc.collect()  # an earlier job's callbacks and agent form a cycle, which keeps its shared memory mapped
-    folder = RunFolder(run_dir)
-    with StopSignals() as signals, logging_to_console(), ExitStack() as stack:
-        try:
-            team, path = join_team(plan, folder.path, signals, stack)
-            folder = RunFolder(path)
-            result = (
-                _follow(plan, team, folder, signals) if team.rank else _lead(plan, team, folder, signals, keep_source)
-            )
-        except Interrupted as interruption:  # on a rank that has nothing to write, or before the folder was ours
-            result = Result(folder.path, status="interrupted", reason=interruption.number.name)
-    # The signal may have come to another rank.
-    return result, signal.Signals[result.reason] if result.status == "interrupted" else signals.received
+    def __init__(
+        self,
+        config: Config,
+        base: Path,  # where relative paths start
+        source: Source | None = None,
+        callbacks: Any = (),
+        volatile: frozenset[str] = frozenset(),  # settings that may differ between two starts of one command
+    ) -> None:
+        check_limits(config)
+        self._config = config
+        self._base = base
+        self._volatile = volatile | {TAKEN_FROM_WEIGHTS} if config.init_from else volatile
+        self.recipe = Recipe.from_config(config.env, source)
+        self.callbacks = select_callbacks(config, self.recipe, callbacks)
+        if any(name and name.startswith("cuda") for name in (config.device, config.topology.predictor_device)):
+            from pipeline.accel.devices import resolve_devices
 
+            resolve_devices(config)
+        self._extensions = Extensions.find(config.model, config.algo._target_)
+        self.mode: RunMode = DeterministicMode(config) if config.deterministic else AsynchronousMode(config)
 
-def _lead(plan: Plan, team: Collective, folder: RunFolder, signals: StopSignals, keep_source: bool) -> Result:
-    started = time.monotonic()
-    if not folder.trained_checkpoints():
-        _ = plan.initial  # so that a bad one is refused before anything is made
-    with folder.locked(), logging_to(folder.log), ExitStack() as last_of_all:
-        result, resumed = _open(plan, folder) if folder.trained_checkpoints() else (Result(folder.path), None)
-        team.gather((result, resumed))
-        if result.status != "failed":
-            message = "Nothing to do: the run in %s has ended (%s). Raise its budget to go on."
-            log.info(message, folder.path, result.reason, extra={"console_only": True})
-            return result
-        # A resume may yet be refused for its environment, and must leave the folder as it was until then.
-        if is_ours := resumed is None:
-            _take_over(plan, folder, None, keep_source)
-        try:
+    def seating(self, run_dir: Path) -> Seating:
+        for callback in self.callbacks.with_nested():
+            if isinstance(callback, ProvidesSeating):
+                return callback.make_seating(run_dir)
+        return Seating()
+
+    def build_algorithm(
+        self, facts: EnvFacts, device: "torch.device", collective: Collective, resumed: "Checkpoint | None" = None
+    ) -> "Algorithm":
+        """Build the model and its algorithm, with the weights of `resumed` or of `init_from` if there are any."""
+        from pipeline.algorithms.build import build_algorithm
+        from pipeline.models.build import build_model
+        from pipeline.runs.restore import restore_weights
+
+        config = self._config
+        weights = resumed or self._initial_weights
+        if weights:
+            take_normalizers(config, weights)
+        spec = ModelSpec(facts.observation_space, facts.action_space, config.model, self._extensions)
+        model = build_model(spec, config.seed)
+        if weights:
+            restore_weights(model, weights)
+        algorithm = build_algorithm(config, model, device, collective)
+        if resumed:
+            algorithm.load_state_dict(resumed.optimizer)
+        return algorithm
+
+    def execute(self, run_dir: Path, keep_source: bool = False) -> tuple[Result, signal.Signals | None]:
+        """Train, and return the result and the signal that interrupted it, if one did.
+
+        A failure is raised, after the summary is written. `keep_source` is for an environment that the configuration
+        alone would not rebuild.
+        """
+        if not self._config.topology.inline:
+            gc.collect()  # an earlier job's callbacks and agent form a cycle, which keeps its shared memory mapped
+        folder = RunFolder(run_dir)
+        with StopSignals() as signals, logging_to_console(), ExitStack() as stack:
+            try:
+                collective, path = join_ranks(self._config, self._volatile, folder.path, signals, stack)
+                folder = RunFolder(path)
+                if collective.rank == 0:
+                    result = self._lead(collective, folder, signals, keep_source)
+                else:
+                    result = self._follow(collective, folder, signals)
+            except Interrupted as interruption:  # on a rank that has nothing to write, or before the folder was ours
+                result = Result(folder.path, status="interrupted", reason=interruption.number.name)
+        if result.status == "interrupted":  # the signal may have come to another rank
+            return result, signal.Signals[result.reason]
+        return result, signals.received
+
+    @cached_property
+    def _initial_weights(self) -> "Checkpoint | None":
+        """The weights of `init_from`. They are loaded on first use, as a run that is resumed no longer needs them."""
+        if not self._config.init_from:
+            return None
+        return load_initial_weights(self._config, self._base / Path(self._config.init_from).expanduser())
+
+    def _lead(self, collective: Collective, folder: RunFolder, signals: StopSignals, keep_source: bool) -> Result:
+        started = time.monotonic()
+        if not folder.trained_checkpoints():
+            _ = self._initial_weights  # so that bad ones are refused before anything is made
+        with folder.locked(), logging_to(folder.log), ExitStack() as last_of_all:
+            result, resumed = self._open(folder)
+            collective.gather((result, resumed))
+            if result.status != "failed":
+                message = "Nothing to do: the run in %s has ended (%s). Raise its budget to go on."
+                log.info(message, folder.path, result.reason, extra={"console_only": True})
+                return result
+            # A resume may yet be refused for its environment, and must leave the folder as it was until then.
+            owns_folder = resumed is None
+            if owns_folder:
+                self._take_over(folder, None, keep_source)
+            try:
+                with ExitStack() as stack:
+                    log.info("Starting %s in %s", self.recipe.name, folder.path)
+                    pipeline = self._start_pipeline(collective, folder, resumed, signals, stack)
+                    if not owns_folder:
+                        self._take_over(folder, resumed, keep_source)
+                        owns_folder = True
+                    result.startup_seconds = time.monotonic() - started
+                    last_of_all.callback(pipeline.release_followers, result)
+                    trainer = pipeline.make_trainer()
+                    try:
+                        result.status, result.reason = trainer.train()
+                    finally:
+                        with signals.uninterrupted():
+                            trainer.finish(result)
+            except Interrupted as interruption:
+                result.status = "interrupted"
+                result.reason = interruption.number.name
+            except BaseException as error:
+                _note_failure(result, error)
+                raise
+            finally:
+                if owns_folder or not isinstance(sys.exception(), ConfigError):
+                    _conclude(result)
+        return result
+
+    def _follow(self, collective: Collective, folder: RunFolder, signals: StopSignals) -> Result:
+        result, resumed = collective.gather((Result(folder.path), None))[0]
+        if result.status == "failed":  # which a run is until it has ended in another way
             with ExitStack() as stack:
-                log.info("Starting %s in %s", plan.recipe.name, folder.path)
-                parts = start_pipeline(plan, team, folder, resumed, signals, stack)
-                if not is_ours:
-                    _take_over(plan, folder, resumed, keep_source)
-                    is_ours = True
-                result.startup_seconds = time.monotonic() - started
+                result = self._start_pipeline(collective, folder, resumed, signals, stack).follow()
+        if result.status == "failed":
+            raise WorkerError(f"Rank 0 has ended the run: {result.reason}")
+        return result
 
-                from pipeline.training.rank_sync import Leader
-                from pipeline.training.trainer import Trainer
+    def _open(self, folder: RunFolder) -> "tuple[Result, Checkpoint | None]":
+        """Return the run so far, whose status is `failed` unless it is over, and the checkpoint to go on from."""
+        if not folder.trained_checkpoints():
+            return Result(folder.path), None
+        from pipeline.runs import resume
 
-                leader = Leader(team, parts)
-                last_of_all.callback(leader.dismiss, result)
-                trainer = Trainer(plan, parts, leader, folder, resumed.progress if resumed else {}, stack)
-                try:
-                    result.status, result.reason = trainer.train()
-                finally:
-                    with signals.uninterrupted():
-                        trainer.finish(result)
-        except Interrupted as interruption:
-            result.status, result.reason = "interrupted", interruption.number.name
-        except BaseException as error:
-            short = isinstance(error, PipelineError)
-            result.status, result.reason = "failed", str(error) if short else f"{type(error).__name__}: {error}"
-            log.error("Failed: %s", result.reason, exc_info=not short, extra={"file_only": True})
-            raise
-        finally:
-            if is_ours or not isinstance(sys.exception(), ConfigError):
-                _conclude(result)
-    return result
+        checkpoint = resume.find_resumable(folder, self._config, self._volatile, self.mode.can_resume_from)
+        if checkpoint is None:
+            return Result(folder.path), None
+        ending = resume.ending_of(checkpoint, self._config, settings_of(self.callbacks))
+        if ending:
+            return resume.finished_result(folder, checkpoint, ending), None
+        log.info("Resuming from the checkpoint at %s steps", f"{checkpoint.progress['steps']:,}")
+        return resume.result_at(folder, checkpoint), checkpoint
 
+    def _start_pipeline(
+        self,
+        collective: Collective,
+        folder: RunFolder,
+        resumed: "Checkpoint | None",
+        signals: StopSignals,
+        stack: ExitStack,
+    ) -> "Pipeline":
+        if self._config.topology.autotune and collective.size > 1:
+            raise ConfigError("topology.autotune is for one rank. Tune a run by itself, and give its result to all.")
+        arena = stack.enter_context(Arena())  # entered first, so that the workers stop before their memory is unlinked
+        cpus = share_of_cpus(collective)
+        waiter = start_workers(self._config, self.recipe, self.mode, arena, cpus, signals, stack)
+        from pipeline.training.pipeline import Pipeline
 
-def _open(plan: Plan, folder: RunFolder) -> "tuple[Result, Checkpoint | None]":
-    """The run so far, whose status is `failed` unless it is over; and the checkpoint to go on from."""
-    from pipeline.runs import resume  # brings in torch
+        return Pipeline(
+            config=self._config,
+            recipe=self.recipe,
+            callbacks=self.callbacks,
+            mode=self.mode,
+            seating=self.seating(folder.path),
+            build_algorithm=self.build_algorithm,
+            resumed=resumed,
+            folder=folder,
+            collective=collective,
+            cpus=cpus,
+            arena=arena,
+            waiter=waiter,
+            stack=stack,
+        )
 
-    if (checkpoint := resume.find_resumable(folder, plan.config, plan.volatile)) is None:
-        return Result(folder.path), None
-    if ending := resume.ending_of(checkpoint, plan.config, settings_of(plan.callbacks)):
-        return resume.finished_result(folder, checkpoint, ending), None
-    log.info("Resuming from the checkpoint at %s steps", f"{checkpoint.progress['steps']:,}")
-    return resume.result_at(folder, checkpoint), checkpoint
+    def _take_over(self, folder: RunFolder, resumed: "Checkpoint | None", keep_source: bool) -> None:
+        folder.begin(self._config, resuming=resumed is not None)
+        if resumed:
+            from pipeline.runs.resume import cut_logs
 
-
-def _follow(plan: Plan, team: Collective, folder: RunFolder, signals: StopSignals) -> Result:
-    from pipeline.training.rank_sync import follow
-
-    result, resumed = team.gather((Result(folder.path), None))[0]
-    if result.status == "failed":  # so far
-        with ExitStack() as stack:
-            result = follow(team, start_pipeline(plan, team, folder, resumed, signals, stack))
-    if result.status == "failed":
-        raise WorkerError(f"Rank 0 has ended the run: {result.reason}")
-    return result
-
-
-def _take_over(plan: Plan, folder: RunFolder, resumed: "Checkpoint | None", keep_source: bool) -> None:
-    folder.begin(plan.config, resuming=resumed is not None)
-    if resumed:
-        from pipeline.runs.resume import cut_logs
-
-        cut_logs(folder, resumed)
-    if keep_source:
-        _keep_source(plan, folder)
+            cut_logs(folder, resumed)
+        if keep_source:
+            _keep_source(self.recipe.source, folder)
 
 
-def _keep_source(plan: Plan, folder: RunFolder) -> None:
+def _keep_source(source: Source, folder: RunFolder) -> None:
     try:
-        pickled = cloudpickle.dumps(plan.recipe.source)
+        pickled = cloudpickle.dumps(source)
     except Exception as error:  # an inline run needs no pickle
         log.warning("The factory cannot be pickled (%s), so `pipeline eval` will need env.factory=...", error)
     else:
         write_atomically(folder.environment, pickled)
+
+
+def _note_failure(result: Result, error: BaseException) -> None:
+    is_ours = isinstance(error, PipelineError)
+    result.status = "failed"
+    result.reason = str(error) if is_ours else f"{type(error).__name__}: {error}"
+    log.error("Failed: %s", result.reason, exc_info=not is_ours, extra={"file_only": True})
 
 
 def _conclude(result: Result) -> None:

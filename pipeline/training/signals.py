@@ -13,7 +13,7 @@ _INSIST_AFTER_SECONDS = 3.0  # launchers deliver one Ctrl-C twice, and that must
 
 
 class Interrupted(BaseException):
-    """Raised where it is safe to stop, and not in the handler."""
+    """A stop signal, which is raised where it is safe to stop and not in its handler."""
 
     def __init__(self, number: signal.Signals) -> None:
         super().__init__(number.name)
@@ -24,9 +24,12 @@ class Interrupted(BaseException):
 
 
 class StopSignals:
+    """Notes the stop signals that come while it is entered. `check` raises the first of them."""
+
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
-        self._received_at = self._patience = 0.0
+        self._received_at = 0.0
+        self._patience = 0.0
         self._saving = False
         self._previous: dict[signal.Signals, Any] = {}
 
@@ -47,8 +50,9 @@ class StopSignals:
 
     @contextmanager
     def patience(self, seconds: float) -> Iterator[None]:
-        """For work that is worth finishing, if it ends within so long of the signal."""
-        before, self._patience = self._patience, seconds
+        """Let the work inside finish, if it ends within so long of the signal."""
+        before = self._patience
+        self._patience = seconds
         try:
             yield
         finally:
@@ -56,7 +60,7 @@ class StopSignals:
 
     @contextmanager
     def uninterrupted(self) -> Iterator[None]:
-        """For the last save, which no Ctrl-C may cut short."""
+        """Keep a second Ctrl-C from cutting the work inside short, as the last save needs."""
         self._saving = True
         try:
             yield
@@ -65,7 +69,8 @@ class StopSignals:
 
     def _note(self, number: int, _frame: object) -> None:
         if self.received is None:
-            self.received, self._received_at = signal.Signals(number), time.monotonic()
+            self.received = signal.Signals(number)
+            self._received_at = time.monotonic()
         elif (
             number == signal.SIGINT
             and not self._saving

@@ -34,13 +34,14 @@ class Block:
     layout: Layout
 
     def open(self) -> Arrays:
-        """The mapping lasts as long as any of the arrays does."""
+        """Map the arrays. The mapping lasts as long as any of them does."""
         memory = posix_ipc.SharedMemory(self.segment)
         try:
             buffer = mmap.mmap(memory.fd, size_of(self.layout), offset=self.offset)
         finally:
             memory.close_fd()
-        arrays, position = {}, 0
+        arrays = {}
+        position = 0
         for name, (shape, dtype) in self.layout.items():
             arrays[name] = np.ndarray(shape, dtype, buffer, position)
             position += _round_up(math.prod(shape) * dtype.itemsize, _ALIGNMENT)
@@ -78,7 +79,7 @@ class Arena:
         os.close(self._lock)
 
     def allocate(self, layouts: list[Layout], cure: str) -> list[Block]:
-        """One zeroed segment for all the layouts, reserved now: a page missing later would be a SIGBUS."""
+        """Create one zeroed segment for all the layouts. It is reserved now, as a missing page would be a SIGBUS."""
         sizes = [size_of(layout) for layout in layouts]
         free = shutil.disk_usage(SHM).free
         memory = posix_ipc.SharedMemory(self._next_name(), posix_ipc.O_CREX, mode=0o600)
@@ -98,7 +99,7 @@ class Arena:
         return semaphore.name
 
     def release(self, segments: Iterable[str], semaphores: Iterable[str]) -> None:
-        """For names that nobody will open again. What is open stays usable."""
+        """Unlink names that nobody will open again. What is open stays usable."""
         for name in set(segments):
             posix_ipc.unlink_shared_memory(name)
         for name in semaphores:
@@ -117,7 +118,7 @@ def _no_room(needed: int, free: int, cure: str) -> ConfigError:
 
 
 def unlink_all(arena_name: str) -> None:
-    """The lock goes last, so that a sweep that is cut short is taken up again."""
+    """Unlink all of an arena's names. The lock goes last, so that a sweep that is cut short is taken up again."""
     for path in (*SHM.glob(f"*{arena_name}-*"), SHM / f"{arena_name}.lock"):
         path.unlink(missing_ok=True)
 

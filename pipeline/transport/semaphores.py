@@ -7,18 +7,19 @@ import posix_ipc
 
 
 class Tokens:
-    """Whoever takes a token may touch the memory that was written before it was posted.
+    """A count of tokens. Whoever takes one may touch the memory that was written before it was posted.
 
     That makes it the memory barrier too, which a counter in shared memory is not on ARM.
     """
 
     def __init__(self, name: str) -> None:
-        self.name, self._semaphore = name, posix_ipc.Semaphore(name)
+        self.name = name
+        self._semaphore = posix_ipc.Semaphore(name)
         self.post = self._semaphore.release
         weakref.finalize(self, self._semaphore.close).atexit = False
 
     def take(self) -> bool:
-        """Never blocks."""
+        """Take a token if there is one, without blocking."""
         if not self._semaphore.value:
             return False
         try:

@@ -17,6 +17,8 @@ _VERSION = " version"  # no tensor's name has a space
 
 @dataclass(frozen=True)
 class WeightsAddress:
+    """All that a process needs to open a mailbox."""
+
     block: Block
     unread: str
     read: str
@@ -36,7 +38,7 @@ def create_mailboxes(arena: Arena, weights: Mapping[str, np.ndarray], count: int
 
 
 class WeightsBuffer:
-    """With no token of its own, it is safe only where a timetable keeps its writer and its readers apart."""
+    """Weights and their version. It has no token, so a timetable must keep its writer and its readers apart."""
 
     def __init__(self, block: Block) -> None:
         self.arrays = block.open()
@@ -53,26 +55,23 @@ class WeightsBuffer:
 
 
 class WeightsMailbox:
+    """A buffer with one token, which is in `unread` or `read` whenever nobody is using the buffer."""
+
     def __init__(self, address: WeightsAddress) -> None:
         self._buffer = WeightsBuffer(address.block)
-        self._unread, self._read = Tokens(address.unread), Tokens(address.read)
+        self._unread = Tokens(address.unread)
+        self._read = Tokens(address.read)
 
     def offer(self, weights: Mapping[str, np.ndarray], version: int) -> bool:
-        """Replace what is there, read or not. False if the predictor is reading just now."""
+        """Replace what is there, read or not. Returns False if the predictor is reading just now."""
         if not (self._unread.take() or self._read.take()):
             return False
         self._buffer.write(weights, version)
         self._unread.post()
         return True
 
-    def reset(self) -> None:
-        """Once its predictor is dead, perhaps with the token."""
-        self._unread.clear()
-        self._read.clear()
-        self._read.post()
-
     def take(self) -> bool:
-        """Whether there are new weights. If so, the caller must go on to `reading`."""
+        """Return whether there are new weights. If so, the caller must go on to `reading`."""
         return self._unread.take()
 
     @contextmanager

@@ -12,17 +12,19 @@ import pytest
 import torch
 
 from pipeline import EnvError
+from pipeline.actor.layout import ring_layout
+from pipeline.actor.seating import Seating
 from pipeline.cli import doctor
 from pipeline.config.compose import compose
 from pipeline.config.parse import parse_config
-from pipeline.determinism.topology import plan_lockstep_topology
 from pipeline.doctor import machine, needs
 from pipeline.doctor.findings import Level
 from pipeline.doctor.trials import Trials
+from pipeline.modes.asynchronous import AsynchronousMode
 from pipeline.processes.cpus import usable_cpus
+from pipeline.ranks.collective import Collective
 from pipeline.topology.planning import plan_topology
-from pipeline.training.assembly import build_learner
-from pipeline.training.plan import make_plan
+from pipeline.training.run import Run
 from tests.support.running import INLINE, ROOT, OnStep, arena_of, eventually, execute, shared_memory_of, train_inline
 
 UNSEEDED = "env.factory=tests.doctor.patients:Unseeded"
@@ -49,7 +51,7 @@ def examine(capsys, monkeypatch, tmp_path_factory):
 
 def trials_of(factory, **kwargs):
     trials = Trials(parse_config({"env": {"factory": factory, "kwargs": kwargs}}), np.zeros(5))
-    return trials, trials.meet()
+    return trials, trials.probe()
 
 
 def test_without_overrides_the_machine_and_the_default_environment_pass(examine):
@@ -157,21 +159,22 @@ def test_the_shared_memory_needed_is_what_a_run_takes(deterministic):
     overrides = ["model=lstm", "total_steps=32", f"deterministic={deterministic}"]
     train_inline(None, *overrides, callbacks=[seen := OnStep(taken)])
     config, _ = compose([*INLINE, *overrides])
-    facts = Trials(config, np.zeros(5)).meet()
-    topology = (
-        plan_lockstep_topology(config, facts, usable_cpus(), False, None)
-        if deterministic
-        else plan_topology(config, facts, usable_cpus(), False)
-    )
-    weights = build_learner(make_plan(config, Path()), facts, torch.device("cpu")).weights.to_arrays()
-    assert needs.shared_memory_needed(config, facts, topology, weights) == seen.seen[0]
+    facts = Trials(config, np.zeros(5)).probe()
+    run = Run(config, Path())
+    topology = run.mode.plan_topology(facts, usable_cpus(), False, 0)
+    algorithm = run.build_algorithm(facts, torch.device("cpu"), Collective())
+    layout = ring_layout(config, facts, algorithm.model.layout, Seating(), topology.rollouts_per_ring)
+    assert needs.shared_memory_needed(run.mode, layout, topology, algorithm.weights.to_arrays()) == seen.seen[0]
 
 
 def test_the_environments_own_files_count_against_the_limit():
     trials, facts = trials_of("tests.doctor.patients:Hungry")
     config = parse_config({"topology": {"actors": 1, "envs_per_actor": 100}})
     needed = needs.files_needed(
-        config, plan_topology(config, facts, 1, False), trials.time_steps(facts, 8).files_per_env
+        AsynchronousMode(config),
+        plan_topology(config, facts, 1, False),
+        False,
+        trials.time_steps(facts, 8).files_per_env,
     )
     assert 300 < needed < 320
     before, levels = resource.getrlimit(resource.RLIMIT_NOFILE), []

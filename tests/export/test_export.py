@@ -18,7 +18,7 @@ from pipeline.cli import export
 from pipeline.config.parse import parse_config
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.spaces import leaves_of
-from pipeline.models.actor_critic import build_model
+from pipeline.models.build import build_model
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.checkpoints import Checkpoint, save_checkpoint
 from tests.support.running import ROOT, execute

@@ -85,7 +85,7 @@ def test_a_game_that_ends_on_the_other_players_move_is_credited_to_the_last_own_
 @pytest.mark.parametrize("name", GAMES)
 def test_the_learner_sees_what_the_predictor_saw(played, name):
     recorder, _ = played[name]
-    objective = Objective(recorder.model, recorder.config.algo, spare_rows=False)
+    objective = Objective(recorder.model)
     for batch in recorder.batches:
         with torch.no_grad():
             log_probs, _, values, _ = objective.evaluate(batch)

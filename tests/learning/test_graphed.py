@@ -2,41 +2,42 @@ import pytest
 import torch
 from torch.nn.modules.module import register_module_forward_hook
 
-from pipeline.accel.graphed import RECORDERS, Graphed
-from pipeline.algorithms.on_policy import Learner
-from pipeline.algorithms.schedules import Rates
-from pipeline.config.schema import AlgoConfig
-from tests.learning.test_learner import ALGORITHMS, DESCENT
+from pipeline.accel import cpu_graph, update_graphs
+from pipeline.accel.recording import RECORDERS, Fallback
+from pipeline.accel.update_graphs import GraphedFunction
+from tests.learning.algorithms import ALGORITHMS, CASES, DESCENT, runtime_of, train_round, updates_on
 from tests.models.builders import KINDS, Dense, build_model, play
 from tests.support.paper_cuda import gpu  # noqa: F401
 
-CASES = list(zip(KINDS, [*ALGORITHMS, "appo", "impala"], strict=True))
+
+def learner_of(settings, recorder, device="cpu", **algo):
+    learner = runtime_of(build_model(**settings).to(device), minibatches=2, epochs=2, **algo)
+    if recorder:
+        learner.algorithm.use_graphs(recorder)
+    return learner
 
 
-def learner_of(settings, recorder, device="cpu", spare_rows=True, **algo):
-    algo = AlgoConfig(rollout=6, batch_size=24, minibatches=2, epochs=2, **algo)
-    return Learner(build_model(**settings).to(device), algo, spare_rows, seed=0, recorder=recorder)
-
-
-def train(learner, settings, masked=False, spare_rows=True, between=lambda learner: None):
-    """Two rounds, with rates that change at every update."""
+def train(learner, settings, masked=False, spare_rows=True, between=lambda algorithm: None, rounds=2):
+    """Train with rates that change at every update."""
     figures = []
-    for seed in (1, 2):
+    for seed in range(1, rounds + 1):
         torch.manual_seed(seed)
         sequences = play(build_model(seed=seed, **settings), agents=8, masked=masked, spare_rows=spare_rows)
-        for batch, fresh in learner.minibatches(sequences):
-            figures.append(learner.update(batch, fresh, Rates(0.01, 0.1 * learner.updates)))
-        between(learner)
-    return figures, learner.model.state_dict()
+        for update in updates_on(learner, sequences):
+            figures.append(update.metrics)
+            learner.algorithm.hyperparameters.entropy_coef = 0.1 * learner.progress.updates
+        between(learner.algorithm)
+    return figures, learner.algorithm.model.state_dict()
 
 
 def with_and_without(recorder, device, kind, algorithm, **algo):
     (settings, masked), spare_rows = KINDS[kind], algorithm != "impala"
     algo = ALGORITHMS[algorithm] | algo
-    learners = [learner_of(settings, each, device, spare_rows, **algo) for each in (recorder, None)]
+    learners = [learner_of(settings, each, device, **algo) for each in (recorder, None)]
     results = [train(learner, settings, masked, spare_rows) for learner in learners]
-    assert {"fresh", "again"} <= learners[0].graphs.keys()
-    assert all(part.recording for part in learners[0].graphs.values())
+    graphed = learners[0].algorithm.graphs.graphed
+    assert {"first epoch", "later epoch"} <= graphed.keys()
+    assert all(function.recording for function in graphed.values())
     return results
 
 
@@ -56,7 +57,7 @@ def halve_gradient(parameter):
 
 
 CHANGES = {
-    "a setting": lambda learner: setattr(learner._algo, "gamma", 0.5),
+    "a setting": lambda learner: setattr(learner.hyperparameters, "gamma", 0.5),
     "a frozen layer": lambda learner: learner.model.value_head.requires_grad_(False),
     "a module's hook": lambda learner: learner.model.value_head.register_forward_hook(lambda _, __, out: out * 2),
     "a gradient's hook": lambda learner: learner.model.value_head.weight.register_hook(torch.neg),
@@ -73,20 +74,60 @@ def test_what_a_callback_changes_after_the_capture_takes_effect(change):
     assert not torch.equal(graphed[1]["value_head.weight"], train(learner_of({}, None), {})[1]["value_head.weight"])
 
 
+def count_plain_passes(learner):
+    """Return a list that gains an entry whenever the model's Python code runs for an update."""
+    passes, unroll = [], learner.algorithm.model.unroll
+    learner.algorithm.model.unroll = lambda *arguments: (passes.append(1), unroll(*arguments))[1]
+    return passes
+
+
+def test_a_new_learning_rate_costs_no_graph():
+    learner = learner_of({}, RECORDERS["cpu"])
+    batch = play(learner.algorithm.model, agents=8)
+    train_round(learner, batch)
+    passes = count_plain_passes(learner)
+    learner.algorithm.hyperparameters.lr = 0.005
+    assert [metrics["lr"] for metrics in train_round(learner, batch)] == [0.005] * 4
+    assert not passes
+
+
+@pytest.mark.parametrize("change", ["a setting", "a frozen layer"])
+def test_a_change_that_lasts_is_recorded_again(change, monkeypatch):
+    monkeypatch.setattr(update_graphs, "_STEADY_CALLS", 3)
+    graphed, eager = (learner_of({}, each) for each in (RECORDERS["cpu"], None))
+    results = [train(learner, {}, between=CHANGES[change], rounds=4) for learner in (graphed, eager)]
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+    passes = count_plain_passes(graphed)
+    train(graphed, {})
+    assert not passes
+
+
+@pytest.mark.parametrize("method", ["__torch_dispatch__", "replay"])
+def test_a_torch_on_which_the_recorder_breaks_costs_only_the_graphs(method, monkeypatch, caplog):
+    def changed(*arguments, **keywords):
+        raise TypeError("the signature has changed")
+
+    monkeypatch.setattr(cpu_graph.CpuGraph, method, changed)
+    graphed, eager = (train(learner_of({}, each), {}) for each in (RECORDERS["cpu"], None))
+    torch.testing.assert_close(graphed, eager, rtol=0, atol=0)
+    assert caplog.text.count("The learner runs without graphs, which is slower: TypeError") == 1
+
+
 def test_a_hook_on_all_modules_sees_every_update():
     learner, calls = learner_of({}, RECORDERS["cpu"]), []
     with register_module_forward_hook(lambda module, *_: calls.append(module)):
         train(learner, {})
-    assert calls.count(learner.model.value_head) == learner.updates
+    assert calls.count(learner.algorithm.model.value_head) == learner.progress.updates
 
 
 @pytest.mark.parametrize("settings", [{}, {"normalize_observations": False}])
 def test_observing_has_a_graph_only_if_there_is_something_to_count(settings):
-    assert ("observe" in learner_of(settings, RECORDERS["cpu"]).graphs) == (not settings)
+    train(learner := learner_of(settings, RECORDERS["cpu"]), settings)
+    assert ("observe" in learner.algorithm.graphs.graphed) == (not settings)
 
 
 def test_a_users_encoder_is_never_captured():
-    assert not learner_of({"encoder": Dense}, RECORDERS["cpu"]).graphs
+    assert not learner_of({"encoder": Dense}, RECORDERS["cpu"]).algorithm.graphs
 
 
 @pytest.mark.parametrize("flaw", ["bakes a value in", "reads a value"])
@@ -97,7 +138,7 @@ def test_a_function_that_no_graph_can_stand_for_is_called_as_it_is(flaw, caplog)
         value = number.numpy().item() if flaw == "bakes a value in" and torch.is_tensor(number) else float(number)
         return {"total": total.add_(value)}
 
-    graphed = Graphed(add, [total], RECORDERS["cpu"]._replace(log_level=30))
+    graphed = GraphedFunction(add, [total], RECORDERS["cpu"], Fallback("learner"))
     assert [graphed(batch, number)["total"].item() for number in (1.0, 2.0)] == [1.0, 3.0]
     assert not graphed.recording
-    assert caplog.text.count("without a graph") == 1
+    assert caplog.text.count("without graphs") == 1

@@ -33,11 +33,11 @@ def loss_of(ratio=1.0, entropy_coef=0.0, model=None, fresh=True, **algo):
         play(model, steps=3, agents=1),
         reward=torch.tensor([[2.0], [4.0], [99.0]]),
         valid=torch.tensor([[True], [True], [False]]),
-        log_prob=torch.full((3, 1), math.log(0.5 / ratio)),
+        extras={"log_prob": torch.full((3, 1), math.log(0.5 / ratio))},
         terminated=ends,
         ended=ends,
     )
-    loss, parts = Objective(model, AlgoConfig(**PLAIN | algo), spare_rows=True).loss(batch, entropy_coef, fresh)
+    loss, parts = Objective(model).loss(batch, AlgoConfig(**PLAIN | algo), entropy_coef, fresh)
     return {name: value.item() for name, value in {"loss": loss, **parts}.items()}
 
 

@@ -1,5 +1,7 @@
 """Networks, inputs and batches for any spaces, and encoders such as users write."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
@@ -24,13 +26,14 @@ KINDS = {
     "separate value": ({"lstm": [8], "shared_encoder": False, "actions": Box(-1, 1, (2,))}, False),
     "convolutions": ({"observations": PICTURE}, False),
     "mixed spaces": ({"observations": MIXED_OBSERVATIONS, "actions": MIXED_ACTIONS, "lstm": [8]}, True),
+    "gru": ({"memory": {"_target_": "pipeline.models.cores.gru.GRUStack", "widths": [8, 6]}}, False),
 }
 
 
 def build_model(observations=VECTOR, actions=CHOICE, encoder=None, seed=0, **settings):
     torch.manual_seed(seed)
     config = ModelConfig(**{"hidden": [16], "conv_features": 16, "activation": "tanh", "lstm": [], **settings})
-    model = ActorCritic(ModelSpec(observations, actions, config, Extensions(encoder)))
+    model = ActorCritic(ModelSpec(observations, actions, config, replace(Extensions.find(config), encoder=encoder)))
     with torch.no_grad():  # a new policy is almost uniform, whatever it is shown
         model.policy_head.linear.weight.mul_(100)
     return model
@@ -61,7 +64,7 @@ def play(model, steps=6, agents=4, masked=False, spare_rows=True):
     observations = random_observations(spec.observation_space, *shape)
     masks = random_masks(spec.action_space, *shape) if masked else torch.zeros(*shape, 0, dtype=torch.bool)
     valid, first, ended = torch.ones(steps + 1, agents).bool(), torch.zeros(steps + 1, agents).bool(), []
-    state = initial_state = torch.randn(agents, spec.config.state_size)
+    state = initial_state = torch.randn(agents, model.state_size)
     predictions = []
     for t, noise in enumerate(random_noise(spec.action_space, *shape)):
         state = torch.where(first[t, :, None], 0, state)
@@ -77,13 +80,16 @@ def play(model, steps=6, agents=4, masked=False, spare_rows=True):
         valid=valid[:-1],
         first=first[:-1],
         action=action,
-        log_prob=log_prob,
         value=value,
         version=torch.zeros(shape, dtype=torch.int64),
         reward=torch.randn(shape),
         terminated=torch.stack(ended) & (torch.rand(shape) < 0.5),
         ended=torch.stack(ended),
         next_value=torch.randn(shape),
+        extras={"log_prob": log_prob},
+        last_observations=[leaf[:1].clone() for leaf in observations],
+        last_mask=masks[:1].clone(),
+        spare_rows=spare_rows,
     )
 
 

@@ -8,7 +8,7 @@ def request_for(model, rows, masked):
     spec = model.spec
     return (
         random_observations(spec.observation_space, rows),
-        torch.randn(rows, spec.config.state_size),
+        torch.randn(rows, model.state_size),
         random_masks(spec.action_space, rows) if masked else None,
         random_noise(spec.action_space, rows),
     )

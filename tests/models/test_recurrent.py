@@ -41,7 +41,8 @@ def test_unrolling_gives_the_outputs_and_gradients_of_a_masked_loop(spare_rows, 
     def results(outputs):
         return outputs[valid], torch.autograd.grad((outputs[valid] * direction).sum(), [x, *stack.parameters()])
 
-    ours, expected = stack.unroll(x, state, first[:-1], spare_rows), masked_loop(stack, x, state, first[:-1])
+    unroll = stack.unroll_with_spare_rows if spare_rows else stack.unroll
+    ours, expected = unroll(x, state, first[:-1]), masked_loop(stack, x, state, first[:-1])
     torch.testing.assert_close(results(ours), results(expected), rtol=1e-4, atol=1e-5)
 
 
@@ -50,7 +51,7 @@ def test_nothing_of_a_spare_row_outlives_the_reset_however_large_its_input(size)
     torch.manual_seed(0)
     stack, x, first = stack_of([4]), torch.randn(2, 5, 3), torch.tensor([[False] * 5, [True] * 5])
     x[0] *= size
-    outputs = stack.unroll(x, torch.randn(5, 8), first, spare_rows=True)
+    outputs = stack.unroll_with_spare_rows(x, torch.randn(5, 8), first)
     torch.testing.assert_close(outputs[1], stack(x[1], torch.zeros(5, 8))[0])
 
 

@@ -97,7 +97,7 @@ def test_episodes_that_end_around_a_rollouts_end_are_trained_on_whole(run):
         assert [row[:2] for row in steps] == list(islice(taken, len(steps)))
     ends = {step + 1 for steps in run.steps.values() for _, step, _, _, terminated in steps if terminated}
     assert ends == set(Corridor.LENGTHS)
-    objective = Objective(run.model, run.config.algo, spare_rows=True)
+    objective = Objective(run.model)
     for batch in run.batches:
         torch.testing.assert_close(objective.evaluate(batch)[2][batch.valid], batch.value[batch.valid])
 

@@ -15,9 +15,9 @@ from pipeline.algorithms.objective import Objective
 from pipeline.callbacks import EpisodeCallbacks
 from pipeline.config.compose import compose
 from pipeline.evaluation import Evaluation
-from pipeline.models.actor_critic import build_model
+from pipeline.models.build import build_model
+from pipeline.models.forward_pass import ForwardPass
 from pipeline.models.spec import Extensions, ModelSpec
-from pipeline.predictor.forward_pass import ForwardPass
 from tests.games.worlds import Duel
 from tests.learning.harness import FROZEN, Recorder, train
 from tests.navigation.rooms import PIXELS, Bandit, Room
@@ -85,7 +85,7 @@ def test_both_accuracies_are_logged_beside_the_baseline(trained):
 def test_depth_is_never_an_input():
     run = Recorder()
     result = train(Room, NAV | {"total_steps": 64}, [run])
-    batch, objective = run.batches[0], Objective(run.model, run.config.algo, spare_rows=True)
+    batch, objective = run.batches[0], Objective(run.model)
     before = objective.evaluate(batch)[2]
     batch.observations[list(Room.observation_space).index("depth")].fill_(3)
     assert torch.equal(objective.evaluate(batch)[2], before)
@@ -100,7 +100,7 @@ def test_the_learner_is_told_the_same_last_step_as_the_predictor(env, spare_rows
     run = Recorder()
     train(env, BLIND | FROZEN, [run])
     for batch in run.batches:
-        log_probs, _, values, _ = Objective(run.model, run.config.algo, spare_rows).evaluate(batch)
+        log_probs, _, values, _ = Objective(run.model).evaluate(batch)
         torch.testing.assert_close(log_probs[batch.valid], batch.log_prob[batch.valid])
         torch.testing.assert_close(values[batch.valid], batch.value[batch.valid])
 
@@ -169,8 +169,8 @@ def test_the_predictor_gives_probabilities_and_depth_to_a_callback_that_asks():
 
 def test_the_predictor_skips_depth_when_nobody_asks():
     def outputs(callback):
-        shape = callback.agent._parts.feed.lanes[0].ring.shape
-        return set(ForwardPass(callback.agent.model, shape, 1).run(1))
+        (layout,) = callback.agent._visit_rings(lambda rings: rings[0].layout)
+        return set(ForwardPass(callback.agent.model, layout, 1).run(1))
 
     train(Room, NAV | {"total_steps": 32}, [look := OnStep(outputs)])
-    assert look.seen[0] == {"slot_action", "slot_log_prob", "slot_value", "slot_state"}
+    assert look.seen[0] == {"action", "log_prob", "value", "state"}

@@ -30,11 +30,11 @@ class Census(BaseCallback):
 
 
 if __name__ == "__main__":
-    from pipeline.algorithms.on_policy import Learner
+    from pipeline.algorithms.on_policy import OnPolicy
     from pipeline.runs.checkpoints import weights_sha256
 
-    learners, build = [], Learner.__init__
-    Learner.__init__ = lambda self, *args: (learners.append(self), build(self, *args))[1]  # only to look at it later
+    learners, build = [], OnPolicy.__init__
+    OnPolicy.__init__ = lambda self, *args: (learners.append(self), build(self, *args))[1]  # only to look at it later
     result = pipeline.train(Numbered, ["env=cartpole", "device=cpu", *sys.argv[2:]], [Census()], sys.argv[1])
     seen = {"weights": weights_sha256(learners[0].model.state_dict()), "steps": result.steps, "status": result.status}
     Path(f"rank{os.environ['RANK']}.json").write_text(json.dumps(seen))

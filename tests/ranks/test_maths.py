@@ -6,10 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from pipeline.algorithms.on_policy import Learner
-from pipeline.algorithms.schedules import Rates
-from pipeline.config.schema import AlgoConfig
 from pipeline.ranks.collective import Collective
+from tests.learning.algorithms import runtime_of, updates_on
 from tests.models.builders import build_model, play
 
 
@@ -27,24 +25,23 @@ class Threads(Collective):
 
 
 def train(learner, batch):
-    for minibatch, fresh in learner.minibatches(batch):
-        learner.update(minibatch, fresh, Rates(0.01, 0.01))
+    return sum(update.new_steps for update in updates_on(learner, batch))
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
 def test_gradients_and_normalisers_are_those_of_the_joint_batch(reduction):
     # RMSProp with a large eps, since Adam's first step hides a gradient's size.
-    algo = AlgoConfig(loss_reduction=reduction, normalize_advantages=False, optimizer="rmsprop", max_grad_norm=None)
+    algo = {"loss_reduction": reduction, "normalize_advantages": False, "optimizer": "rmsprop", "max_grad_norm": None}
     table, barrier = {}, threading.Barrier(2)
     alone, *ranks = (
-        Learner(build_model(), algo, True, 0, team)
-        for team in (None, Threads(0, table, barrier), Threads(1, table, barrier))
+        runtime_of(build_model(), collective, **algo)
+        for collective in (None, Threads(0, table, barrier), Threads(1, table, barrier))
     )
-    batch = play(alone.model)
+    batch = play(alone.algorithm.model)
     sequences = torch.arange(batch.valid.shape[1])
-    train(alone, batch)
+    steps = train(alone, batch)
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(train, ranks, [batch.select(sequences[:1]), batch.select(sequences[1:])]))
+        assert list(pool.map(train, ranks, [batch.select(sequences[:1]), batch.select(sequences[1:])])) == [steps] * 2
+    expected = alone.algorithm.model.state_dict()
     for rank in ranks:
-        assert rank.steps == alone.steps
-        torch.testing.assert_close(rank.model.state_dict(), alone.model.state_dict(), rtol=1e-4, atol=1e-6)
+        torch.testing.assert_close(rank.algorithm.model.state_dict(), expected, rtol=1e-4, atol=1e-6)

@@ -69,7 +69,7 @@ def histories_of(batches):
 @torch.no_grad()
 def replay(model, agent, history):
     noise = torch.from_numpy(AgentRandomness(SEED, range(agent, agent + 1)).noise(0, len(history["valid"]), 2))
-    blank, outputs = torch.zeros(1, model.spec.config.state_size), []
+    blank, outputs = torch.zeros(1, model.state_size), []
     for observation, step, draw in zip(history["observation"], counters(history)[:, 2], noise, strict=True):
         outputs.append(model([observation[None]], outputs[-1].state if step else blank, None, draw))
     return Prediction(*map(torch.cat, zip(*outputs, strict=True)))

@@ -66,7 +66,7 @@ def all_steps(run):
 @torch.no_grad()
 def values_from_the_start(model, env, episode):
     """Of each of an episode's observations, the final one included."""
-    state, values = torch.zeros(1, model.spec.config.state_size), []
+    state, values = torch.zeros(1, model.state_size), []
     for step in range(Counter.length(env, episode) + 1):
         *_, value, state = model([torch.tensor([[env, episode, step]]).float()], state)
         values.append(value.item())
@@ -107,7 +107,7 @@ def test_every_episode_is_reported_with_its_agent_return_and_length(run):
 
 def test_the_learner_agrees_with_the_predictor_wherever_episodes_end(run):
     assert torch.cat([batch.ended for batch in run.batches], 1).any(1).all(), "some position saw no end"
-    objective = Objective(run.model, run.config.algo, run.spare_rows)
+    objective = Objective(run.model)
     for batch in run.batches:
         log_probs, _, values, _ = objective.evaluate(batch)
         torch.testing.assert_close(log_probs[batch.valid], batch.log_prob[batch.valid], rtol=0, atol=2e-6)

@@ -12,12 +12,12 @@ from gymnasium.spaces import Box
 
 import pipeline
 from pipeline.callbacks import BaseCallback
-from pipeline.topology.search import Search, Sizes
-from pipeline.training import autotune as tuner
+from pipeline.topology.search import PoolSizes, Search
+from pipeline.training import autotune
 from tests.support.running import arena_of, metrics_of, shared_memory_of, train_in_processes
 from tests.support.toys import Paid
 
-TOUR = [Sizes(3, 1, 1), Sizes(3, 2, 2), Sizes(2, 1, 1)]
+TOUR = [PoolSizes(3, 1, 1), PoolSizes(3, 2, 2), PoolSizes(2, 1, 1)]
 
 
 class Tour(Search):
@@ -77,8 +77,8 @@ class Accounts(BaseCallback):
 def toured(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder := tmp_path_factory.mktemp("tour"))
-        patch.setattr(tuner, "Search", Tour)
-        patch.setattr(tuner, "_SAMPLE_SECONDS", 0.02)
+        patch.setattr(autotune, "Search", Tour)
+        patch.setattr(autotune, "_SAMPLE_SECONDS", 0.02)
         settings = ["topology.autotune=true", "topology.envs_per_actor=7", "total_steps=null", "max_seconds=150"]
         result = train_in_processes(counter(), *settings, callbacks=[accounts := Accounts()], run_dir="run")
     return folder, result, accounts
@@ -111,7 +111,7 @@ def test_the_result_is_printed_as_overrides_that_give_it(toured):
         ["topology.envs_per_actor=3", "total_steps=1", "algo.batch_size=32", "topology.inline=true", *line.split()],
     )
     for run in (result, again):
-        assert [metrics_of(run.run_dir)[-1][name] for name in Sizes._fields] == list(TOUR[-1])
+        assert [metrics_of(run.run_dir)[-1][name] for name in PoolSizes._fields] == list(TOUR[-1])
 
 
 @pytest.mark.parametrize("other", ["deterministic=true", "topology.inline=true"])

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pipeline.topology.search import Search, Sizes
+from pipeline.topology.search import PoolSizes, Search
 
-BUSY = dict.fromkeys(Sizes._fields, 1.0)
-START = Sizes(1, 1, 1)
+BUSY = dict.fromkeys(PoolSizes._fields, 1.0)
+START = PoolSizes(1, 1, 1)
 
 
 def steady(rate):
@@ -25,7 +25,7 @@ def test_it_climbs_and_descends_to_the_best_sizes():
     def speed(sizes):
         return 1000 * min(sizes.actors, 6) / (1 + 0.1 * sum(sizes))
 
-    assert settle(speed) == settle(speed, start=Sizes(13, 4, 2)) == Sizes(6, 1, 1)
+    assert settle(speed) == settle(speed, start=PoolSizes(13, 4, 2)) == PoolSizes(6, 1, 1)
 
 
 def test_after_a_rejection_the_yardstick_is_the_accepted_sizes_and_not_the_trial():
@@ -53,7 +53,7 @@ def test_a_gain_that_is_unclear_at_first_is_measured_until_it_is_clear():
     decisions = in_turns(search, [70, 130] * 3, [100, 160] * 3, turns=4)
     assert "unclear" in decisions[1]
     assert "kept" in decisions[3]
-    assert search.accepted == Sizes(2, 1, 1)
+    assert search.accepted == PoolSizes(2, 1, 1)
 
 
 def test_noise_alone_seldom_moves_it():
@@ -61,9 +61,9 @@ def test_noise_alone_seldom_moves_it():
 
 
 def test_the_machines_default_is_tried_first_and_an_idle_stage_gets_no_more():
-    search = Search(START, Sizes(5, 2, 1), lambda _: True)
+    search = Search(START, PoolSizes(5, 2, 1), lambda _: True)
     search.judge(steady(100), BUSY)
-    assert search.current == Sizes(5, 2, 1)
+    assert search.current == PoolSizes(5, 2, 1)
     idle = Search(START, START, lambda _: True)
-    idle.judge(steady(100), dict.fromkeys(Sizes._fields, 0.1))
+    idle.judge(steady(100), dict.fromkeys(PoolSizes._fields, 0.1))
     assert idle.settled

@@ -1,21 +1,22 @@
 import numpy as np
 import pytest
 
+from pipeline.accel import cpu_graph
 from pipeline.accel.cpu_pass import CpuPass
 from pipeline.accel.flat import FlatWeights
-from pipeline.predictor.forward_pass import ForwardPass
+from pipeline.models.forward_pass import ForwardPass
 from tests.models.builders import KINDS, build_model
-from tests.workers.test_cuda_pass import CAPACITY, answers, shape_of
+from tests.support.rings import CAPACITY, answers, layout_of
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_graphs_give_the_bits_of_the_eager_pass_and_follow_new_weights(kind):
     settings, masked = KINDS[kind]
     model, newer = build_model(**settings), build_model(seed=1, **settings)
-    weights, graphed = FlatWeights(model), CpuPass(model, shape_of(model, masked), CAPACITY)
+    weights, graphed = FlatWeights(model), CpuPass(model, layout_of(model, masked), CAPACITY)
     for expected in (build_model(**settings), newer):
         weights.load_arrays(FlatWeights(expected).to_arrays())
-        eager = ForwardPass(expected, shape_of(model, masked), CAPACITY)
+        eager = ForwardPass(expected, layout_of(model, masked), CAPACITY)
         for size in (3, 1, 3):
             np.testing.assert_equal(answers(graphed, model, masked, size), answers(eager, model, masked, size))
     assert graphed.graphs[1] and graphed.graphs[3]
@@ -23,6 +24,19 @@ def test_graphs_give_the_bits_of_the_eager_pass_and_follow_new_weights(kind):
 
 def test_a_large_batch_has_no_graph_and_its_requests_survive_the_attempt():
     model = build_model(hidden=[512])
-    graphed, eager = (kind(model, shape_of(model, False), 1024) for kind in (CpuPass, ForwardPass))
+    graphed, eager = (kind(model, layout_of(model, False), 1024) for kind in (CpuPass, ForwardPass))
     np.testing.assert_equal(answers(graphed, model, False, 1024), answers(eager, model, False, 1024))
     assert graphed.graphs == {1024: None}
+
+
+@pytest.mark.parametrize("method", ["__torch_dispatch__", "replay"])
+def test_a_torch_on_which_the_recorder_breaks_costs_only_the_graphs(method, monkeypatch, caplog):
+    def changed(*arguments, **keywords):
+        raise TypeError("the signature has changed")
+
+    monkeypatch.setattr(cpu_graph.CpuGraph, method, changed)
+    model = build_model()
+    graphed, eager = (kind(model, layout_of(model), CAPACITY) for kind in (CpuPass, ForwardPass))
+    for size in (3, 1, 3):
+        np.testing.assert_equal(answers(graphed, model, False, size), answers(eager, model, False, size))
+    assert caplog.text.count("The predictor runs without graphs, which is slower: TypeError") == 1

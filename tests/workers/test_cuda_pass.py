@@ -5,52 +5,23 @@ import torch
 from pipeline.accel.cuda_pass import CudaPass, padded_sizes
 from pipeline.accel.devices import place
 from pipeline.accel.flat import FlatWeights
-from pipeline.envs.actions import ActionCodec
-from pipeline.envs.spaces import leaves_of
-from pipeline.predictor.forward_pass import ForwardPass
-from pipeline.transport.ring import RingShape
+from pipeline.models.forward_pass import ForwardPass
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
-from tests.models.builders import KINDS, Dense, build_model, random_masks, random_noise, random_observations
+from tests.models.builders import KINDS, Dense, build_model
 from tests.support.paper_cuda import gpu  # noqa: F401
 from tests.support.probes import Counter
+from tests.support.rings import CAPACITY, answers, layout_of
 
-CAPACITY, SMALLEST = 20, 3
-
-
-def shape_of(model, masked):
-    spec, codec = model.spec, ActionCodec(model.spec.action_space)
-    return RingShape(
-        rollouts=2,
-        steps=4,
-        observations=tuple((leaf.shape, leaf.dtype) for leaf in leaves_of(spec.observation_space, "observation")),
-        action_size=codec.size,
-        mask_size=sum(codec.choice_counts) if masked else 0,
-        state_size=spec.config.state_size,
-        log_keys=0,
-    )
+SMALLEST = 3
 
 
 def cuda_pass_of(model, device, masked=False, bf16=False):
     weights = FlatWeights(place(model, device, bf16).eval())
-    return CudaPass(model, shape_of(model, masked), CAPACITY, SMALLEST, device), weights
-
-
-def answers(forward, model, masked, size):
-    """To the same random requests, whichever pass is asked."""
-    torch.manual_seed(size)
-    spec = model.spec
-    leaves = random_observations(spec.observation_space, size)
-    requests = dict(zip(shape_of(model, masked).observation_names, leaves, strict=True))
-    requests |= {"state": torch.randn(size, spec.config.state_size), "noise": random_noise(spec.action_space, size)}
-    if masked:
-        requests["mask"] = random_masks(spec.action_space, size)
-    for name, values in requests.items():
-        forward.inputs[name][:size] = values.numpy()
-    return {name: values[:size].copy() for name, values in forward.run(size).items()}
+    return CudaPass(model, layout_of(model, masked), CAPACITY, SMALLEST, device), weights
 
 
 def assert_answers_as_on_a_cpu(forward, model, masked, slots=None, tolerance=1e-3):
-    eager = ForwardPass(model, shape_of(model, masked), CAPACITY)
+    eager = ForwardPass(model, layout_of(model, masked), CAPACITY)
     for size in (CAPACITY, 1, SMALLEST, SMALLEST + 1, 13):
         actual, expected = answers(forward, model, masked, size), answers(eager, model, masked, size)
         for name in slots or expected:
@@ -66,7 +37,7 @@ def test_padded_sizes_double_from_one_group_to_a_full_batch(smallest, capacity, 
 def test_the_eager_pass_is_not_affected_by_the_requests_before(kind):
     settings, masked = KINDS[kind]
     model = build_model(**settings)
-    used = ForwardPass(model, shape_of(model, masked), CAPACITY)
+    used = ForwardPass(model, layout_of(model, masked), CAPACITY)
     answers(used, model, masked, CAPACITY - 1)
     assert_answers_as_on_a_cpu(used, model, masked, tolerance=1e-6)
 
@@ -87,7 +58,7 @@ def test_graphs_follow_new_weights_and_normalisers(bf16, gpu):  # noqa: F811
     newer.returns.update(torch.tensor([9.0, 11.0]), torch.tensor([True, True]))
     weights.load_arrays(FlatWeights(newer).to_arrays())
     assert forward.graphs
-    assert_answers_as_on_a_cpu(forward, newer, masked, ["slot_value", "slot_state"], 0.1 if bf16 else 1e-3)
+    assert_answers_as_on_a_cpu(forward, newer, masked, ["value", "state"], 0.1 if bf16 else 1e-3)
 
 
 def test_graphs_that_baked_a_value_in_are_dropped(gpu, caplog):  # noqa: F811
@@ -100,7 +71,7 @@ def test_graphs_that_baked_a_value_in_are_dropped(gpu, caplog):  # noqa: F811
 
     forward, _ = cuda_pass_of(build_model(encoder=CountsCalls), gpu)
     assert not forward.graphs
-    assert "without CUDA graphs" in caplog.text
+    assert "without graphs" in caplog.text
 
 
 @pytest.mark.gpu
@@ -108,7 +79,7 @@ def test_an_encoder_that_cannot_be_captured_runs_eagerly_with_a_warning():
     """In a predictor process, since a failed capture may leave CUDA unfit for the tests that follow."""
     run, settings = Recorder(), {"device": "cuda", "model.encoder": "{_target_: tests.models.builders.ReadsBack}"}
     result = train(Counter, FROZEN | PROCESSES | settings, [run])
-    assert "without CUDA graphs" in (result.run_dir / "train.log").read_text()
+    assert "without graphs" in (result.run_dir / "train.log").read_text()
     for batch in run.batches:
         _, values, _ = run.model.unroll(batch.observations, batch.initial_state, None, batch.first, True)
         torch.testing.assert_close(values[batch.valid], batch.value[batch.valid], rtol=0, atol=1e-4)

@@ -18,14 +18,18 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.actor.layout import ring_layout
+from pipeline.actor.seating import Seating
 from pipeline.config.compose import compose
 from pipeline.envs.actions import ActionCodec
+from pipeline.envs.group import EnvGroup
+from pipeline.envs.kinds import build_group
 from pipeline.envs.probe import probe
-from pipeline.envs.singles import SingleEnvs
-from pipeline.envs.vector import VectorEnvs
+from pipeline.models.layout import observation_fields
 from pipeline.processes.cpus import usable_cpus
+from pipeline.ranks.collective import Collective
 from pipeline.topology.planning import plan_topology
-from pipeline.training.plan import make_plan
+from pipeline.training.run import Run
 
 STAGES = ("environment", "prediction", "learning")
 _SECONDS_PER_STAGE = 3.0
@@ -34,29 +38,35 @@ Stage = Callable[[], int]  # does some work, and gives the number of steps in it
 
 
 def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
-    """At the sizes that a run would use, with every agent in one prediction."""
+    """Build the stages at the sizes that a run would use, with every agent in one prediction."""
     import torch
 
     from pipeline.accel.devices import resolve_device, tuned_torch
+    from pipeline.accel.recording import RECORDERS
+    from pipeline.algorithms.on_policy import OnPolicy
     from pipeline.algorithms.schedules import scheduled_rates
-    from pipeline.data.ring_source import empty_batch
-    from pipeline.predictor.predictor import build_pass
-    from pipeline.training.assembly import build_learner, ring_shape
+    from pipeline.data.round_buffer import RoundBuffer
+    from pipeline.predictor.network import Network, NetworkSpec
 
     config, _ = compose(overrides)
-    plan, device = make_plan(config, Path.cwd()), resolve_device(config.device)
-    facts = probe(plan.recipe, config.seed)
+    run = Run(config, Path.cwd())
+    device = resolve_device(config.device)
+    facts = probe(run.recipe, config.seed)
     topology = plan_topology(config, facts, usable_cpus(), device.type == "cuda")
-    agents, largest = topology.groups[0][0], min(topology.agents, topology.max_batch)
+    agents = topology.groups[0][0]
+    largest = min(topology.agents, topology.max_batch)
     stack.enter_context(tuned_torch(threads=1))
 
-    envs = (VectorEnvs if facts.vector else SingleEnvs)(plan.recipe, facts, agents, config.seed, stack)
-    observed, codec, random = envs.reset(), ActionCodec(facts.action_space), np.random.default_rng(0)
+    envs = build_group(run.recipe, facts, agents, config.seed, stack)
+    assert isinstance(envs, EnvGroup)
+    observed = envs.reset()
+    codec = ActionCodec(facts.action_space)
+    random = np.random.default_rng(0)
     choices = random.integers(codec.choice_counts, size=(101, len(agents), codec.size))
-    actions = itertools.cycle([(codec.batched if facts.vector else codec.each)(flat) for flat in choices])
+    actions = itertools.cycle([codec.batched(flat) if facts.vector else codec.each(flat) for flat in choices])
 
     def step_environments() -> int:
-        """Bare: without the actor's checks, copies and seeds."""
+        """Step the bare environments, without the actor's checks, copies and seeds."""
         if facts.vector:
             envs.envs[0].step(next(actions))
             return len(agents)
@@ -66,13 +76,18 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
                 env.reset()
         return len(agents)
 
-    shape = ring_shape(config, facts, rollouts=2)
-    forward = build_pass(build_learner(plan, facts, device).model, shape, largest, largest, device)
-    learner = build_learner(plan, facts, device)
-    batch = empty_batch(shape, config.algo.sequences_per_batch, pinned=device.type == "cuda")
+    algorithm = run.build_algorithm(facts, device, Collective())
+    assert isinstance(algorithm, OnPolicy)
+    algorithm.use_graphs(RECORDERS[device.type])
+    layout = ring_layout(config, facts, algorithm.model.layout, Seating(), rollouts=2)
+    spec = NetworkSpec(algorithm.model.spec, device, config.bf16, accelerate=True)
+    forward = Network(spec, layout, largest, largest).forward
+    sequences = config.algo.sequences_per_batch
+    batch = RoundBuffer(layout, sequences, facts.spare_rows, [], pinned=device.type == "cuda").batch
+    updates = itertools.count()
     batch.valid.fill_(True)
     batch.reward.normal_()
-    for name, leaf, seen in zip(shape.observation_names, batch.observations, observed.leaves, strict=True):
+    for name, leaf, seen in zip(observation_fields(layout.inputs), batch.observations, observed.leaves, strict=True):
         forward.inputs[name][:] = seen[random.integers(len(seen), size=largest)]
         leaf.copy_(torch.from_numpy(seen[random.integers(len(seen), size=leaf.shape[:2])]))
 
@@ -82,7 +97,7 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
 
     def learn() -> int:
         for epoch in range(config.algo.epochs):
-            learner.update(batch.to(device), epoch == 0, scheduled_rates(config, 0, 0))
+            algorithm.update(batch.to(device), epoch == 0, scheduled_rates(config, 0, 0), next(updates))
         return config.algo.batch_size
 
     return [step_environments, predict, learn]
@@ -94,7 +109,8 @@ def time_stages(overrides: list[str], together: Barrier, results: "multiprocessi
         for stage in build_stages(overrides, stack):
             stage()  # warm up
             together.wait(timeout=300)
-            steps, started = 0, time.perf_counter()
+            steps = 0
+            started = time.perf_counter()
             while (seconds := time.perf_counter() - started) < _SECONDS_PER_STAGE:
                 steps += stage()
             costs.append(seconds / steps)
@@ -107,15 +123,18 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*")
     options = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    cores, on_gpu = usable_cpus(), options.device != "cpu"
+    cores = usable_cpus()
+    on_gpu = options.device != "cpu"
     copies = 1 if on_gpu else cores  # there is one GPU, and copies would only queue for it
     context = multiprocessing.get_context("spawn")
-    together, results = context.Barrier(copies), context.Queue()
+    together = context.Barrier(copies)
+    results = context.Queue()
     arguments = ([*options.overrides, f"device={options.device}"], together, results)
     for _ in range(copies):
         context.Process(target=time_stages, args=arguments, daemon=True).start()
     measured = [results.get(timeout=300) for _ in range(copies)]
-    environment, prediction, learning = costs = [statistics.fmean(stage) for stage in zip(*measured, strict=True)]
+    costs = [statistics.fmean(stage) for stage in zip(*measured, strict=True)]
+    environment, prediction, learning = costs
     bound = min(cores / environment, 1 / (prediction + learning)) if on_gpu else cores / sum(costs)
     print(json.dumps({**dict(zip(STAGES, costs, strict=True)), "cores": cores, "bound": bound}))
 

@@ -1,0 +1,49 @@
+"""The batch source of a learner on a GPU. The next round is gathered and uploaded while the GPU works on this one."""
+
+from itertools import cycle
+
+import torch
+
+from pipeline.accel.cuda import wait_for
+from pipeline.data.ring_reader import RingReader
+from pipeline.data.ring_source import RingSource
+from pipeline.data.round_buffer import RoundBuffer
+from pipeline.data.source import Round
+from pipeline.transport.ring import Ring
+
+
+class CudaSource(RingSource):
+    """Rounds come in the same order as without it, and are released at the same points, so the lag is the same."""
+
+    def __init__(self, rings: list[Ring], buffer: RoundBuffer, device: torch.device) -> None:
+        """`buffer` must be page-locked."""
+        super().__init__(rings, buffer)
+        self._uploads = torch.cuda.Stream(device)
+        self._device_batches = cycle(
+            [buffer.batch.map(lambda like: torch.empty_like(like, device=device)) for _ in range(2)]
+        )
+        self._ahead: tuple[Round, list[RingReader]] | None = None
+
+    def take(self) -> Round | None:
+        self.look_ahead()
+        if self._ahead is None:
+            return None
+        round_, used_up = self._ahead
+        self._ahead = None
+        self._used_up += used_up
+        computing = torch.cuda.current_stream(self._uploads.device)
+        computing.wait_stream(self._uploads)
+        self._uploads.wait_stream(computing)  # the next upload overwrites the last round
+        return round_
+
+    def look_ahead(self) -> None:
+        if self._ahead is not None:
+            return
+        wait_for(self._uploads)  # it may still be reading the page-locked batch
+        gathered = self._gather()
+        if gathered is not None:
+            round_, used_up = gathered
+            batch = next(self._device_batches)
+            with torch.cuda.stream(self._uploads):
+                batch.load(round_.batch)
+            self._ahead = round_._replace(batch=batch), used_up

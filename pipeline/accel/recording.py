@@ -1,0 +1,66 @@
+"""Recording a graph on either kind of device, and doing without one when that fails."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from pipeline.accel import cuda
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Graph(Protocol):
+    def replay(self) -> None:
+        """Repeat the recorded operations on the same memory."""
+
+
+class TooLarge(Exception):
+    """The work is too large to gain from a graph. This is expected, and no fault."""
+
+
+class Recorder(NamedTuple):
+    """A way to record graphs."""
+
+    # From some work and a limit on its tensors' bytes, to a graph and the result that each replay overwrites.
+    capture: Callable[[Callable[[], Any], float], tuple[Graph, Any]]
+    tolerance: float  # of a replay, as a share of each tensor's norm
+
+
+def _capture_on_cpu(work: Callable[[], T], most_bytes: float) -> tuple[Graph, T]:
+    from pipeline.accel import cpu_graph  # it imports parts of torch that a later release may move
+
+    with cpu_graph.CpuGraph(most_bytes) as graph:
+        return graph, work()
+
+
+def _capture_on_cuda(work: Callable[[], T], most_bytes: float) -> tuple[Graph, T]:
+    return cuda.capture(work)
+
+
+RECORDERS = {
+    "cpu": Recorder(_capture_on_cpu, tolerance=0.0),
+    "cuda": Recorder(_capture_on_cuda, tolerance=0.02),  # bf16 and atomic sums differ between two launches
+}
+
+
+class Fallback:
+    """Makes one process's attempts at graphs. After the first failure it warns, and makes no more."""
+
+    def __init__(self, role: str) -> None:
+        self._role = role
+        self.has_failed = False
+
+    def attempt(self, record_and_check: Callable[[], T]) -> T | None:
+        """Return the result of `record_and_check`, or None if the ordinary code must be used."""
+        if self.has_failed:
+            return None
+        try:
+            return record_and_check()
+        except TooLarge:
+            return None
+        except Exception as error:  # graphs are optional, so no change in torch may end a run here
+            self.has_failed = True
+            log.warning("The %s runs without graphs, which is slower: %s: %s", self._role, type(error).__name__, error)
+            return None

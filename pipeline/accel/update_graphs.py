@@ -1,0 +1,135 @@
+"""Running parts of the learner's update as graphs: one launch on a GPU, and nothing but kernels on a CPU."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.accel.recording import Fallback, Graph, Recorder
+from pipeline.data.batch import Batch
+
+Metrics = dict[str, Tensor]
+Function = Callable[..., Metrics]  # of a batch and some numbers
+
+_MOST_BYTES = 8 * 2**20  # of one graph on a CPU
+_STEADY_CALLS = 64  # for which a change must last before it is recorded, as recording costs a dozen updates
+_MODULE_HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+
+
+class _Recording(NamedTuple):
+    graph: Graph
+    batch: Batch
+    numbers: list[Tensor]
+    metrics: Metrics
+
+    def replay(self, batch: Batch, *numbers: float) -> Metrics:
+        self.batch.load(batch)
+        for tensor, number in zip(self.numbers, numbers, strict=True):
+            tensor.fill_(number)
+        self.graph.replay()
+        return self.metrics
+
+
+class GraphedFunction:
+    """`function(batch, *numbers)`, replayed from a graph. It is called as it is if no graph does the same."""
+
+    def __init__(self, function: Function, changes: list[Tensor], recorder: Recorder, fallback: Fallback) -> None:
+        """`changes` are the tensors that the function writes to."""
+        self._function = function
+        self._changes = changes
+        self._recorder = recorder
+        self._fallback = fallback
+        self._has_tried = False
+        self.recording: _Recording | None = None
+
+    def __call__(self, batch: Batch, *numbers: float) -> Metrics:
+        """Return the function's metrics, which last until the next call."""
+        if not self._has_tried:
+            self._has_tried = True
+            self.recording = self._fallback.attempt(partial(self._record_and_check, batch, numbers))
+        if self.recording and self.recording.batch.valid.shape == batch.valid.shape:
+            return self.recording.replay(batch, *numbers)
+        return self._function(batch, *numbers)
+
+    def _record_and_check(self, batch: Batch, numbers: tuple[float, ...]) -> _Recording:
+        # It is recorded on zeros, so that the check on real data shows up a value that was baked in.
+        blank = batch.map(torch.zeros_like)
+        zeros = [torch.tensor(type(number)(0), device=batch.valid.device) for number in numbers]
+        with self._undoing_changes():
+            graph, metrics = self._recorder.capture(lambda: self._function(blank, *zeros), _MOST_BYTES)
+        recording = _Recording(graph, blank, zeros, metrics)
+        expected = self._effects(self._function, batch, numbers)
+        for plain, replayed in zip(expected, self._effects(recording.replay, batch, numbers), strict=True):
+            if not (replayed - plain).norm() <= self._recorder.tolerance * plain.norm():
+                raise RuntimeError("a replay gave other results.")
+        return recording
+
+    def _effects(self, function: Function, batch: Batch, numbers: tuple[float, ...]) -> list[Tensor]:
+        with self._undoing_changes():
+            function(batch, *numbers)
+            return [tensor.to(torch.float64, copy=True) for tensor in self._changes]
+
+    @contextmanager
+    def _undoing_changes(self) -> Iterator[None]:
+        saved = [tensor.clone() for tensor in self._changes]
+        try:
+            yield
+        finally:
+            for tensor, before in zip(self._changes, saved, strict=True):
+                tensor.copy_(before)
+
+
+class UpdateGraphs:
+    """The graphs of several functions of one model, which follow what callbacks do to that model and its settings."""
+
+    def __init__(
+        self,
+        functions: Mapping[str, Function],
+        model: nn.Module,
+        gradients: Tensor,
+        recorder: Recorder,
+        settings: Callable[[], object],
+    ) -> None:
+        """`settings` returns a copy of the values that a graph would freeze."""
+        self._functions = functions
+        self._model = model
+        self._gradients = gradients
+        self._recorder = recorder
+        self._settings = settings
+        self._fallback = Fallback("learner")
+        self._parameters = list(model.parameters())
+        self._hooks = [getattr(module, name) for module in model.modules() for name in _MODULE_HOOKS]
+        self._hooks += [getattr(nn.modules.module, f"_global{name}") for name in _MODULE_HOOKS]
+        self.graphed: dict[str, GraphedFunction] = {}
+        self._recorded_under: object = None
+        self._latest: object = None
+        self._steady_calls = 0
+
+    def get(self, name: str) -> Function:
+        """Return the function's graph if that is up to date, and otherwise the function itself."""
+        if self._has_hooks():
+            return self._functions[name]
+        conditions = self._settings(), [parameter.requires_grad for parameter in self._parameters]
+        self._steady_calls = self._steady_calls + 1 if conditions == self._latest else 0
+        self._latest = conditions
+        if conditions != self._recorded_under:
+            if self.graphed and self._steady_calls < _STEADY_CALLS:
+                return self._functions[name]
+            self._start_again(conditions)
+        return self.graphed[name]
+
+    def _has_hooks(self) -> bool:
+        return any(self._hooks) or any(
+            parameter._backward_hooks or parameter._post_accumulate_grad_hooks for parameter in self._parameters
+        )
+
+    def _start_again(self, conditions: object) -> None:
+        changes = [*self._model.buffers(), self._gradients]
+        self.graphed = {
+            name: GraphedFunction(function, changes, self._recorder, self._fallback)
+            for name, function in self._functions.items()
+        }
+        self._recorded_under = conditions

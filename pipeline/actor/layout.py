@@ -1,0 +1,98 @@
+"""The fields that actors write into a ring, which follow from the environment, the model and the seating.
+
+Checkpoints may store a game's carried fields as raw bytes, so their names and types must not change.
+"""
+
+import numpy as np
+
+from pipeline.actor.episode_info import LOG_CELL_BYTES
+from pipeline.actor.seating import Seating
+from pipeline.config.schema import Config
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.probe import EnvFacts
+from pipeline.envs.spaces import leaves_of
+from pipeline.models.layout import DETAIL, ModelLayout, Shapes, observation_field
+from pipeline.transport.arena import Layout
+from pipeline.transport.ring import RingLayout
+
+OPEN = "open_"  # the prefix of the carried fields that hold a game's open decision
+EPISODE = "episode_"  # the prefix of the fields that hold something only in the row where an episode ended
+
+_FLOAT = np.dtype(np.float32)
+_DOUBLE = np.dtype(np.float64)
+_LONG = np.dtype(np.int64)
+_BOOL = np.dtype(np.bool_)
+
+
+def ring_layout(
+    config: Config, facts: EnvFacts, model: ModelLayout, seating: Seating, rollouts: int, details: Shapes | None = None
+) -> RingLayout:
+    """Lay a run's rings out. `details` are further slots, for episode callbacks that ask for predictions."""
+    codec = ActionCodec(facts.action_space)
+    leaves = leaves_of(facts.observation_space, "observation")
+    inputs: Layout = {
+        **{observation_field(place): (leaf.shape, leaf.dtype) for place, leaf in enumerate(leaves)},
+        "mask": ((sum(codec.choice_counts) if facts.mask_source else 0,), _BOOL),  # the legal actions
+        "noise": ((codec.size,), _FLOAT),  # uniform in (0, 1); it decides the sample
+    }
+    stored_outputs = _floats({"action": (codec.size,), "value": (), **model.extras})
+    records = {**stored_outputs, **_step_fields(len(config.env.log_keys)), **seating.episode_fields()}
+    carried: Layout = {}
+    if facts.names:
+        records["taken_in"] = (), _LONG  # the rollout in which the action was taken
+        carried = _carried_fields({**inputs, **records}, model.state_size)
+    other_outputs = {"state": (model.state_size,), **{DETAIL + name: shape for name, shape in (details or {}).items()}}
+    return RingLayout(
+        rollouts=rollouts,
+        steps=config.algo.rollout,
+        state_size=model.state_size,
+        inputs=inputs,
+        records=records,
+        outputs={**stored_outputs, **_floats(other_outputs)},
+        carried=carried,
+        shared=seating.shared_fields(),
+        routed=bool(facts.names),
+    )
+
+
+def stored_outputs(layout: RingLayout) -> list[str]:
+    """Return the names of the slots that an actor copies into each row."""
+    return [name for name in layout.outputs if name in layout.records]
+
+
+def _floats(shapes: Shapes) -> Layout:
+    return {name: (shape, _FLOAT) for name, shape in shapes.items()}
+
+
+def _step_fields(log_keys: int) -> Layout:
+    return {
+        "valid": ((), _BOOL),  # the environment really took this row's action
+        "first": ((), _BOOL),  # memory is reset before this row
+        "episode": ((), _LONG),  # the agent's count of episodes, from which their seeds come
+        "version": ((), _LONG),  # of the weights that acted
+        "reward": ((), _FLOAT),
+        "terminated": ((), _BOOL),
+        "ended": ((), _BOOL),  # terminated or truncated
+        "next_value": ((), _FLOAT),  # the predictor's value of the observation that the step returned
+        "episode_return": ((), _DOUBLE),
+        "episode_length": ((), _LONG),
+        "episode_log": ((log_keys,), np.dtype(f"S{LOG_CELL_BYTES}")),
+    }
+
+
+def _carried_fields(row_fields: Layout, state_size: int) -> Layout:
+    """Return what goes from one rollout to the next in each column of a game."""
+    return {
+        **{OPEN + name: field for name, field in row_fields.items()},
+        "state_before": ((state_size,), _FLOAT),  # the state before the open decision
+        "total": ((), _DOUBLE),  # the return so far
+        "length": ((), _LONG),
+        "decisions": ((), _LONG),  # in all episodes; it is the counter of the column's noise
+        "player": ((), _LONG),  # the number of the network that plays the column
+        # The rest belong to the whole game.
+        "begun": ((), _BOOL),
+        "game": ((), _LONG),  # the episode's number
+        "began_in": ((), _LONG),  # the rollout of its reset
+        "steps": ((), _LONG),
+        "checksum": ((), _LONG),  # of its latest observations
+    }

@@ -1,0 +1,173 @@
+"""Deterministic mode, as a `RunMode`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pipeline.actor.resume_point import ResumePoint
+from pipeline.actor.seating import Seating
+from pipeline.config.schema import Config
+from pipeline.data.ring_reader import RingReader
+from pipeline.determinism.repeatability import probe_repeatable
+from pipeline.determinism.start import ExactStart
+from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
+from pipeline.determinism.topology import plan_lockstep_topology, timetable_of
+from pipeline.envs.calls import PastCall
+from pipeline.envs.probe import EnvFacts
+from pipeline.errors import ConfigError
+from pipeline.modes.interface import FailedEpisode, RunMode
+from pipeline.modes.publisher import Publisher
+from pipeline.topology.planning import Topology
+from pipeline.transport.arena import Arena
+from pipeline.transport.ring import Ring
+
+if TYPE_CHECKING:  # the modules that need torch are imported where they are used, once the workers have started
+    import torch
+
+    from pipeline.accel.devices import Devices
+    from pipeline.algorithms.interface import Algorithm, Progress
+    from pipeline.data.ring_source import RingSource
+    from pipeline.data.round_buffer import RoundBuffer
+    from pipeline.determinism.source import LockstepSource
+    from pipeline.determinism.weight_versions import WeightVersions
+    from pipeline.predictor.network import NetworkSpec
+    from pipeline.predictor.routing import RouterFactory
+    from pipeline.runs.checkpoints import Checkpoint
+
+log = logging.getLogger(__name__)
+
+
+class DeterministicMode(RunMode):
+    """Rollouts and weights follow a `Timetable`, and an actor that is restarted or resumed repeats its episodes."""
+
+    worker_variables: ClassVar[Mapping[str, str]] = {"PYTHONHASHSEED": "0"}  # the order of a set is chance too
+    follows_clock = False
+    resumes_between_rounds = True
+    probe = staticmethod(probe_repeatable)
+
+    # These are set by `connect`.
+    _topology: Topology
+    _timetable: Timetable
+    _versions: WeightVersions
+    _source: LockstepSource
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._last_failures: dict[int, tuple[int, int]] = {}  # by environment: the episode and the step
+        self._given_up: dict[int, FailedEpisode] = {}  # by environment
+
+    def can_resume_from(self, checkpoint: Checkpoint, name: str) -> bool:
+        if checkpoint.progress.get("exact"):
+            return True
+        log.warning("%s was written in the middle of a round, so a deterministic run cannot go on from it.", name)
+        return False
+
+    def plan_topology(
+        self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None
+    ) -> Topology:
+        config = self._config
+        if config.max_seconds and not (config.total_steps or config.algo.schedule_steps):
+            log.warning("Deterministic runs do not follow the clock. For a schedule, set algo.schedule_steps.")
+        return plan_lockstep_topology(config, facts, cpus, on_gpu, resumed.progress["exact"] if resumed else None)
+
+    def check_ranks(self, envs_by_rank: list[int], resumed: Checkpoint | None) -> None:
+        if resumed and resumed.progress["exact"]["ranks"] != len(envs_by_rank):
+            ranks = resumed.progress["exact"]["ranks"]
+            raise ConfigError(f"This deterministic run has {ranks} rank(s). Resume it with as many.")
+        if len(set(envs_by_rank)) > 1:
+            raise ConfigError(
+                f"The ranks have {envs_by_rank} environments. For deterministic=true, give each the same number."
+            )
+
+    def weight_buffers(self, topology: Topology) -> int:
+        return LIVE_GENERATIONS
+
+    def torch_settings(self, device: torch.device) -> AbstractContextManager[None]:
+        from pipeline.determinism.kernels import repeatable_kernels
+
+        return repeatable_kernels(device)
+
+    def allows_learner_graphs(self, device: torch.device) -> bool:
+        return device.type != "cuda"  # some of CUDA's repeatable kernels cannot be captured
+
+    def connect(
+        self,
+        *,
+        algorithm: Algorithm,
+        progress: Progress,
+        arena: Arena,
+        rings: list[Ring],
+        buffer: RoundBuffer,
+        facts: EnvFacts,
+        topology: Topology,
+        devices: Devices,
+        resumed: Checkpoint | None,
+    ) -> tuple[RingSource, Publisher]:
+        from pipeline.determinism import stored_agents
+        from pipeline.determinism.source import LockstepSource
+        from pipeline.determinism.weight_versions import WeightVersions
+
+        self._topology = topology
+        self._timetable = timetable_of(self._config, facts, topology, devices.predictor.type == "cuda")
+        self._versions = WeightVersions(arena, algorithm.weights, progress)
+        self._source = LockstepSource(rings, buffer, self._timetable, self._versions)
+        if resumed:
+            self._versions.load(resumed.resume)
+            self._source.open(resumed.progress["exact"]["rounds"], stored_agents.from_tensors(resumed.resume))
+        else:
+            self._source.open()
+        return self._source, self._versions
+
+    def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:
+        from pipeline.determinism.router import LockstepRouter
+
+        [(spec, weights)] = policies  # a timetable is that of one policy
+        return partial(LockstepRouter, spec=spec, weights=weights, timetable=self._timetable)
+
+    def actor_seed(self, resumed: Checkpoint | None) -> int:
+        return self._config.seed
+
+    def start_of(self, reader: RingReader, calls: list[PastCall]) -> ExactStart:
+        point = reader.action_log.resume_point(reader.arrived)
+        columns = reader.ring.columns
+        for env, episode, rollout in self._given_up.values():
+            if env in columns.envs and rollout == reader.arrived:
+                for column in columns.of_env(env):
+                    point.skip_episode(column, episode.number)
+        return ExactStart(reader.arrived, calls, point)
+
+    def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:
+        """The same steps are tried again, so that a chance fault does not change the result."""
+        if failed:
+            position = failed.episode.number, failed.episode.steps
+            if self._last_failures.get(failed.env) == position:
+                log.warning("Environment %d has failed twice at one step, so that episode is given up.", failed.env)
+                self._given_up[failed.env] = failed
+            self._last_failures[failed.env] = position
+        return seed
+
+    def before_env_call(self, wait_until: Callable[[Callable[[], bool]], object]) -> int:
+        wait_until(self._source.at_rest)  # timing has no say in which step that is
+        return self._source.frontier
+
+    def calls_to_keep(self, calls: list[PastCall], newest_bytes: int) -> list[PastCall]:
+        return calls
+
+    def rank_state(self) -> ResumePoint:
+        return self._source.resume_point()
+
+    def state_dict(self, rank_states: Callable[[], list[Any]]) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        from pipeline.determinism import stored_agents
+
+        points = rank_states()
+        exact = {
+            "rounds": self._source.rounds,
+            "ranks": len(points),
+            "envs": self._topology.envs,
+            "learner_threads": self._topology.learner_threads,
+        }
+        return {"exact": exact}, self._versions.to_tensors() | stored_agents.to_tensors(ResumePoint.join(points))

@@ -1,0 +1,54 @@
+"""Playing an episode at random, to try an environment out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.faults import refuse_old_step, require_new_api
+from pipeline.envs.game import Turn
+from pipeline.envs.masks import mask_fetcher
+from pipeline.envs.observations import ObservationReader
+from pipeline.envs.probe import EnvFacts
+from pipeline.envs.troupe import RandomPlayer
+
+
+def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[str, Any]]:
+    """Play one episode of random legal actions, and yield what the environment returns at each step."""
+    reader = ObservationReader(facts.observation_space)
+    player = RandomPlayer(ActionCodec(facts.action_space), seed)
+    fetch_mask = mask_fetcher(facts.mask_source, env)
+
+    def leaves(observation: Any, owner: str = "") -> dict[str, Any]:
+        return {
+            leaf.name + owner: values for leaf, values in zip(reader.leaves, reader.stack([observation]), strict=True)
+        }
+
+    def turn_fields(turn: Turn) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for name, observation in turn["acting"].items():
+            fields |= leaves(observation, f" of {name}")
+        return fields | {f"the reward of {name}": paid for name, paid in turn["rewards"].items()}
+
+    observation, info = env.reset(seed=seed)
+    reward = 0.0
+    terminated = False
+    truncated = False
+    while True:
+        row = turn_fields(observation) if facts.names else leaves(observation)
+        yield row | {"reward": np.array(reward), "terminated": terminated, "truncated": truncated}
+        if terminated or truncated:
+            return
+        if facts.names:
+            action = {name: player.choose(mask) for name, mask in observation["masks"].items()}
+        else:
+            action = player.choose(fetch_mask(observation, info))
+        try:
+            result: Any = env.step(action)
+        except ValueError as error:
+            refuse_old_step(error)
+            raise
+        require_new_api(result, "step")
+        observation, reward, terminated, truncated, info = result

@@ -1,0 +1,167 @@
+"""The part of a network that the `model` settings describe: normalisers, encoders and memory cores."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.spaces import leaves_of
+from pipeline.models.cores.interface import Core
+from pipeline.models.cores.lstm import LSTMStack
+from pipeline.models.cores.navigation import NavigationCore
+from pipeline.models.cores.user import UserCore
+from pipeline.models.encoders import DefaultEncoder, UserEncoder
+from pipeline.models.interface import PolicyModel
+from pipeline.models.layers import blank_observations, join
+from pipeline.models.layout import ModelLayout, Shapes
+from pipeline.models.normalizers import AllReduce, Standardize, leaf_normalizer
+from pipeline.models.previous_step import PreviousStep
+from pipeline.models.spec import ModelSpec
+
+
+class TowerOutput(NamedTuple):
+    """What one tower computes, as [B, ...] for a step and [T, B, ...] for a sequence."""
+
+    encoded: Tensor  # the core's input
+    features: Tensor  # the core's output
+
+
+class Tower(nn.Module):
+    """An encoder and the core after it."""
+
+    def __init__(self, spec: ModelSpec, samples: list[Tensor], previous_step: PreviousStep | None) -> None:
+        super().__init__()
+        self.encoder: UserEncoder | DefaultEncoder
+        if spec.extensions.encoder:
+            self.encoder = UserEncoder(spec.extensions.encoder, spec.input_space)
+        else:
+            self.encoder = DefaultEncoder(leaves_of(spec.input_space, "observation"), samples, spec.config)
+        with torch.no_grad():
+            width = self.encoder.eval()(samples).shape[1]
+        self.encoder.train()
+
+        self.encoding_size = width
+        self.core: Core
+        if previous_step:
+            # Where there are images, whatever else is observed counts as velocity.
+            self.encoding_size = self.encoder.image_features or width
+            velocity = width - self.encoding_size
+            self.core = NavigationCore(self.encoding_size, velocity, previous_step.action_size, spec.config.lstm)
+        elif spec.extensions.core:
+            core = spec.extensions.core(width)
+            self.core = core if spec.extensions.core_is_shipped else UserCore(core, width)
+        else:
+            self.core = LSTMStack(width, spec.config.lstm)
+
+
+class Backbone(PolicyModel):
+    """A model without heads. A subclass adds them on `feature_size` features, and writes `act`."""
+
+    def __init__(self, spec: ModelSpec, towers: Sequence[str] = ("",), extras: Shapes | None = None) -> None:
+        """Build one tower for each entry of `towers`, which is the prefix of the names of its state's parts."""
+        super().__init__(spec)
+        config = spec.config
+        leaves = leaves_of(spec.input_space, "observation")
+        paths = [leaf.path for leaf in leaves_of(spec.observation_space, "observation")]
+        self._input_places = [paths.index(leaf.path) for leaf in leaves]
+        self.last_step = PreviousStep(ActionCodec(spec.action_space)) if config.core == "nav" else None
+
+        keep_bytes = spec.extensions.encoder is None
+        self.normalizers = nn.ModuleList(
+            leaf_normalizer(leaf, config.normalize_observations, keep_bytes, config.normalize_pixels) for leaf in leaves
+        )
+        samples = self._normalize(blank_observations(spec.input_space, 2))
+        self._towers = [Tower(spec, samples, self.last_step) for _ in towers]
+        self.towers = nn.ModuleList(self._towers)
+        self.encoding_size = self._towers[0].encoding_size
+        self.feature_size = self._towers[0].core.output_size
+
+        self._state_sizes = [tower.core.state_size for tower in self._towers]
+        if self.last_step:
+            self._state_sizes.append(self.last_step.size)
+        self.layout = ModelLayout(self._state_parts(towers), extras or {})
+
+    def step_towers(
+        self,
+        observations: list[Tensor],  # [B, ...] per leaf
+        state: Tensor,  # [B, S]
+    ) -> tuple[list[TowerOutput], list[Tensor]]:
+        """Take one step. Returns each tower's output, and each tower's next state for `next_state`."""
+        encodings = self._encode(observations)
+        states = self._split(state)
+        if self.last_step:
+            previous = states.pop()
+            encodings = [torch.cat([encoded, previous], dim=-1) for encoded in encodings]
+        outputs = []
+        next_states = []
+        for tower, encoded, before in zip(self._towers, encodings, states, strict=True):
+            features, after = tower.core(encoded, before)
+            outputs.append(TowerOutput(encoded, features))
+            next_states.append(after)
+        return outputs, next_states
+
+    def next_state(self, tower_states: list[Tensor], action: Tensor) -> Tensor:
+        """Return the flat state after a step in which `action` was chosen."""
+        if self.last_step:  # whoever takes the action fills in its reward
+            return join([*tower_states, self.last_step(action, torch.zeros_like(action[:, 0]))])
+        return join(tower_states)
+
+    def unroll_towers(
+        self,
+        observations: list[Tensor],  # [T, B, ...] per leaf
+        state: Tensor,  # [B, S], from before row 0
+        first: Tensor,  # [T, B] bool
+        spare_rows: bool,  # whether each row just before a reset goes unused
+        taken: tuple[Tensor, Tensor] | None = None,  # the rows' actions and rewards, if the core takes them
+    ) -> list[TowerOutput]:
+        """Run each tower over a batch of sequences."""
+        flat = [leaf.flatten(0, 1) for leaf in observations]
+        encodings = [encoded.unflatten(0, first.shape) for encoded in self._encode(flat)]
+        states = self._split(state)
+        if self.last_step:
+            assert taken is not None
+            actions, rewards = taken
+            previous = self.last_step.before_each(states.pop(), actions, rewards, first)
+            encodings = [torch.cat([encoded, previous], dim=-1) for encoded in encodings]
+        outputs = []
+        for tower, encoded, before in zip(self._towers, encodings, states, strict=True):
+            unroll = tower.core.unroll_with_spare_rows if spare_rows else tower.core.unroll
+            outputs.append(TowerOutput(encoded, unroll(encoded, before, first)))
+        return outputs
+
+    def update_observation_moments(
+        self,
+        observations: list[Tensor],  # [T, B, ...] per leaf
+        valid: Tensor,  # [T, B] bool
+        all_reduce: AllReduce | None = None,
+    ) -> None:
+        for normalizer, leaf in zip(self.normalizers, self._without_targets(observations), strict=True):
+            if isinstance(normalizer, Standardize):
+                normalizer.update(leaf, valid, all_reduce)
+
+    def _state_parts(self, prefixes: Sequence[str]) -> Mapping[str, int]:
+        parts = {
+            prefix + name: width
+            for prefix, tower in zip(prefixes, self._towers, strict=True)
+            for name, width in tower.core.state_parts().items()
+        }
+        return parts | self.last_step.state_parts() if self.last_step else parts
+
+    def _without_targets(self, observations: list[Tensor]) -> list[Tensor]:
+        return [observations[place] for place in self._input_places]
+
+    def _normalize(self, observations: list[Tensor]) -> list[Tensor]:
+        return [normalizer(leaf) for normalizer, leaf in zip(self.normalizers, observations, strict=True)]
+
+    def _encode(self, observations: list[Tensor]) -> list[Tensor]:
+        inputs = self._normalize(self._without_targets(observations))
+        if not self.bf16:
+            return [tower.encoder(inputs) for tower in self._towers]
+        # Without the cache of cast weights, which a CUDA graph would go on using after they change.
+        with torch.autocast(inputs[0].device.type, torch.bfloat16, cache_enabled=False):
+            return [tower.encoder(inputs).float() for tower in self._towers]
+
+    def _split(self, state: Tensor) -> list[Tensor]:
+        return [state] if len(self._state_sizes) == 1 else list(state.split(self._state_sizes, dim=1))

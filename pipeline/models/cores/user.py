@@ -1,0 +1,94 @@
+"""A user's memory core, which is checked against the contract when it is built."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.errors import ConfigError
+from pipeline.models.cores.interface import Core
+
+_TRIAL_STEPS = 6
+_TRIAL_BATCH = 3
+_TOLERANCE = 1e-3  # of the largest output
+
+
+class UserCore(Core):
+    """Makes a `Core` of any module that has `output_size`, `state_size`, `forward` and perhaps `unroll`."""
+
+    def __init__(self, module: Any, input_size: int) -> None:
+        super().__init__()
+        self._name = f"model.memory ({type(module).__name__})"
+        if not isinstance(module, nn.Module):
+            raise ConfigError(f"{self._name} must be an nn.Module.")
+        self.module: Any = module
+        self.output_size = self._declared_size("output_size", least=1)
+        self.state_size = self._declared_size("state_size", least=0)
+        self._has_unroll = callable(getattr(module, "unroll", None))
+        # In evaluation mode, so that dropout does not make two passes differ, and no running statistic moves.
+        with torch.no_grad():
+            self.eval()._check(input_size)
+        self.train()
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self.module(x, state.contiguous())
+
+    def unroll(self, x: Tensor, state: Tensor, first: Tensor) -> Tensor:
+        if self._has_unroll:
+            return self.module.unroll(x, state.clone(), first)  # a copy, as later epochs start from the same state
+        return super().unroll(x, state, first)
+
+    def _declared_size(self, attribute: str, least: int) -> int:
+        size = getattr(self.module, attribute, None)
+        if not hasattr(size, "__index__") or size < least:  # type: ignore[operator]
+            raise ConfigError(
+                f"{self._name} has {attribute}={size}. Set self.{attribute} in __init__, to a whole number of "
+                f"{least} or more."
+            )
+        return int(size)  # type: ignore[arg-type]
+
+    def _check(self, input_size: int) -> None:
+        x = torch.randn(2 * _TRIAL_STEPS, _TRIAL_BATCH, input_size, generator=torch.Generator().manual_seed(0))
+        state = torch.zeros(_TRIAL_BATCH, self.state_size)
+        for inputs in x[:_TRIAL_STEPS]:  # this also reaches a state that the core can really be in
+            state = self._checked_step(inputs, state)
+        if self._has_unroll:
+            self._check_unroll(x[_TRIAL_STEPS:], state)
+
+    def _checked_step(self, x: Tensor, state: Tensor) -> Tensor:
+        result = self(x, state)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise ConfigError(
+                f"{self._name}: forward(x, state) must return two tensors, the output and the next state."
+            )
+        output, next_state = result
+        self._require_shape(output, "forward's output", "output_size", [_TRIAL_BATCH, self.output_size])
+        self._require_shape(next_state, "forward's next state", "state_size", [_TRIAL_BATCH, self.state_size])
+        return next_state
+
+    def _check_unroll(self, x: Tensor, state: Tensor) -> None:
+        # One sequence begins with a reset, one has two in a row, and one has none.
+        first = torch.zeros(_TRIAL_STEPS, _TRIAL_BATCH, dtype=torch.bool)
+        first[0, 0] = True
+        first[2:4, 1] = True
+        expected = super().unroll(x, state, first)
+        given = self.unroll(x, state, first)
+        self._require_shape(given, "unroll's result", "output_size", list(expected.shape))
+        difference = (given - expected).abs().max()
+        if not difference <= _TOLERANCE * expected.abs().max():
+            raise ConfigError(
+                f"{self._name}: unroll() disagrees with forward(), by up to {difference:.3g}. It must start from "
+                "`state`, and zero the state before each row where `first` is true. Fix it, or remove it."
+            )
+
+    def _require_shape(self, tensor: Any, what: str, attribute: str, shape: list[int]) -> None:
+        if not isinstance(tensor, Tensor):
+            given = f"a {type(tensor).__name__}"
+        elif list(tensor.shape) != shape or tensor.dtype != torch.float32:
+            given = f"{tensor.dtype} of shape {list(tensor.shape)}"
+        else:
+            return
+        raise ConfigError(
+            f"{self._name}: {what} is {given}. With {attribute}={shape[-1]} and a batch of {_TRIAL_BATCH}, "
+            f"it must be one float32 tensor of shape {shape}."
+        )

@@ -1,0 +1,49 @@
+"""The interface of a network that acts. It is all that the predictor, `Policy` and an export know of one."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor, nn
+
+from pipeline.models.layout import ModelLayout
+from pipeline.models.spec import ModelSpec
+
+Outputs = dict[str, Tensor]  # [B, ...] float32 each
+
+
+class PolicyModel(nn.Module, ABC):
+    """A network that is built from a `ModelSpec` alone, and whose `act` is a pure function of its arguments.
+
+    Its parameters and buffers are published to the predictors, so a target network belongs in the `Algorithm`.
+    """
+
+    layout: ModelLayout  # a subclass sets it in `__init__`
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        self.bf16 = False  # whether encoders may compute in bf16; `accel.devices.place` sets it
+
+    @property
+    def state_size(self) -> int:
+        return self.layout.state_size
+
+    @property
+    def runs_users_code(self) -> bool:
+        """Whether any part may decide things in Python, or draw random numbers."""
+        return self.spec.extensions.has_users_code
+
+    @abstractmethod
+    def act(
+        self,
+        observations: list[Tensor],  # [B, ...] per leaf, as the environment gave them
+        state: Tensor,  # [B, S], zeros at an episode's start
+        mask: Tensor | None = None,  # [B, choices' values] bool, True where legal
+        noise: Tensor | None = None,  # [B, action size], uniform in (0, 1); None acts greedily
+    ) -> Outputs:
+        """Return `action` [B, action size], `value` [B] in the rewards' units, `state` [B, S] and `layout.extras`."""
+
+    def inspect(
+        self, observations: list[Tensor], state: Tensor, mask: Tensor | None = None, noise: Tensor | None = None
+    ) -> tuple[Outputs, Outputs]:
+        """Act, and also return whatever else is worth showing, such as the actions' probabilities."""
+        return self.act(observations, state, mask, noise), {}

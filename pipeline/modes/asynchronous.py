@@ -1,0 +1,91 @@
+"""The usual mode: rollouts are trained on as they come, and predictors act with the newest weights."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pipeline.actor.seating import Seating
+from pipeline.actor.start import Start
+from pipeline.data.ring_reader import RingReader
+from pipeline.envs.calls import PastCall, carried_over
+from pipeline.envs.probe import EnvFacts, probe
+from pipeline.envs.seeding import fresh_seed
+from pipeline.modes.interface import FailedEpisode, RunMode
+from pipeline.modes.publisher import MailboxPublisher, Publisher
+from pipeline.topology.planning import Topology, plan_topology
+from pipeline.transport.arena import Arena
+from pipeline.transport.ring import Ring
+
+if TYPE_CHECKING:
+    from pipeline.accel.devices import Devices
+    from pipeline.algorithms.interface import Algorithm, Progress
+    from pipeline.data.ring_source import RingSource
+    from pipeline.data.round_buffer import RoundBuffer
+    from pipeline.predictor.network import NetworkSpec
+    from pipeline.predictor.routing import RouterFactory
+    from pipeline.runs.checkpoints import Checkpoint
+
+_LARGEST_CALL_THAT_ADDS_UP = 32_000  # bytes; hundreds of maps or networks would swell memory and every checkpoint
+
+
+class AsynchronousMode(RunMode):
+    """An actor that is restarted or resumed begins new episodes, from a new seed so that they are not the old ones."""
+
+    semaphores_per_weight_buffer = 2
+    probe = staticmethod(probe)
+
+    def plan_topology(
+        self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None
+    ) -> Topology:
+        return plan_topology(self._config, facts, cpus, on_gpu, hooked)
+
+    def weight_buffers(self, topology: Topology) -> int:
+        return topology.predictors
+
+    def connect(
+        self,
+        *,
+        algorithm: Algorithm,
+        progress: Progress,
+        arena: Arena,
+        rings: list[Ring],
+        buffer: RoundBuffer,
+        facts: EnvFacts,
+        topology: Topology,
+        devices: Devices,
+        resumed: Checkpoint | None,
+    ) -> tuple[RingSource, Publisher]:
+        from pipeline.accel.cuda_source import CudaSource  # these import torch
+        from pipeline.data.ring_source import RingSource
+
+        prefetches = devices.learner.type == "cuda" and self._config.topology.accelerate
+        source = CudaSource(rings, buffer, devices.learner) if prefetches else RingSource(rings, buffer)
+        source.open()
+        return source, MailboxPublisher(arena, algorithm.weights, progress)
+
+    def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:
+        from pipeline.predictor.latest_weights import LatestWeightsRouter  # it imports torch
+
+        return partial(LatestWeightsRouter, policies=policies, max_batch=topology.max_batch, seating=seating)
+
+    def actor_seed(self, resumed: Checkpoint | None) -> int:
+        return fresh_seed(self._config.seed, resumed.progress["updates"]) if resumed else self._config.seed
+
+    def start_of(self, reader: RingReader, calls: list[PastCall]) -> Start:
+        return Start(reader.arrived, calls)
+
+    def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:
+        for reader in readers:
+            reader.action_log.clear()
+        return fresh_seed(seed, 0)
+
+    def calls_to_keep(self, calls: list[PastCall], newest_bytes: int) -> list[PastCall]:
+        newest = calls[-1]
+        if newest.call.kind == "set" or newest_bytes > _LARGEST_CALL_THAT_ADDS_UP:  # it replaces the ones before it
+            calls = [*(other for other in calls if _target_of(other) != _target_of(newest)), newest]
+        return carried_over(calls, [_target_of(past) for past in calls])
+
+
+def _target_of(past: PastCall) -> object:
+    return past.call.kind, past.call.name, past.agents

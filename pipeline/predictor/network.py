@@ -1,0 +1,41 @@
+"""A model as a predictor holds it: on its device, with flat weights and the fastest pass that suits it."""
+
+from dataclasses import dataclass
+
+import torch
+
+from pipeline.accel.cpu_pass import CpuPass
+from pipeline.accel.cuda_pass import CudaPass
+from pipeline.accel.devices import place
+from pipeline.accel.flat import FlatWeights
+from pipeline.models.build import build_model
+from pipeline.models.forward_pass import ForwardPass
+from pipeline.models.spec import ModelSpec
+from pipeline.transport.ring import RingLayout
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """What a predictor builds a `Network` from."""
+
+    model: ModelSpec
+    device: torch.device
+    bf16: bool
+    accelerate: bool
+
+
+class Network:
+    """One copy of a model, whose weights the caller must load before it is used."""
+
+    def __init__(self, spec: NetworkSpec, layout: RingLayout, capacity: int, smallest: int) -> None:
+        """`capacity` and `smallest` are the largest and the smallest usual number of rows in a batch."""
+        self.model = place(build_model(spec.model), spec.device, spec.bf16).eval()
+        self.weights = FlatWeights(self.model)  # before any graph is recorded, since it moves the parameters
+        self.version = -1  # of the weights
+        self.forward: ForwardPass
+        if spec.device.type == "cuda":
+            self.forward = CudaPass(self.model, layout, capacity, smallest, spec.device, use_graphs=spec.accelerate)
+        elif spec.accelerate and not self.model.runs_users_code:
+            self.forward = CpuPass(self.model, layout, capacity)
+        else:
+            self.forward = ForwardPass(self.model, layout, capacity)
