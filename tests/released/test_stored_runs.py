@@ -1,9 +1,7 @@
 """Runs that each release wrote, by make.py, are opened whole by this one."""
 
 import json
-import shutil
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -14,43 +12,18 @@ from pipeline.cli import replay as replay_command
 from pipeline.selfplay import BaseSampleStrategy
 from pipeline.trajectories import Trajectory
 from tests.released import worlds
-from tests.released.make import HERE, decisions
+from tests.released.make import MAKERS, decisions
+from tests.released.stored import RELEASES
 from tests.released.worlds import Lights, Raise
-from tests.support.running import OnStep, episodes_of, metrics_of, summary_of
-
-RELEASES = sorted(path.parent.name for path in HERE.glob("*/interrupted.json"))
-
-
-class Stored(NamedTuple):
-    folder: Path
-    facts: dict
-
-    def resume(self, env, *overrides, look=lambda callback: None, callbacks=()):
-        """Gives the result, and what `look` saw after the first gradient step."""
-        before, updates = summary_of(self.folder)["steps"], pipeline.load_policy(self.folder).weights_version
-        watch = OnStep(lambda callback: (callback.num_time_steps, look(callback)))
-        result = pipeline.train(env, [*self.facts["overrides"], *overrides], [watch, *callbacks], self.folder)
-        first_steps, seen = watch.seen[0]
-        assert (result.status, before < first_steps <= before + 16) == ("finished", True)
-        assert pipeline.load_policy(self.folder).weights_version > updates
-        return result, seen
-
-
-@pytest.fixture(params=RELEASES)
-def stored(request):
-    def copy(name):
-        source = HERE / request.param / name
-        folder = shutil.copytree(source, Path(name).absolute())
-        return Stored(folder, json.loads(source.with_name(f"{name}.json").read_text()))
-
-    return copy
+from tests.support.running import episodes_of, metrics_of, summary_of
 
 
 def test_the_first_releases_runs_are_there():
     assert "0.1.0" in RELEASES
 
 
-@pytest.mark.parametrize("name", ["interrupted", "deterministic", "selfplay"])
+@pytest.mark.filterwarnings("ignore:This policy was trained with the masks")
+@pytest.mark.parametrize("name", MAKERS)
 def test_every_checkpoint_acts_and_values_as_it_did(stored, name):
     folder, facts = stored(name)
     for path, then in facts["decisions"].items():
