@@ -16,7 +16,7 @@ import numpy as np
 
 from pipeline.config.schema import EPISODE_COLUMNS
 
-# As `training.run` logs them. Not shared with it: the logs of earlier releases must be read whatever it says now.
+# These match the messages of `training.run`. They are not imported from it, because earlier releases' logs must match.
 _STAMP = r"^\[[\d: -]+\] "
 _START = re.compile(_STAMP + r"Starting (.*?) in (/.*)$", re.MULTILINE)
 _END = re.compile(_STAMP + r"(?:Results are in |Failed: )", re.MULTILINE)
@@ -25,23 +25,25 @@ _RESUME = re.compile(_STAMP + r"Resuming from the checkpoint at ([\d,]+) steps$"
 
 @dataclass(frozen=True)
 class Table:
-    columns: dict[str, np.ndarray]  # each [rows]; NaN where a row lacks the figure
-    damaged: int = 0  # rows that were left out
+    """The numbers in metrics.jsonl or episodes.csv, by column."""
+
+    columns: dict[str, np.ndarray]  # each [rows]; NaN where a row lacks the value
+    damaged: int = 0  # how many rows were left out
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name] if name in self.columns else np.full(len(self.columns["steps"]), math.nan)
 
     def last(self, name: str) -> float:
-        """Of a total, which is 0 before the first row."""
+        """Return the latest value of a running total, or 0 if there are no rows."""
         return float(np.nanmax(self[name], initial=0))
 
 
 @dataclass(frozen=True)
 class Starts:
-    """What only train.log tells."""
+    """The facts about a run's starts that only train.log holds."""
 
     environment: str  # its name, which the configuration lacks if `pipeline.train` was given a factory
-    folders: set[str]  # where the run has lain
+    folders: set[str]  # the paths that the run folder has had
     resumed_at: list[int]  # steps
     last_is_open: bool  # the latest start has logged no ending
 
@@ -50,10 +52,10 @@ class Starts:
         text = _content(path).decode(errors="replace")
         starts = list(_START.finditer(text))
         return cls(
-            starts[-1][1] if starts else "",
-            {start[2] for start in starts},
-            sorted({int(steps.replace(",", "")) for steps in _RESUME.findall(text)}),
-            bool(starts) and not _END.search(text, starts[-1].end()),
+            environment=starts[-1][1] if starts else "",
+            folders={start[2] for start in starts},
+            resumed_at=sorted({int(steps.replace(",", "")) for steps in _RESUME.findall(text)}),
+            last_is_open=bool(starts) and not _END.search(text, starts[-1].end()),
         )
 
 
@@ -67,8 +69,8 @@ def read_episodes(path: Path) -> Table:
             text = io.TextIOWrapper(io.BytesIO(body), "latin-1")  # any bytes will do: only the numbers are read
             rows = np.loadtxt(text, delimiter=",", quotechar='"', comments=None, usecols=range(width), ndmin=2)
         except ValueError:
-            rows = np.fromiter(_one_by_one(body, width), np.dtype((float, width)))
-    return _in_order(dict(zip(EPISODE_COLUMNS, rows.T, strict=True)))
+            rows = np.fromiter(_parse_row_by_row(body, width), np.dtype((float, width)))
+    return _to_table(dict(zip(EPISODE_COLUMNS, rows.T, strict=True)))
 
 
 def read_metrics(path: Path) -> Table:
@@ -80,8 +82,8 @@ def read_metrics(path: Path) -> Table:
                 if isinstance(value, int | float):
                     columns[name][number] = value
         except (ValueError, AttributeError):
-            continue  # it has no steps, and so is counted as damaged
-    return _in_order({name: np.array(columns[name]) for name in ("steps", "seconds", *columns)})
+            continue  # the row has no steps, and so is counted as damaged
+    return _to_table({name: np.array(columns[name]) for name in ("steps", "seconds", *columns)})
 
 
 def _content(path: Path) -> bytes:
@@ -92,17 +94,18 @@ def _content(path: Path) -> bytes:
 
 
 def _whole_rows(content: bytes) -> bytes:
-    """Without a row that is half written, which may end at a line end inside a quoted cell."""
+    """Return the content without a half-written last row, which may end at a line end inside a quoted cell."""
     end = content.rfind(b"\n") + 1
     quotes = content.count(b'"', 0, end)
-    while quotes % 2:
+    while quotes % 2 == 1:
         earlier = content.rfind(b"\n", 0, end - 1) + 1
-        quotes, end = quotes - content.count(b'"', earlier, end), earlier
+        quotes -= content.count(b'"', earlier, end)
+        end = earlier
     return content[:end]
 
 
-def _one_by_one(body: bytes, width: int) -> Iterator[list[float]]:
-    """The slow way, for a file with damaged rows. Those come out as NaN."""
+def _parse_row_by_row(body: bytes, width: int) -> Iterator[list[float]]:
+    """Yield the numbers of each row, with NaN for a damaged row. This is slower than `np.loadtxt`."""
     for cells in csv.reader(io.StringIO(body.replace(b"\0", b"").decode("latin-1"))):
         try:
             yield [float(cells[column]) for column in range(width)]
@@ -110,13 +113,13 @@ def _one_by_one(body: bytes, width: int) -> Iterator[list[float]]:
             yield [math.nan] * width
 
 
-def _in_order(columns: dict[str, np.ndarray]) -> Table:
-    """Where the steps go back, a resume has trained them again, and its rows are the ones that count."""
-    sound = np.flatnonzero(np.isfinite(columns["steps"]) & np.isfinite(columns["seconds"]))
-    steps = columns["steps"][sound]
+def _to_table(columns: dict[str, np.ndarray]) -> Table:
+    """Return the rows that are not damaged or superseded. Where steps go back, a resume has trained them again."""
+    intact = np.flatnonzero(np.isfinite(columns["steps"]) & np.isfinite(columns["seconds"]))
+    steps = columns["steps"][intact]
     following = np.r_[steps, math.inf][1:]
     goes_back_to = np.where(following < steps, following, math.inf)
     superseded = steps >= np.minimum.accumulate(goes_back_to[::-1])[::-1]
-    kept = {name: column[sound[~superseded]] for name, column in columns.items()}
+    kept = {name: column[intact[~superseded]] for name, column in columns.items()}
     kept["seconds"] = np.maximum.accumulate(kept["seconds"])
-    return Table(kept, len(columns["steps"]) - len(sound))
+    return Table(kept, len(columns["steps"]) - len(intact))

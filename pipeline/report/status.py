@@ -1,4 +1,7 @@
-"""Whether a run has ended, and how. Its lock would tell, but a run that was just starting would find it taken."""
+"""Finding out whether a run has ended, and how.
+
+The run's lock would tell, but a run that was starting at that moment would find it taken.
+"""
 
 import time
 from datetime import datetime
@@ -12,10 +15,11 @@ _LONGEST_SILENCE = 120.0  # seconds; a run writes about once a second, but not i
 
 
 def current_summary(folder: RunFolder, metrics: Table, starts: Starts) -> Result | None:
-    """None if there is none, or if a later start has overtaken it."""
-    if (summary := Result.read(folder)) is None:
+    """Return the run's summary, or None if there is none or it is from an earlier start."""
+    summary = Result.read(folder)
+    if summary is None:
         return None
-    # Not by the files' times alone, which a copy of the folder shuffles.
+    # The files' times alone are not enough, because copying the folder changes their order.
     written = _modified(folder.summary)
     has_trained_on = metrics.last("steps") > summary.steps and _modified(folder.metrics) >= written
     is_starting = starts.last_is_open and _modified(folder.log) >= written
@@ -23,9 +27,10 @@ def current_summary(folder: RunFolder, metrics: Table, starts: Starts) -> Result
 
 
 def status_without_summary(folder: RunFolder) -> tuple[str, str]:
-    """The status and its reason."""
+    """Return the status of a run that has no current summary, and the reason for it."""
     latest = max(map(_modified, (folder.config, folder.metrics, folder.episodes, folder.log)))
-    if (silence := time.time() - latest) < _LONGEST_SILENCE:
+    silence = time.time() - latest
+    if silence < _LONGEST_SILENCE:
         return "running", f"It last wrote {max(silence, 0):.0f} s before this report"
     when = datetime.fromtimestamp(latest)
     return "silent", f"No ending is recorded, and it last wrote at {when:%Y-%m-%d %H:%M}. It was killed, or is held up"

@@ -11,17 +11,20 @@ from pipeline.report.curves import Curve, band_of
 
 Trace = dict[str, Any]
 
-# Okabe and Ito's, which readers with colour blindness can tell apart; with a violet for their faint yellow.
+# Okabe and Ito's palette, which readers with colour blindness can tell apart. A violet replaces its faint yellow.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#222222")
 STAGE_COLOURS = COLOURS[2:5]
 GREY = "#b6bdc7"
-_FEW_POINTS = 3  # up to here a line alone is easily missed
+_FEW_POINTS = 3  # a line with this few points is easily missed without markers
+_MAX_MARKERS = 40
 
 
-class Pen(NamedTuple):
+class Style(NamedTuple):
+    """How the traces of one group are named, coloured and scaled."""
+
     name: str
     colour: str
-    rank: int  # of the group, by which the page shows and hides it
+    rank: int  # the group's rank, by which the page shows and hides it
     x_scale: float = 1.0
 
 
@@ -29,63 +32,65 @@ def colour_of(rank: int) -> str:
     return COLOURS[rank - 1] if rank <= len(COLOURS) else GREY
 
 
-def mean_and_band(curves: Sequence[Curve], runs: int, pen: Pen, markers: bool = False) -> Iterator[Trace]:
-    """The mean is solid where all the group's `runs` have data, and dotted where only some have."""
-    band, is_coloured = band_of(curves), pen.colour != GREY
+def mean_and_band(curves: Sequence[Curve], runs: int, style: Style, markers: bool = False) -> Iterator[Trace]:
+    """Yield a group's band and mean. The mean is solid where all its `runs` have data, and dotted elsewhere."""
+    band = band_of(curves)
+    is_coloured = style.colour != GREY
     if len(curves) > 1 and is_coloured:
-        outline = _line(np.r_[band.x, band.x[::-1]], np.r_[band.high, band.low[::-1]], pen, width=0)
-        yield outline | {"fill": "toself", "fillcolor": pen.colour, "opacity": 0.16, "hoverinfo": "skip"}
+        outline = _line(np.r_[band.x, band.x[::-1]], np.r_[band.high, band.low[::-1]], style, width=0)
+        yield outline | {"fill": "toself", "fillcolor": style.colour, "opacity": 0.16, "hoverinfo": "skip"}
     whole = band.runs == runs
     partial = np.convolve(~whole, [1, 1, 1])[1:-1] > 0  # with its neighbours, so that the two lines meet
-    has_markers = len(band.x) <= _FEW_POINTS or (markers and is_coloured and len(band.x) <= 40)
+    has_markers = len(band.x) <= _FEW_POINTS or (markers and is_coloured and len(band.x) <= _MAX_MARKERS)
     for shown, dash in ((partial, "dot"), (whole, "solid")):
         if not shown.any():
             continue
-        own = slice(shown.argmax(), len(shown) - shown[::-1].argmax())
-        trace = _line(band.x[own], np.where(shown, band.mean, np.nan)[own], pen, 2 if is_coloured else 1, dash)
+        span = slice(shown.argmax(), len(shown) - shown[::-1].argmax())
+        trace = _line(band.x[span], np.where(shown, band.mean, np.nan)[span], style, 2 if is_coloured else 1, dash)
         trace["showlegend"] = is_coloured and (dash == "solid" or not whole.any())
         if has_markers:
             trace |= {"mode": "lines+markers", "marker": {"size": 5}}
         if runs > 1:
-            trace["customdata"] = band.runs[own].tolist()
+            trace["customdata"] = band.runs[span].tolist()
             trace["hovertemplate"] = _hover(f"%{{y}} at %{{x}}<br>mean of %{{customdata}} of {runs} runs")
         yield trace
 
 
-def each_run(curves: Mapping[str, Curve], pen: Pen) -> Iterator[Trace]:
-    """Hidden until the reader asks for them."""
+def each_run(curves: Mapping[str, Curve], style: Style) -> Iterator[Trace]:
+    """Yield one line for each run, hidden until the reader asks for them."""
     for name, curve in curves.items():
-        yield _line(*curve, pen._replace(name=name), width=1) | {"opacity": 0.6, "visible": False, "isOneRun": True}
+        line = _line(curve.x, curve.y, style._replace(name=name), width=1)
+        yield line | {"opacity": 0.6, "visible": False, "isOneRun": True}
 
 
-def bars(names: Sequence[str], heights: Sequence[float | None], pen: Pen) -> Trace:
-    shape = {"type": "bar", "x": names, "y": heights, "marker": {"color": pen.colour}}
-    return _named(pen) | shape | {"hovertemplate": _hover("%{x}: %{y}")}
+def bars(names: Sequence[str], heights: Sequence[float | None], style: Style) -> Trace:
+    shape = {"type": "bar", "x": names, "y": heights, "marker": {"color": style.colour}}
+    return _named(style) | shape | {"hovertemplate": _hover("%{x}: %{y}")}
 
 
-def dot(x: float | str, y: float, pen: Pen) -> Trace:
+def dot(x: float | str, y: float, style: Style) -> Trace:
     shape = {"x": [literal(x) if isinstance(x, str) else x], "y": [y], "mode": "markers", "showlegend": False}
-    return _named(pen) | shape | {"marker": {"color": pen.colour, "size": 8}, "hovertemplate": _hover("%{y}")}
+    return _named(style) | shape | {"marker": {"color": style.colour, "size": 8}, "hovertemplate": _hover("%{y}")}
 
 
-def _line(x: np.ndarray, y: np.ndarray, pen: Pen, width: float, dash: str = "solid") -> Trace:
-    return _named(pen) | {
-        "x": _rounded(x / pen.x_scale, 6),
+def _line(x: np.ndarray, y: np.ndarray, style: Style, width: float, dash: str = "solid") -> Trace:
+    return _named(style) | {
+        "x": _rounded(x / style.x_scale, 6),
         "y": _rounded(y, 5),
         "mode": "lines",
-        "line": {"color": pen.colour, "width": width, "dash": dash},
+        "line": {"color": style.colour, "width": width, "dash": dash},
         "showlegend": False,
         "hovertemplate": _hover("%{y} at %{x}"),
     }
 
 
-def _named(pen: Pen) -> Trace:
-    name = literal(pen.name)
-    return {"name": name, "legendgroup": name, "legendrank": pen.rank, "rank": pen.rank}
+def _named(style: Style) -> Trace:
+    name = literal(style.name)
+    return {"name": name, "legendgroup": name, "legendrank": style.rank, "rank": style.rank}
 
 
 def literal(text: str) -> str:
-    """plotly reads tags and entities in any text, and %{...} in some."""
+    """Escape a text for plotly, which reads tags and entities in any text, and %{...} in some."""
     return html.escape(text, quote=False).replace("%", "&#37;")
 
 

@@ -74,7 +74,7 @@ def test_half_written_rows_and_quoted_cells_change_nothing(rest):
     append(folder.episodes, rest)
     append(folder.metrics, '{"steps": 3000, "seconds": 3')
     run = read()
-    assert (run.status, run.steps, run.episodes, run.figure("return"), run.notes) == ("running", 2000, 200, 2, [])
+    assert (run.status, run.steps, run.episodes, run.stat("return"), run.notes) == ("running", 2000, 200, 2, [])
 
 
 def test_damage_costs_only_the_damaged_part():
@@ -85,7 +85,7 @@ def test_damage_costs_only_the_damaged_part():
     (folder.path / "evaluations.npz").write_text("no archive")
     folder.summary.write_text("{")
     run = read()
-    assert (run.episodes, run.figure("return"), len(run.notes)) == (201, 3, 3)
+    assert (run.episodes, run.stat("return"), len(run.notes)) == (201, 3, 3)
 
 
 def test_steps_that_were_trained_twice_count_once():
@@ -110,7 +110,7 @@ def test_speeds_are_over_all_starts_and_weighted_by_time():
     write_run("run", [1], status=None)
     add_metrics("run", steps=1500, seconds=3, **{"Eval/steps": 1000, "Eval/episode_reward": float("nan")})
     add_metrics("run", steps=2000, seconds=10, **SPEEDS | {"actor_busy": 0.1, "learner_busy": 0.6, "policy_lag": 12})
-    assert (read().figure("steps_per_second"), read().figure("policy_lag")) == (200, 11)
+    assert (read().stat("steps_per_second"), read().stat("policy_lag")) == (200, 11)
     assert "learner, 58%" in report("run").text
 
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from pipeline.cli.report import main
 from pipeline.errors import ConfigError
@@ -51,6 +52,14 @@ def test_a_setting_that_is_newer_than_a_run_splits_no_group():
     text, dropped = re.subn(r"  (library|normalize_pixels|predictor_device): .*\n", "", old.read_text())
     old.write_text(text)
     assert (dropped, report("sweep").column("groups", "Runs")) == (3, ["2 finished"])
+
+
+def test_any_setting_that_a_run_lacks_counts_as_its_default():
+    complete = yaml.safe_load(write_run("sweep/complete").config.read_text())
+    sections = ["model", "algo", "topology", "recovery"]
+    for seed, section in enumerate(sections, start=1):
+        write_run(f"sweep/empty_{section}").config.write_text(yaml.safe_dump(complete | {section: {}, "seed": seed}))
+    assert report("sweep").column("groups", "Runs") == ["5 finished"]
 
 
 def test_each_environment_has_its_own_ranking():

@@ -13,7 +13,7 @@ async function drawCharts() {
   }
 }
 
-// As it is zoomed and filtered now, with a legend of its own.
+// Saves the chart as it is zoomed and filtered now, with a legend of its own.
 function saveAsSvg(plot, title) {
   const names = plot.data.filter((trace) => trace.showlegend !== false && trace.visible !== false).map(({ name }) => name);
   const legendWidth = names.length > 1 ? 60 + 7 * Math.max(...names.map((name) => name.length)) : 0;

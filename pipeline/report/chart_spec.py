@@ -1,0 +1,13 @@
+"""The description of a chart of one metric."""
+
+from typing import NamedTuple
+
+
+class ChartSpec(NamedTuple):
+    """Which metric a chart plots, against which axis, and how it is labelled."""
+
+    title: str
+    metric: str
+    unit: str  # the title of the y axis
+    axis: str = "steps"  # or seconds
+    from_zero: bool = False  # whether the y axis includes 0
