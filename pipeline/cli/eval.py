@@ -1,4 +1,4 @@
-"""`pipeline eval`."""
+"""The `pipeline eval` command."""
 
 import argparse
 import json
@@ -16,7 +16,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")
     parser.add_argument(
-        "overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3 snapshots=every_step"
+        "overrides",
+        nargs="*",
+        default=[],
+        help="changes to the saved settings: env.kwargs.level=3 snapshots=every_step",
     )
     parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many to score; default: 10")
     add_acting_flags(parser)
@@ -38,7 +41,8 @@ def main(arguments: list[str]) -> None:
     with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
         saved = open_run(options.run, options.checkpoint, options.overrides, options.config_dir)
         evaluation = Evaluation(saved.policy, options.sample, options.max_steps)
-        with closing(saved.hooks.attach(saved.recipe.build_single(0), saved.recipe, 0, evaluation.agent_state)) as env:
+        env = saved.hooks.attach(saved.recipe.build_single(0), saved.recipe, 0, evaluation.agent_state)
+        with closing(env):
             seeds = range(options.seed, options.seed + options.episodes)
             summary = evaluation.run(env, saved.recipe.name, seeds).summary()
     if options.json:

@@ -1,4 +1,4 @@
-"""`pipeline export`."""
+"""The `pipeline export` command."""
 
 import argparse
 from typing import Any
@@ -21,6 +21,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _as_call(wrapper: dict[str, Any]) -> str:
+    """Return a wrapper's configuration as the Python call that applies it."""
     keywords = "".join(f", {key}={value!r}" for key, value in wrapper.items() if key != "_target_")
     return f"{wrapper['_target_']}(env{keywords})"
 
@@ -37,11 +38,16 @@ def main(arguments: list[str]) -> None:
     from pipeline.export import export_policy
 
     description = export_policy(options.run, options.out, options.checkpoint)
+    _print_description(description)
+    print(f"Wrote {options.out}, from {description['steps']:,} steps. Under onnxruntime it acts as the policy does.")
+
+
+def _print_description(description: dict[str, Any]) -> None:
     width = max(len(port["name"]) for side in ("inputs", "outputs") for port in description[side])
     for side in ("inputs", "outputs"):
         print(f"{side.capitalize()}:")
         for port in description[side]:
             print(f"  {port['name']:{width}}  {port['dtype']:8} [{', '.join(map(str, ['batch', *port['shape']]))}]")
-    if wrappers := [_as_call(entry) for entry in description["env"]["wrappers"]]:
+    wrappers = [_as_call(entry) for entry in description["env"]["wrappers"]]
+    if wrappers:
         print(f"Wrappers are not in the file. Apply these to the environment: {', '.join(wrappers)}")
-    print(f"Wrote {options.out}, from {description['steps']:,} steps. Under onnxruntime it acts as the policy does.")

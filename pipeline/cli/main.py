@@ -1,4 +1,4 @@
-"""Picks the subcommand, and turns expected errors into a message and an exit status."""
+"""The entry point, which picks the subcommand and turns expected errors into a message and an exit status."""
 
 import atexit
 import gc
@@ -43,7 +43,7 @@ def main() -> None:
         print(f"pipeline {metadata.version('rl-pipeline')}")
         return
     add_to_path(Path.cwd())
-    # Last in, first out. The interpreter would otherwise go through all of torch several times as it ends.
+    # At exit, collect once and then freeze. Otherwise the interpreter scans all of torch's objects several times.
     atexit.register(gc.freeze)
     atexit.register(gc.collect)
     try:

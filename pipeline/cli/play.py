@@ -1,4 +1,4 @@
-"""`pipeline play`."""
+"""The `pipeline play` command."""
 
 import argparse
 import itertools
@@ -13,7 +13,8 @@ from typing import Any
 from pipeline.cli.acting_flags import add_acting_flags
 from pipeline.imports import require_extra
 
-_FPS_RANGE = 0.1, 1000
+_MIN_FPS = 0.1
+_MAX_FPS = 1000
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,13 +23,16 @@ def _parser() -> argparse.ArgumentParser:
         description="Watch a trained agent in a window, or record it.",
         epilog="example: pipeline play runs/first --video first.mp4 --episodes 3",
     )
-    add = parser.add_argument
-    add("run", metavar="RUN", help="a run folder, or one checkpoint")
-    add("overrides", nargs="*", default=[], help="over the saved settings: env.kwargs.level=3")
-    add("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif, which needs no display")
-    add("--episodes", type=int, metavar="N", help="default: 1 with --video, or else until the window is closed")
+    parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")
+    parser.add_argument("overrides", nargs="*", default=[], help="changes to the saved settings: env.kwargs.level=3")
+    parser.add_argument("--video", type=Path, metavar="FILE", help="write an .mp4 or a .gif, which needs no display")
+    parser.add_argument(
+        "--episodes", type=int, metavar="N", help="default: 1 with --video, or else until the window is closed"
+    )
     add_acting_flags(parser)
-    add("--fps", type=float, metavar="F", help="steps shown per second; default: the environment's own rate")
+    parser.add_argument(
+        "--fps", type=float, metavar="F", help="steps shown per second; default: the environment's own rate"
+    )
     return parser
 
 
@@ -41,24 +45,25 @@ def main(arguments: list[str]) -> None:
         parser.error("--episodes and --max-steps must be 1 or more")
     if not 0 <= options.seed < 2**63:
         parser.error("--seed must be from 0 to 2**63 - 1")
-    if options.fps is not None and not _FPS_RANGE[0] <= options.fps <= _FPS_RANGE[1]:
-        parser.error("--fps must be from {} to {}".format(*_FPS_RANGE))
+    if options.fps is not None and not _MIN_FPS <= options.fps <= _MAX_FPS:
+        parser.error(f"--fps must be from {_MIN_FPS} to {_MAX_FPS}")
 
     # The screen comes first, so that a bad path or a missing display is refused without waiting for torch.
-    with _unwinding_on_signals(), _open_screen(options) as screen:
+    with _exiting_on_signals(), _open_screen(options) as screen:
         _play(options, screen.show)
     if options.video:
         print(f"Wrote {options.video}")
 
 
 def _open_screen(options: argparse.Namespace) -> AbstractContextManager[Any]:
+    """Return what shows the frames: a video file with --video, and a window otherwise."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # environments start all of SDL, and ALSA complains
     require_extra("video", "PIL", "pipeline play")
     if options.video:
         from pipeline.play.video import open_video
 
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or it looks for a display, and complains too
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # otherwise SDL looks for a display, and complains too
         return open_video(options.video.expanduser())
     require_extra("video", "pygame", "A window")
     from pipeline.play.window import open_window
@@ -79,15 +84,19 @@ def _play(options: argparse.Namespace, present: Callable[[Any, float], None]) ->
         fps = options.fps or camera.fps
         show = Show(camera, lambda picture: present(picture, fps))
         evaluation = Evaluation(saved.policy, options.sample, options.max_steps, on_decision=show.note_decision)
-        for number, seed in enumerate(itertools.islice(itertools.count(options.seed), options.episodes), start=1):
+        seeds = itertools.islice(itertools.count(options.seed), options.episodes)
+        for number, seed in enumerate(seeds, start=1):
             scores = evaluation.run(show, camera.name, range(seed, seed + 1))
             show.take_picture()
             print(f"Episode {number}: return {scores.returns[0]:,.2f} in {scores.lengths[0]:,} step(s)", flush=True)
 
 
 @contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """So that the simulator is closed and a half-written video removed. SDL would swallow SIGTERM otherwise."""
+def _exiting_on_signals() -> Iterator[None]:
+    """Turn SIGTERM and SIGHUP into `SystemExit`, which closes the simulator and removes a half-written video.
+
+    Without a handler, SDL would swallow SIGTERM.
+    """
     numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))

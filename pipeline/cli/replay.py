@@ -1,10 +1,11 @@
-"""`pipeline replay`."""
+"""The `pipeline replay` command."""
 
 import argparse
 import faulthandler
 import pdb
 import sys
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from pipeline.trajectories.crash import Crash
 
 
-def main(arguments: list[str]) -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "pipeline replay",
         description="Run recorded episodes again, and name the first difference in each. This unpickles their files.",
@@ -30,8 +31,13 @@ def main(arguments: list[str]) -> None:
         help="start at the snapshot nearest N, and skip shorter episodes; default: from each reset",
     )
     parser.add_argument("--pdb", action="store_true", help="open the debugger where a crash comes back")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    parser = _parser()
     options = parser.parse_args(arguments)
-    if (options.from_step or 0) < 0:
+    if options.from_step is not None and options.from_step < 0:
         parser.error("--from-step must be 0 or more")
 
     # Imported late, so that --help is quick.
@@ -40,43 +46,57 @@ def main(arguments: list[str]) -> None:
 
     if not options.path.exists():
         raise ConfigError(f"{options.path} does not exist. Give a run folder, or a folder of recorded episodes.")
-    found = Trajectory.locate(options.path)
-    if not found and (crashes := Crash.locate(options.path)):
-        for folder in crashes:
-            _bring_back(Crash.load(folder), folder, options.pdb)
-        sys.exit(
-            f"None of the {len(crashes)} crash(es) came back. The cause was outside the episode: a kill, another "
-            "episode's remains, or randomness that reset(seed=...) does not seed. Or it has been fixed."
-        )
-    if not found:
+    episodes = Trajectory.locate(options.path)
+    if episodes:
+        all_match = _verify_episodes(episodes, options.from_step)
+        sys.exit(0 if all_match else 1)
+    crashes = Crash.locate(options.path)
+    if not crashes:
         raise ConfigError(f"There are no recorded episodes under {options.path}. Train with snapshots=every_100.")
-    matched = failed = from_snapshots = 0
-    for data_dir, ep_id in found:
+    for folder in crashes:
+        _replay_crash(Crash.load(folder), folder, options.pdb)
+    sys.exit(
+        f"None of the {len(crashes)} crash(es) came back. The cause was outside the episode: a kill, another "
+        "episode's remains, or randomness that reset(seed=...) does not seed. Or it has been fixed."
+    )
+
+
+def _verify_episodes(episodes: Sequence[tuple[Path, str]], from_step: int | None) -> bool:
+    """Replay each episode that is long enough, print the outcome, and return whether they all match their records."""
+    from pipeline.trajectories import Trajectory
+
+    matched = 0
+    failed = 0
+    from_snapshots = 0
+    for data_dir, ep_id in episodes:
         try:
             trajectory = Trajectory.load_existing(data_dir, ep_id)
-            if len(trajectory) >= (options.from_step or 0):
-                from_snapshots += trajectory.verify(options.from_step) is not None
-                matched += 1
+            if from_step is not None and len(trajectory) < from_step:
+                continue
+            if trajectory.verify(from_step) is not None:
+                from_snapshots += 1
+            matched += 1
         except PipelineError as error:
             failed += 1
             print(f"{data_dir}: {error}", file=sys.stderr)
-    if not matched + failed:
-        raise ConfigError(f"None of the {len(found)} episodes has {options.from_step} steps. Lower --from-step.")
-    print(
-        f"{matched} of {matched + failed} episode(s) match"
-        + f", {from_snapshots} from a snapshot" * bool(from_snapshots)
-    )
-    sys.exit(1 if failed else 0)
+    if matched + failed == 0:
+        raise ConfigError(f"None of the {len(episodes)} episodes has {from_step} steps. Lower --from-step.")
+    outcome = f"{matched} of {matched + failed} episode(s) match"
+    if from_snapshots > 0:
+        outcome += f", {from_snapshots} from a snapshot"
+    print(outcome)
+    return failed == 0
 
 
-def _bring_back(crash: "Crash", folder: Path, debug: bool) -> None:
+def _replay_crash(crash: "Crash", folder: Path, debug: bool) -> None:
+    """Replay the episode of a crash. This returns only if the crash does not happen again."""
     print(f"Replaying {folder}: seed {crash.seed}, {crash.steps} step(s). If it hangs, press Ctrl-C.", flush=True)
     faulthandler.enable(sys.__stderr__ or 2)
     try:
         crash.replay()
     except BaseException as error:
         if isinstance(error, Exception) and not debug:
-            raise  # for the user's own debugger
+            raise  # so that the user's own debugger stops at it
         traceback.print_exc()
         if debug:
             pdb.post_mortem(error.__traceback__)

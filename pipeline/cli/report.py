@@ -1,4 +1,4 @@
-"""`pipeline report`."""
+"""The `pipeline report` command."""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
 
 
-def main(arguments: list[str]) -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "pipeline report",
         description="Write one HTML page, which needs no network, with the curves, scores and speeds of runs. "
@@ -19,7 +19,11 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--out", type=Path, default="report.html", metavar="FILE", help="the page to write (default: %(default)s)"
     )
-    options = parser.parse_intermixed_args(arguments)
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = _parser().parse_intermixed_args(arguments)
     out = options.out.expanduser()
     _check_replaceable(out)
 
@@ -41,7 +45,8 @@ def main(arguments: list[str]) -> None:
 
 
 def _check_replaceable(out: Path) -> None:
-    if os.path.isdir(out):  # noqa: PTH112 (Path.is_dir raises where it may not look)
+    """Raise if writing the page would replace a folder, or a file that is not a page."""
+    if os.path.isdir(out):  # noqa: PTH112 (Path.is_dir raises without permission)
         raise ConfigError(f"--out {out} is a folder. Give a file, such as {out / 'report.html'}.")
     if os.path.lexists(out) and out.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"--out {out} exists, and is not a page. Give a name that ends in .html.")
