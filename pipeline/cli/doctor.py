@@ -1,4 +1,4 @@
-"""`pipeline doctor`."""
+"""The `pipeline doctor` command."""
 
 import argparse
 import sys
@@ -29,25 +29,19 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _compose(overrides: list[str], config_dir: str | None) -> tuple[Config, Path]:
-    """As `pipeline train` does: with ${hydra:} values, and with the presets of a run that would be resumed."""
-    from hydra.core.hydra_config import HydraConfig
-
-    from pipeline.config.compose import compose_settings, job_config, run_dir_of
-    from pipeline.config.grammar import search_path_override
+    """Return the configuration and the run folder that `pipeline train` would use, even for a run that it resumes."""
+    from pipeline.config.hydra.grammar import search_path_override
+    from pipeline.config.hydra.settings import as_current_job, compose_single_run, job_config, run_dir_of
     from pipeline.runs.folder import RunFolder
 
     if config_dir:
         if not Path(config_dir).expanduser().is_dir():
             raise ConfigError(f"--config-dir {config_dir} is not a folder. Check the path.")
         overrides = [search_path_override(config_dir), *overrides]
-    settings = compose_settings([*overrides, "hydra.mode=RUN"])
-    run_dir, shared = run_dir_of(settings), HydraConfig.instance()
-    settings.hydra.runtime.output_dir, before = str(run_dir.absolute()), shared.cfg
-    try:
-        shared.set_config(settings)
-        return job_config(settings, settings.hydra, RunFolder(run_dir).presets_edition()), run_dir
-    finally:
-        shared.cfg = before
+    settings = compose_single_run(overrides)
+    run_dir = run_dir_of(settings)
+    with as_current_job(settings):
+        return job_config(settings, settings.hydra, RunFolder(run_dir).preset_version()), run_dir
 
 
 def main(arguments: list[str]) -> None:

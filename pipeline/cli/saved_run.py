@@ -1,4 +1,4 @@
-"""The RUN argument of the commands that use a trained agent."""
+"""Opening the RUN argument of the commands that use a trained agent."""
 
 import dataclasses
 import pickle
@@ -9,8 +9,8 @@ import torch
 
 from pipeline.callbacks.selection import select_episode_callbacks
 from pipeline.config.compose import compose, override
-from pipeline.config.folders import refuse_missing_folder
-from pipeline.config.grammar import search_path_override
+from pipeline.config.hydra.grammar import search_path_override
+from pipeline.config.hydra.sources import refuse_missing_folder
 from pipeline.config.schema import Config, EnvConfig
 from pipeline.envs.recipe import Recipe, Source, find_source
 from pipeline.errors import ConfigError
@@ -23,12 +23,15 @@ _GROUPS = ("callbacks", "snapshots")
 
 
 class SavedRun(NamedTuple):
+    """A trained policy, the recipe of its environment, and the hooks that follow its episodes."""
+
     policy: Policy
     recipe: Recipe
     hooks: Hooks
 
 
 def open_run(run: str, which: str, overrides: list[str], config_dir: str | None = None) -> SavedRun:
+    """Load the checkpoint `which` of a run, and apply the overrides to its saved configuration."""
     keys = [entry.lstrip("+~").partition("=")[0] for entry in overrides]
     for key in keys:
         if key != "device" and not key.startswith("env.") and key.partition(".")[0] not in _GROUPS:
@@ -43,13 +46,13 @@ def open_run(run: str, which: str, overrides: list[str], config_dir: str | None 
     config = override(config, ["device=cpu", *replaced, *values])
     folder = RunFolder(path.parent.parent if path.parent.name == "checkpoints" else path.parent)
     source = None if replaced else _saved_source(config.env, folder.environment)
-    torch.set_num_threads(1)  # more only slow a batch of one
+    torch.set_num_threads(1)  # more threads only slow down a batch of one
     hooks = Hooks(tuple(select_episode_callbacks(config)), folder.trajectories / "eval")
     return SavedRun(Policy(checkpoint, config.device), Recipe.from_config(config.env, source), hooks)
 
 
 def _with_groups(config: Config, overrides: list[str], keys: list[str], config_dir: str | None) -> Config:
-    """A choice from a group replaces the saved one, and `+callbacks=` adds to it."""
+    """Return the configuration with the overrides' choices of callbacks and snapshots. `+callbacks=` adds to it."""
     choices = [entry for entry, key in zip(overrides, keys, strict=True) if key in _GROUPS]
     if not choices:
         return config
@@ -62,7 +65,7 @@ def _with_groups(config: Config, overrides: list[str], keys: list[str], config_d
 
 
 def _saved_source(config: EnvConfig, pickled: Path) -> Source:
-    """The pickle is opened only for an environment that lived in the script or notebook that trained on it."""
+    """Return the environment's source. Unpickle it only if it was defined in the script that trained on it."""
     try:
         return find_source(config)
     except ConfigError:

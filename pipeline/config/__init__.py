@@ -1,1 +1,1 @@
-"""Settings: their types and defaults, their checks, and composing them with Hydra."""
+"""The settings of a run: their types, defaults and checks, the shipped presets, and composing them with Hydra."""

@@ -1,4 +1,4 @@
-"""What to say about a key that is not a setting, or whose value cannot be resolved."""
+"""The messages for a key that is not a setting, or whose value cannot be resolved."""
 
 import dataclasses
 import difflib
@@ -8,7 +8,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from pipeline.config.schema import Config
 
-# As other trainers, and `pipeline.train`, call them.
+# The names that other trainers, and `pipeline.train`, use for some settings.
 _OTHER_NAMES = {
     "learning_rate": "algo.lr",
     "ent_coef": "algo.entropy_coef",
@@ -20,9 +20,8 @@ _OTHER_NAMES = {
 
 
 def explain_unknown(key: str, value: object) -> str:
-    known = ["hydra.run.dir", "hydra.sweep.dir"]
-    for name, default in dataclasses.asdict(Config()).items():
-        known += [name, *(f"{name}.{inner}" for inner in (default if isinstance(default, dict) else ()))]
+    """Return the message for a key that is not a setting, with the nearest keys that are."""
+    known = _known_keys()
     last = key.rpartition(".")[2].replace("-", "_")
     by_last = {name.rpartition(".")[2]: name for name in known}
     # The right name in the wrong section comes first, then a misspelling.
@@ -32,16 +31,29 @@ def explain_unknown(key: str, value: object) -> str:
         or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
         or [by_last[name] for name in difflib.get_close_matches(last, by_last, n=1, cutoff=0.7)]
     )
-    cure = f"Did you mean {' or '.join(nearest)}?" if nearest else "`pipeline train --cfg job` lists them."
+    fix = f"Did you mean {' or '.join(nearest)}?" if nearest else "`pipeline train --cfg job` lists them."
     shown = "" if isinstance(value, dict | None) else f", so it cannot be {value}"
-    return f"{key} is not a setting{shown}. {cure}"
+    return f"{key} is not a setting{shown}. {fix}"
+
+
+def _known_keys() -> list[str]:
+    known = ["hydra.run.dir", "hydra.sweep.dir"]
+    for name, default in dataclasses.asdict(Config()).items():
+        known.append(name)
+        if isinstance(default, dict):
+            known += [f"{name}.{inner}" for inner in default]
+    return known
 
 
 def explain_value(error: OmegaConfBaseException, overrides: Sequence[str]) -> str:
+    """Return the message for a value that is missing or whose ${...} cannot be resolved."""
     key = error.full_key
     if isinstance(error, MissingMandatoryValue):
         return f"{key} has no default. Add {key}=VALUE."
-    typed = [each for each in overrides if (each.lstrip("+").startswith(f"{key}=") if key else "${" in each)]
+    if key:
+        typed = [override for override in overrides if override.lstrip("+").startswith(f"{key}=")]
+    else:
+        typed = [override for override in overrides if "${" in override]
     return (
         f"{', '.join(typed) or key or 'A setting'}: {first_line(error)}. "
         r"${...} takes another setting, as in ${seed}, or a variable, as in ${oc.env:HOME}. For plain text, write \${."

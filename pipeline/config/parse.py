@@ -1,8 +1,8 @@
-"""From loosely typed settings to a checked `Config`."""
+"""Converting loosely typed settings to a checked `Config`."""
 
 import dataclasses
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -14,7 +14,7 @@ from pipeline.config.keys import explain_unknown, explain_value
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 
-_KINDS = {
+_TYPE_DESCRIPTIONS = {
     int: "a whole number, such as 64 or 1e6",
     float: "a number, such as 0.5 or 3e-4",
     bool: "true or false",
@@ -28,7 +28,7 @@ def parse_config(settings: DictConfig | Mapping[str, Any], overrides: Sequence[s
     """Resolve interpolations, fill in defaults, and refuse unknown keys, wrong types and impossible values.
 
     The schema is applied here and not in Hydra's defaults list, where `+misspelt=1` would pass and `1e6` fail.
-    `overrides` are only for quoting in a message.
+    `overrides` are used only in error messages.
     """
     plain: Any = settings
     if isinstance(settings, DictConfig):
@@ -36,17 +36,18 @@ def parse_config(settings: DictConfig | Mapping[str, Any], overrides: Sequence[s
             plain = OmegaConf.to_container(settings, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
             raise ConfigError(explain_value(error, overrides)) from None
-    found: list[str] = []
-    config = _convert(plain, Config, "", found)
-    found.extend(problems(config))
-    if found:
-        raise ConfigError("\n".join(found))
+    errors: list[str] = []
+    config = _convert(plain, Config, "", errors)
+    errors.extend(problems(config))
+    if errors:
+        raise ConfigError("\n".join(errors))
     return config
 
 
-def _convert(value: Any, hint: Any, key: str, found: list[str]) -> Any:
-    """`value` as the type `hint`. A misfit is added to `found` and gives `dataclasses.MISSING`."""
-    if optional := type(None) in typing.get_args(hint):
+def _convert(value: Any, hint: Any, key: str, errors: list[str]) -> Any:
+    """Return `value` as the type `hint`. If it does not fit, add to `errors` and return `dataclasses.MISSING`."""
+    is_optional = type(None) in typing.get_args(hint)
+    if is_optional:
         if value is None:
             return None
         hint = typing.get_args(hint)[0]
@@ -58,21 +59,28 @@ def _convert(value: Any, hint: Any, key: str, found: list[str]) -> Any:
     if type(value) in (int, float) and (kind in (float, str) or (kind is int and value % 1 == 0)):
         return kind(value)
     if type(value) is not kind:
-        expected = _KINDS[kind] + ", or null" * optional
-        found.append(f"{key}={'null' if value is None else value} is not allowed. Use {expected}.")
+        expected = _TYPE_DESCRIPTIONS[kind]
+        if is_optional:
+            expected += ", or null"
+        errors.append(f"{key}={'null' if value is None else value} is not allowed. Use {expected}.")
         return dataclasses.MISSING
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        return hint(**dict(_fields(value, hint, f"{key}." if key else "", found)))
+        return hint(**_convert_fields(value, hint, f"{key}." if key else "", errors))
     if kind is list:
-        items = [_convert(item, typing.get_args(hint)[0], f"{key}[{i}]", found) for i, item in enumerate(value)]
+        items = [_convert(item, typing.get_args(hint)[0], f"{key}[{i}]", errors) for i, item in enumerate(value)]
         return dataclasses.MISSING if dataclasses.MISSING in items else items
     return value
 
 
-def _fields(values: dict[str, Any], section: type, prefix: str, found: list[str]) -> Iterator[tuple[str, Any]]:
+def _convert_fields(values: dict[str, Any], section: type, prefix: str, errors: list[str]) -> dict[str, Any]:
+    """Return the values that fit the fields of the dataclass `section`, and add the others to `errors`."""
     hints = typing.get_type_hints(section)
+    fields = {}
     for name, value in values.items():
         if name not in hints:
-            found.append(explain_unknown(f"{prefix}{name}", value))
-        elif (converted := _convert(value, hints[name], prefix + name, found)) is not dataclasses.MISSING:
-            yield name, converted
+            errors.append(explain_unknown(f"{prefix}{name}", value))
+            continue
+        converted = _convert(value, hints[name], prefix + name, errors)
+        if converted is not dataclasses.MISSING:
+            fields[name] = converted
+    return fields

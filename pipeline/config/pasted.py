@@ -2,21 +2,24 @@
 
 import re
 
+# Each pattern matches text in straight quotes first, as group 1, so that such text is never changed.
 _STRAIGHT = r"""(?<!\w)("(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _SPACES = {"\t": "  ", "\xa0": " ", "\u202f": " ", "\u200b": ""}
 _SPACE = re.compile(rf"{_STRAIGHT}|[{''.join(_SPACES)}]")
-# A whole key or value, so that no sentence is touched.
-_OPENS, _CLOSES = r"(^ *|[:-] +|[\[{,] *)", r"(?= *(?:$|[:,\]}#]))"
+# These two enclose a whole key or value, so that no sentence is touched.
+_OPENS = r"(^ *|[:-] +|[\[{,] *)"
+_CLOSES = r"(?= *(?:$|[:,\]}#]))"
 _IN_CURLY = r"(?:[\u201c\u201e]([^\u201c\u201d\n]*)[\u201c\u201d]|\u2018([^\u2018\n]*?)\u2019)"
 _CURLY = re.compile(rf"{_STRAIGHT}|{_OPENS}{_IN_CURLY}{_CLOSES}", re.M)
 _NUMBER = re.compile(rf"{_STRAIGHT}|{_OPENS}[\d._eE+\u2212-]+{_CLOSES}", re.M)
 _BLOCK_OF_TEXT = re.compile(r"[:-]\s+[|>][\d+-]*\s*(#.*)?$", re.M)
 
 
-def mended(text: str) -> str:
-    """For a file that cannot be read as it is. It stays as it is where its meaning would be a guess."""
-    by_tab, by_space = (re.search(rf"^{indent}[^\s#]", text, re.M) for indent in (" *\t[ \t]*", "[ \xa0]+"))
-    if (by_tab and by_space) or _BLOCK_OF_TEXT.search(text):
+def repair_pasted(text: str) -> str:
+    """Return the text with plain spaces, quotes and minus signs, or unchanged if its meaning would be a guess."""
+    indents_with_tabs = re.search(r"^ *\t[ \t]*[^\s#]", text, re.M)
+    indents_with_spaces = re.search(r"^[ \xa0]+[^\s#]", text, re.M)
+    if (indents_with_tabs and indents_with_spaces) or _BLOCK_OF_TEXT.search(text):
         return text
     text = _SPACE.sub(lambda match: match[1] or _SPACES[match[0]], text)
     text = _CURLY.sub(lambda match: match[1] or match[2] + _quoted(match[3] or match[4] or ""), text)

@@ -1,4 +1,4 @@
-"""Reading one YAML file. Only one whose syntax has been spoilt is mended, and if that fails it is refused."""
+"""Reading one YAML file. A file with syntax errors is repaired if pasting caused them, and refused otherwise."""
 
 import io
 import json
@@ -9,14 +9,14 @@ import yaml
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.config.pasted import mended
+from pipeline.config.pasted import repair_pasted
 from pipeline.errors import ConfigError
 
 _SPACE = r"[\xa0\u202f\u200b]"  # to YAML these are letters, so they end up in keys and values
 _USE_SPACES = "Replace each tab, non-breaking space and zero-width space there with plain spaces."
 _USE_QUOTES = "Replace its curly quotes with straight ones."
 _HIDDEN_KEY = re.compile(rf"(-|\S+:){_SPACE}")
-# Unquoted keys and values that are valid YAML, and yet not what they look like.
+# Unquoted keys and values that are valid YAML but do not mean what they seem to, each with its fix.
 _LOOKALIKES = {
     rf"{_SPACE}.*|.*{_SPACE}(#\s.*)?": _USE_SPACES,
     r"[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]?": _USE_QUOTES,
@@ -25,7 +25,7 @@ _LOOKALIKES = {
 }
 
 
-def read_text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         return path.read_text(json.detect_encoding(path.read_bytes()))  # YAML has JSON's rule for UTF-8, 16 and 32
     except OSError as error:
@@ -36,12 +36,13 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path) -> tuple[str, DictConfig | ListConfig]:
-    """The text that was parsed, and what it holds."""
-    text = read_text(path)
+    """Return the text that was parsed, and its content."""
+    text = _read_text(path)
     try:
         return text, _parse(text, path)
     except ConfigError:
-        return (text := mended(text)), _parse(text, path)
+        repaired = repair_pasted(text)
+        return repaired, _parse(repaired, path)
 
 
 def _parse(text: str, path: Path) -> DictConfig | ListConfig:
@@ -56,7 +57,7 @@ def _parse(text: str, path: Path) -> DictConfig | ListConfig:
         line = mark.line if mark else 0
         cause = ", ".join(filter(None, [error.context, error.problem]))
         written = [*text.splitlines(), ""][line]
-        raise ConfigError(f"{path}, line {line + 1}: {cause}.\n  {written.strip()}\n{_cure(cause, written)}") from None
+        raise ConfigError(f"{path}, line {line + 1}: {cause}.\n  {written.strip()}\n{_fix(cause, written)}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise ConfigError(f"{path}, line {line}: it holds a control character. Delete that.") from None
@@ -71,17 +72,17 @@ def _refuse_lookalikes(text: str, path: Path) -> None:
         if not (isinstance(token, yaml.ScalarToken) and token.plain):
             continue
         start = token.start_mark
-        cures = [cure for form, cure in _LOOKALIKES.items() if re.fullmatch(form, token.value, re.DOTALL)]
+        fixes = [fix for form, fix in _LOOKALIKES.items() if re.fullmatch(form, token.value, re.DOTALL)]
         if _HIDDEN_KEY.match(token.value) and not text[: start.index].rstrip(" ").endswith(":"):
-            cures.append(_USE_SPACES)
-        if cures:
+            fixes.append(_USE_SPACES)
+        if fixes:
             raise ConfigError(
                 f"{path}, line {start.line + 1}: YAML would take {token.value!r} for one piece of text.\n"
-                f"{cures[0]} If it is that text, put it inside straight quotes."
+                f"{fixes[0]} If it is that text, put it inside straight quotes."
             )
 
 
-def _cure(cause: str, written: str) -> str:
+def _fix(cause: str, written: str) -> str:
     if "duplicate" in cause:
         return "Keep one of the two."
     if "escape" in cause:

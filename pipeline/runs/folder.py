@@ -7,21 +7,21 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 
 from omegaconf import OmegaConf
 
-from pipeline.config.editions import EDITION
+from pipeline.config.preset_versions import current_preset_version
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.files import try_to_lock, write_atomically
 
 log = logging.getLogger(__name__)
 
-FOLDER_FORMAT = 1  # covers every file but the checkpoints, which have their own
-UNSCORED_PREFIX = ".scoring_"  # of folders with weights that wait for their evaluation
+FOLDER_FORMAT = 1  # the format of every file but the checkpoints, which have their own
+UNSCORED_PREFIX = ".scoring_"  # the prefix of folders with weights that wait for their evaluation
 _PACKAGES = {"rl-pipeline", "torch", "numpy", "gymnasium", "hydra-core", "ale-py", "box2d", "mujoco"}
 _CHECKPOINT_NAME = re.compile(r".*_(\d+)_steps\.safetensors")
 
@@ -31,6 +31,8 @@ def checkpoint_name(steps: int, prefix: str = "rl_model") -> str:
 
 
 class RunFolder:
+    """The folder of one run, with the paths of its files."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.summary = self.path / "summary.json"
@@ -49,13 +51,14 @@ class RunFolder:
         return self.checkpoints / checkpoint_name(steps)
 
     def checkpoints_by_steps(self) -> dict[int, Path]:
-        # The final one wins a tie: a callback's, under another prefix, may be from an earlier epoch of that round.
+        """Return the numbered checkpoints, by the steps at which they were saved."""
+        # The run's own checkpoint wins a tie: a callback's may be from an earlier epoch of that round.
         paths = sorted(self.checkpoints.glob("*"), key=lambda path: path.name.startswith("rl_model_"))
         matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in paths)
         return {int(match[1]): path for match, path in matches if match}
 
     def would_resume_from(self, path: Path) -> bool:
-        """Whether `checkpoints_by_steps` offers it, without listing a folder that may hold thousands."""
+        """Return whether `checkpoints_by_steps` includes `path`, without listing what may be thousands of files."""
         match = _CHECKPOINT_NAME.fullmatch(path.name)
         if not match or path.absolute().parent != self.checkpoints:
             return False
@@ -63,24 +66,24 @@ class RunFolder:
         return path.name == final.name or not final.exists()
 
     def trained_checkpoints(self) -> list[Path]:
-        """Newest first."""
-        return [path for steps, path in sorted(self.checkpoints_by_steps().items(), reverse=True) if steps]
+        """Return the checkpoints that were saved after step 0, the newest first."""
+        return [path for steps, path in sorted(self.checkpoints_by_steps().items(), reverse=True) if steps > 0]
 
-    def presets_edition(self) -> int:
-        """That with which the run here began; today's for a new run, or if its record is lost."""
-        try:
-            return json.loads(self.versions.read_bytes()).get("presets", 1) if self.trained_checkpoints() else EDITION
-        except (OSError, ValueError):
-            return EDITION
+    def preset_version(self) -> int:
+        """Return the preset version that the run began with. A new run, or a lost record, gives the current one."""
+        with suppress(OSError, ValueError):
+            if self.trained_checkpoints():
+                return json.loads(self.versions.read_bytes()).get("presets", 1)  # the first release recorded none
+        return current_preset_version()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Create the folder and hold its lock. Refuse a folder that is in use, or that holds another tool's files."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             # A copy of a run may have lost its hidden files.
-            is_ours = (self.path / ".lock").exists() or self.trained_checkpoints()
-            if not is_ours and (taken := [path for path in self._outputs() if path.exists()]):
-                raise ConfigError(f"{taken[0]} exists, and a run would overwrite it. Choose another hydra.run.dir.")
+            if not (self.path / ".lock").exists() and not self.trained_checkpoints():
+                self._refuse_existing_outputs()
             lock = (self.path / ".lock").open("a")
         except OSError as error:
             raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Choose another hydra.run.dir.") from None
@@ -90,15 +93,17 @@ class RunFolder:
             yield
 
     def begin(self, config: Config, resuming: bool) -> None:
-        """Once it is locked: clear away what earlier starts left unfinished, and write the configuration."""
+        """Write the configuration, and remove what earlier starts left unfinished. The folder must be locked."""
         stale = [self.summary, *self.path.glob(".*.partial"), *self.checkpoints.glob(".*.partial")]
         if not resuming:
             stale += [self.environment, self.metrics, self.episodes, *self.checkpoints.glob("*_0_steps.safetensors")]
-        if (edition := self.presets_edition()) < EDITION:
-            log.info("This run keeps the presets that it began with (edition %d). New runs get %d.", edition, EDITION)
+        version = self.preset_version()
+        current = current_preset_version()
+        if version < current:
+            log.info("This run keeps the presets that it began with (version %d). New runs get %d.", version, current)
         try:
             write_atomically(self.config, OmegaConf.to_yaml(dataclasses.asdict(config)).encode())
-            write_atomically(self.versions, json.dumps(_versions(edition), indent=2).encode())
+            write_atomically(self.versions, json.dumps(_versions(version), indent=2).encode())
         except OSError as error:
             raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Make room on its disk.") from None
         for path in stale:
@@ -106,17 +111,20 @@ class RunFolder:
         for unscored in self.path.glob(f"{UNSCORED_PREFIX}*"):
             shutil.rmtree(unscored, ignore_errors=True)
 
-    def _outputs(self) -> tuple[Path, ...]:
-        return self.summary, self.config, self.metrics, self.episodes, self.environment
+    def _refuse_existing_outputs(self) -> None:
+        for path in (self.summary, self.config, self.metrics, self.episodes, self.environment):
+            if path.exists():
+                raise ConfigError(f"{path} exists, and a run would overwrite it. Choose another hydra.run.dir.")
 
 
-def _versions(edition: int) -> dict[str, object]:
+def _versions(preset_version: int) -> dict[str, object]:
+    """Return the content of versions.json."""
     installed = {name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)}
-    return {"format": FOLDER_FORMAT, "presets": edition, "python": platform.python_version(), **installed}
+    return {"format": FOLDER_FORMAT, "presets": preset_version, "python": platform.python_version(), **installed}
 
 
 def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
-    """`run` is a run folder or one checkpoint; `which` is last, best or a number of steps."""
+    """Return a checkpoint's path. `run` is a run folder or a checkpoint; `which` is last, best or a number of steps."""
     folder = RunFolder(Path(run))
     if folder.path.is_file():
         if which != "last":
@@ -135,7 +143,6 @@ def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
         return saved[max(saved)]
     if str(which).isdecimal() and int(which) in saved:
         return saved[int(which)]
-    raise ConfigError(
-        f"{run} has no checkpoint {which}{' (the eval callback writes that)' * (which == 'best')}. "
-        f"Use last, or one of: {', '.join(map(str, sorted(saved)))}."
-    )
+    hint = " (the eval callback writes that)" if which == "best" else ""
+    choices = ", ".join(str(steps) for steps in sorted(saved))
+    raise ConfigError(f"{run} has no checkpoint {which}{hint}. Use last, or one of: {choices}.")

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.config.changes import volatile_keys
-from pipeline.config.compose import compose_settings, job_config, run_dir_of
-from pipeline.config.naming import folder_of_call
+from pipeline.config.hydra.naming import folder_of_call
+from pipeline.config.hydra.settings import compose_settings, job_config, run_dir_of
 from pipeline.envs.recipe import find_source
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
@@ -45,7 +45,7 @@ def train(
     has_preset = any(override.startswith("env=") for override in overrides)
     settings = compose_settings(overrides if env is None or has_preset else ["env=gym", *overrides])
     run_dir = run_dir or folder_of_call(run_dir_of(settings), env, overrides)
-    config = job_config(settings, settings.hydra, RunFolder(Path(run_dir)).presets_edition())
+    config = job_config(settings, settings.hydra, RunFolder(Path(run_dir)).preset_version())
     if env is not None:
         config.env.id, config.env.factory = env if isinstance(env, str) else None, None
     source = find_source(config.env) if isinstance(env, str) else env

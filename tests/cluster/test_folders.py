@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from pipeline import ConfigError
 from pipeline.config.compose import compose
 from pipeline.config.fingerprint import fingerprint
-from pipeline.config.naming import folder_of_call
+from pipeline.config.hydra.naming import folder_of_call
 from pipeline.processes.cpus import usable_cpus
 from tests.support.running import ROOT, command, execute, train_inline
 from tests.support.toys import Paid
@@ -20,7 +20,7 @@ from tests.support.toys import Paid
 LOOP = """
 import sys
 from pipeline.config.compose import compose
-from pipeline.config.naming import folder_of_call
+from pipeline.config.hydra.naming import folder_of_call
 
 composed = compose([])[1]
 for level in open("levels").read().split():

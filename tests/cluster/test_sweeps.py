@@ -1,5 +1,6 @@
 """Sweeps on this machine: repeating one, submitit's local launcher, and Optuna."""
 
+import pkgutil
 import signal
 import sqlite3
 import subprocess
@@ -105,3 +106,16 @@ def test_a_plugin_that_is_not_installed_gives_the_install_command(choice, extra)
     done = execute(PIPELINE[0], "-c", without_plugins, "train", "-m", f"hydra/{choice}")
     assert done.returncode == 1
     assert f"pip install '.[{extra}]'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pipeline.cli.train:train_job",
+        "pipeline.config.folders:_Folder",
+        "pipeline.config.naming:_job_folder",
+        "pipeline.config.naming:_slurm_job_or",
+    ],
+)
+def test_what_a_job_queued_by_the_first_release_unpickles_is_still_there(name):
+    assert callable(pkgutil.resolve_name(name))

@@ -6,7 +6,9 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from pipeline import ConfigError
-from pipeline.config.compose import compose, conf_dir, override
+from pipeline.config.compose import compose, override
+from pipeline.config.hydra.settings import compose_settings
+from pipeline.config.presets import conf_dir
 from pipeline.config.schema import Config
 from tests.support.running import train_inline
 
@@ -34,7 +36,8 @@ def test_the_default_is_appo_on_cartpole():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_keeps_the_model_and_algorithm_chosen_on_the_command_line(preset, model, algo):
     config = composed(f"env={preset}", f"model={model}", f"algo={algo}")
-    assert bool(config.model.lstm) == (model != "feedforward")
+    assert bool(config.model.lstm) == (model in ("lstm", "nav"))
+    assert (config.model.memory is not None) == (model == "gru")
     assert (config.algo.clip is not None) == (algo == "appo")
     assert (config.algo.optimizer == "rmsprop") == (algo == "a3c")
 
@@ -58,6 +61,21 @@ def test_a_preset_takes_a_few_steps(preset):
 
 def test_cartpole_novel_has_memory_unless_told_otherwise():
     assert composed("env=cartpole_novel").model.lstm
+
+
+@pytest.mark.parametrize(
+    ("overrides", "widths"),
+    [([], [256]), (["env=cartpole_novel"], [64]), (["env=cartpole_novel", "model.memory.widths=[8,8]"], [8, 8])],
+)
+def test_the_gru_preset_names_its_core_and_has_no_lstm(overrides, widths):
+    model = compose_settings(["model=gru", *overrides]).model
+    assert model.memory == {"_target_": "pipeline.models.cores.gru.GRUStack", "widths": widths}
+    assert model.lstm == []
+
+
+def test_every_tuning_of_the_lstm_has_a_twin_for_the_gru():
+    tunings = options("tuned_model")
+    assert {name.replace("_lstm", "_gru") for name in tunings} <= set(tunings)
 
 
 def test_an_empty_list_selects_no_callbacks():

@@ -7,9 +7,9 @@ import pytest
 
 from pipeline import ConfigError
 from pipeline.callbacks import CallbackList
-from pipeline.cli.train_flags import split_command
 from pipeline.config.compose import compose
-from pipeline.config.grammar import parse_overrides, quote_text, search_path_override
+from pipeline.config.hydra.command_line import split_command
+from pipeline.config.hydra.grammar import parse_overrides, quote_text, search_path_override
 from pipeline.config.yaml_file import read_yaml
 from tests.support.running import INLINE, command, summary_of, train_inline
 
@@ -152,13 +152,13 @@ def test_a_sweep_may_start_from_the_jobs_of_another():
     jobs = ["é/lr=1,seed=0", "é/lr=1,seed=1"]
     for job in jobs:
         Path(job).mkdir(parents=True)
-    (entry,) = parse_overrides(quote_text([f"init_from={','.join(jobs)}"], sweeping=True))
+    (entry,) = parse_overrides(quote_text([f"init_from={','.join(jobs)}"], is_sweep=True))
     assert [choice.text for choice in entry.value().list] == jobs
 
 
 def test_what_hydra_can_read_is_not_respelt():
     overrides = ["init_from=a,b", "init_from='a,b'", "init_from=choice(a,b)", "seed=1,2", "hydra.run.dir=a b/${seed}"]
-    assert quote_text(overrides, sweeping=True) == overrides
+    assert quote_text(overrides, is_sweep=True) == overrides
 
 
 def test_other_text_may_have_accents_and_a_home_folder():

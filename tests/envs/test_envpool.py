@@ -14,7 +14,8 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 from pipeline import ConfigError, EnvError
 from pipeline.cli import eval as eval_command
-from pipeline.config.compose import compose, conf_dir
+from pipeline.config.compose import compose
+from pipeline.config.presets import conf_dir
 from pipeline.config.schema import EnvConfig
 from pipeline.envs.envpool import Pool
 from pipeline.envs.probe import probe

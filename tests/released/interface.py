@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.cli import main
-from pipeline.config.compose import conf_dir
+from pipeline.config.presets import conf_dir
 from pipeline.config.schema import Config
 from pipeline.imports import import_callable
 from pipeline.selfplay.routes import build_app

@@ -12,7 +12,7 @@ template: |-
     pipeline train -m seed=0,1,2 algo.lr=1e-3,3e-4
 
   flags:
-    -m, --multirun        a sweep: one job for each combination of the values that commas part
+    -m, --multirun        a sweep: one job for each combination of the comma-separated values
     --cfg job             print the settings that the overrides give, and do not train
     --config-dir DIR      a folder with options of your own: env/, model/, callbacks/, ...
     --hydra-help          Hydra's other flags

@@ -1,4 +1,4 @@
-# The console only: the run adds train.log once it has locked its folder.
+# This logs only to the console. The run adds train.log once it has locked its folder.
 version: 1
 handlers:
   console:

@@ -1,4 +1,4 @@
-"""Hydra's and OmegaConf's complaints about what the user typed, as short messages with a cure."""
+"""Turning the errors of Hydra and OmegaConf into short messages that say how to fix the command."""
 
 import re
 from collections.abc import Sequence
@@ -7,16 +7,18 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from pipeline.config.grammar import explain_grammar
+from pipeline.config.hydra.grammar import explain_grammar
 from pipeline.config.keys import explain_unknown, explain_value, first_line
 from pipeline.errors import ConfigError, did_you_mean
 
-# What composing raises. Hydra refuses a malformed defaults list with a plain ValueError.
+# The errors that composing raises. Hydra refuses a malformed defaults list with a plain ValueError.
 COMPOSING_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, ValueError, RecursionError)
-_OPEN_SECTIONS = ("env.kwargs.", "model.encoder.", "model.auxiliary.", "callbacks.")
+# The sections whose keys the schema does not list.
+_OPEN_SECTIONS = ("env.kwargs.", "model.encoder.", "model.memory.", "model.auxiliary.", "callbacks.")
 
 
 def explain(error: Exception, overrides: Sequence[str] = ()) -> ConfigError:
+    """Return the `ConfigError` to raise in place of an error from composing."""
     return error if isinstance(error, ConfigError) else ConfigError(_message(error, overrides))
 
 
@@ -34,16 +36,23 @@ def _message(error: BaseException, overrides: Sequence[str]) -> str:
         if group == "env" and re.search(r"-v\d+$", option):
             hint = f" For a Gymnasium id, write env.id={option}."
         return f"{group}={option} is not an option.{hint} The options are: {', '.join(error.options)}."
-    if found := re.match(r"Could not override '(.*)'\.\s+To append to your config use \+[^=]*=(.*)", text):
-        return _unknown_key(found[1], found[2])
-    if found := re.match(r"Ambiguous value for argument '(([^=]*)=(.*))'", text):
-        return (
-            f"{found[1]} has several values. For a sweep, use pipeline train -m; for a list, {found[2]}=[{found[3]}]; "
-            f"""for text, '{found[2]}="{found[3]}"'. Numbers have no commas: 0.5, 1_000_000."""
-        )
-    if isinstance(cause := error.__cause__, OmegaConfBaseException):
+    unknown = re.match(r"Could not override '(?P<key>.*)'\.\s+To append to your config use \+[^=]*=(?P<value>.*)", text)
+    if unknown:
+        return _unknown_key(unknown["key"], unknown["value"])
+    ambiguous = re.match(r"Ambiguous value for argument '(?P<key>[^=]*)=(?P<value>.*)'", text)
+    if ambiguous:
+        return _several_values(ambiguous["key"], ambiguous["value"])
+    cause = error.__cause__
+    if isinstance(cause, OmegaConfBaseException):
         return f"{text}: {first_line(cause)}" if text else explain_value(cause, overrides)
     return " ".join(text.split())
+
+
+def _several_values(key: str, value: str) -> str:
+    return (
+        f"{key}={value} has several values. For a sweep, use pipeline train -m; for a list, {key}=[{value}]; "
+        f"""for text, '{key}="{value}"'. Numbers have no commas: 0.5, 1_000_000."""
+    )
 
 
 def _unknown_key(key: str, value: str) -> str:

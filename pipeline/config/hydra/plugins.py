@@ -12,6 +12,8 @@ from pipeline.imports import require_extra
 
 
 class _Plugin(NamedTuple):
+    """An optional plugin: the extra that installs it, its module, and the defaults that replace its own."""
+
     extra: str
     module: str
     defaults: dict[str, Any]
@@ -19,24 +21,34 @@ class _Plugin(NamedTuple):
 
 _SUBMITIT = "hydra_plugins.hydra_submitit_launcher"
 _PLUGINS = {
-    # Two CPUs are the least with which acting and learning overlap. The plugin itself never requeues at a time limit.
-    "hydra/launcher=submitit_slurm": _Plugin("slurm", _SUBMITIT, {"cpus_per_task": 2, "max_num_timeout": 1000}),
-    # A year. The plugin would give a job up after four hours.
-    "hydra/launcher=submitit_local": _Plugin("slurm", _SUBMITIT, {"timeout_min": 365 * 24 * 60}),
-    # The score is a return, and a trial that diverges should not end the study.
+    "hydra/launcher=submitit_slurm": _Plugin(
+        extra="slurm",
+        module=_SUBMITIT,
+        # Acting and learning need two CPUs to overlap. By default the plugin never requeues at a time limit.
+        defaults={"cpus_per_task": 2, "max_num_timeout": 1000},
+    ),
+    "hydra/launcher=submitit_local": _Plugin(
+        extra="slurm",
+        module=_SUBMITIT,
+        # The limit is a year. By default the plugin gives a job up after four hours.
+        defaults={"timeout_min": 365 * 24 * 60},
+    ),
     "hydra/sweeper=optuna": _Plugin(
-        "sweep", "hydra_plugins.hydra_optuna_sweeper", {"direction": "maximize", "max_failure_rate": 1.0}
+        extra="sweep",
+        module="hydra_plugins.hydra_optuna_sweeper",
+        # The score is a return, and a trial that diverges should not end the study.
+        defaults={"direction": "maximize", "max_failure_rate": 1.0},
     ),
 }
 
 
 def prepare_plugins(arguments: Sequence[str]) -> None:
-    """Refuse a choice that is not installed, and change the defaults of those that are.
+    """Refuse a plugin that is chosen but not installed, and change the defaults of those that are.
 
     A file in conf/ could not do that: Hydra deprecates one that shares a plugin's name, and one under another name
     would miss the users who pick the plugin's.
     """
-    Plugins.instance()  # imports them, and they store their options
+    Plugins.instance()  # this imports the plugins, which then store their options
     store = ConfigStore.instance()
     for choice, plugin in _PLUGINS.items():
         if choice in arguments:
@@ -47,8 +59,8 @@ def prepare_plugins(arguments: Sequence[str]) -> None:
             store.store(name, OmegaConf.merge(stored.node, plugin.defaults), group, stored.package, stored.provider)
 
 
-def refuse_idle_plugins(overrides: Sequence[str]) -> None:
-    """For a single run, which Hydra would start here and now, perhaps on a cluster's login node."""
+def refuse_sweep_plugins(overrides: Sequence[str]) -> None:
+    """Refuse a launcher or a sweeper for a single run. Hydra would ignore it, and perhaps train on a login node."""
     for override in overrides:
         group, _, choice = override.partition("=")
         if group in ("hydra/launcher", "hydra/sweeper") and choice != "basic":

@@ -1,0 +1,113 @@
+"""Composing the settings with Hydra, and turning them into a job's `Config`.
+
+"Settings" are Hydra's result: a `DictConfig` that is not yet checked or resolved.
+"""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from pipeline.config.hydra.grammar import quote_text, search_path_of, unresolved
+from pipeline.config.hydra.mistakes import COMPOSING_ERRORS, explain
+from pipeline.config.hydra.naming import register_resolvers
+from pipeline.config.hydra.overrides import prepare_arguments, refuse_dropped_callbacks
+from pipeline.config.hydra.plugins import refuse_sweep_plugins
+from pipeline.config.hydra.sources import Search, searching
+from pipeline.config.parse import parse_config
+from pipeline.config.preset_versions import current_preset_version
+from pipeline.config.presets import conf_dir
+from pipeline.config.schema import Config
+
+VERSION_BASE = "1.3"
+
+
+def compose_settings(overrides: Sequence[str]) -> DictConfig:
+    """Return the settings that these overrides give, with Hydra's own under the key `hydra`."""
+    overrides = quote_text(overrides)
+    refuse_sweep_plugins(overrides)
+    return _compose(prepare_arguments(overrides), Search(search_path_of(overrides)))
+
+
+def compose_single_run(overrides: Sequence[str]) -> DictConfig:
+    """Return the settings exactly as `hydra.main` composes them for a run that is not part of a sweep."""
+    # `hydra.main` adds this override, and the name of a Slurm job's folder depends on every override.
+    return compose_settings([*overrides, "hydra.mode=RUN"])
+
+
+def run_dir_of(settings: DictConfig) -> Path:
+    """Return the run folder that the settings name."""
+    try:
+        return Path(settings.hydra.run.dir)
+    except COMPOSING_ERRORS as error:
+        # The default folder contains env.name, so report a mistake in the job's own settings first.
+        job_config(settings, settings.hydra)
+        raise explain(error, unresolved(settings.hydra.overrides.hydra)) from None
+
+
+@contextmanager
+def as_current_job(settings: DictConfig) -> Iterator[None]:
+    """Make the settings Hydra's current job inside the block, so that `${hydra:...}` resolves."""
+    settings.hydra.runtime.output_dir = os.path.abspath(run_dir_of(settings))  # noqa: PTH100 (keeps symbolic links)
+    current = HydraConfig.instance()
+    outer_settings = current.cfg
+    current.set_config(settings)
+    try:
+        yield
+    finally:
+        current.cfg = outer_settings
+
+
+def job_config(settings: DictConfig, hydra_settings: Any, preset_version: int | None = None) -> Config:
+    """Return the checked configuration of a job. With an earlier `preset_version`, compose its command again."""
+    overrides = unresolved(hydra_settings.overrides.task)
+    if preset_version is not None and preset_version < current_preset_version():
+        sources = hydra_settings.runtime.config_sources
+        if any(source.provider == "main" and source.path == str(conf_dir()) for source in sources):
+            user_sources = [source for source in sources if source.provider not in ("hydra", "main", "schema")]
+            user_folders = [f"{source.schema}://{source.path}" for source in user_sources]
+            settings = _compose(overrides, Search(user_folders, hydra_settings.job.config_name, preset_version))
+    if "hydra" in settings:
+        settings = without_hydra(settings)
+    config = parse_config(settings, overrides)
+    refuse_dropped_callbacks(overrides, config.callbacks)
+    return config
+
+
+def without_hydra(settings: DictConfig) -> DictConfig:
+    """Return a copy of the settings without the key `hydra`."""
+    copy = OmegaConf.masked_copy(settings, [str(key) for key in settings if key != "hydra"])
+    OmegaConf.copy_cache(settings, copy)  # so that ${now:} gives the time that is in the folder's name
+    return copy
+
+
+def _compose(overrides: list[str], search: Search) -> DictConfig:
+    global_hydra = GlobalHydra.instance()
+    callers_hydra = global_hydra.hydra  # the caller may be a Hydra application itself
+    global_hydra.clear()
+    try:
+        with searching(search), hydra.initialize_config_dir(str(conf_dir()), "train", VERSION_BASE):
+            return hydra.compose(search.config_name, overrides, return_hydra_config=True)
+    except COMPOSING_ERRORS as error:
+        raise explain(error, overrides) from None
+    finally:
+        GlobalHydra.instance().hydra = callers_hydra
+
+
+def _store_defaults() -> None:
+    """Give Hydra the schema's defaults, which conf/config.yaml builds on."""
+    defaults = dataclasses.asdict(Config())
+    del defaults["callbacks"]  # an empty mapping could not be merged with a user's list
+    ConfigStore.instance().store("pipeline_defaults", defaults)
+
+
+_store_defaults()
+register_resolvers()

@@ -1,0 +1,150 @@
+"""The Hydra plugins that decide which folders of YAML are searched, and read them with `yaml_file`.
+
+Hydra's own reader takes only UTF-8, misses a `# @package` line after a byte order mark, and cannot hide a file.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
+from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import DictConfig, ListConfig, OmegaConf
+
+from pipeline.config.preset_versions import HISTORY_FOLDER, PresetFolder, current_preset_version, preset_folders
+from pipeline.config.presets import conf_dir
+from pipeline.config.yaml_file import read_yaml
+from pipeline.errors import ConfigError
+
+DEFAULT_CONFIG_NAME = "config"
+_SCHEME = "pipeline"
+_PROVIDER = "pipeline"
+# Hydra rebuilds a source from its URL alone, so the URL ends with the hidden files. No `Path` holds two slashes.
+_HIDDEN_MARK = "//without="
+
+
+@dataclass(frozen=True)
+class Search:
+    """What one composition searches: the user's folders, and the shipped presets of one version."""
+
+    user_folders: Sequence[str]  # paths, or Hydra's URLs
+    config_name: str = DEFAULT_CONFIG_NAME
+    preset_version: int = field(default_factory=current_preset_version)
+
+
+@contextmanager
+def searching(search: Search) -> Iterator[None]:
+    """Apply `search` to any Hydra that is started inside the block."""
+    Plugins.instance().register(YamlFolder)
+    Plugins.instance().register(_SearchPath)
+    outer_search = _SearchPath.search
+    _SearchPath.search = search
+    try:
+        yield
+    finally:
+        _SearchPath.search = outer_search
+
+
+def refuse_missing_folder(config_dir: str) -> None:
+    if not Path(config_dir).expanduser().is_dir():
+        raise ConfigError(f"--config-dir {config_dir} is not a folder. Give the one that holds env/, callbacks/, ...")
+
+
+class _SearchPath(SearchPathPlugin):
+    """The plugin that puts the presets and the user's folders on Hydra's search path."""
+
+    search: ClassVar[Search | None] = None  # None leaves a caller's own Hydra application alone
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if self.search is None:
+            return
+        main = next(entry for entry in search_path.get_path() if entry.provider == "main")
+        main.path = _url(main.path)
+        if main.path == _url(str(conf_dir())):  # --config-path replaces the shipped presets
+            *older, newest = _preset_folders(self.search)
+            main.path = _preset_url(newest)
+            for folder in older:
+                search_path.prepend(_PROVIDER, _preset_url(folder), anchor=SearchPathQuery(provider="main"))
+        for user_folder in self.search.user_folders:
+            search_path.append(_PROVIDER, _url(user_folder))
+
+
+def _preset_folders(search: Search) -> list[PresetFolder]:
+    sources = _open_sources(search.user_folders)
+    if search.config_name != DEFAULT_CONFIG_NAME:
+        sources += _open_sources(_folders_named_in(search.config_name, sources))
+    return preset_folders(search.preset_version, lambda name: any(source.is_config(name) for source in sources))
+
+
+def _open_sources(folders: Sequence[str]) -> list[ConfigSource]:
+    source_types: list[Any] = Plugins.instance().discover(ConfigSource)
+    sources = []
+    for url in map(_url, folders):
+        sources += [each(_PROVIDER, url) for each in source_types if url.startswith(f"{each.scheme()}://")]
+    return sources
+
+
+def _folders_named_in(config_name: str, sources: Sequence[ConfigSource]) -> list[str]:
+    """Return the `hydra.searchpath` of the user's primary file, which Hydra adds only after the plugins have run."""
+    source = next((source for source in sources if source.is_config(config_name)), None)
+    if source is None:
+        return []
+    content = source.load_config(config_name).config
+    folders = OmegaConf.select(content, "hydra.searchpath") if isinstance(content, DictConfig) else None
+    return [str(folder) for folder in folders] if isinstance(folders, ListConfig) else []
+
+
+def _url(folder: str) -> str:
+    path = folder.removeprefix("file://")
+    return path if "://" in path else f"{_SCHEME}://{Path(path).absolute()}"
+
+
+def _preset_url(folder: PresetFolder) -> str:
+    url = _url(str(folder.path))
+    hidden = sorted(name for name in folder.hidden if (folder.path / name).exists())
+    return url + _HIDDEN_MARK + ",".join(hidden) if hidden else url
+
+
+class YamlFolder(ConfigSource):
+    """A folder of YAML files, as a source of configurations for Hydra."""
+
+    def __init__(self, provider: str, path: str) -> None:
+        url, _, hidden = path.partition(_HIDDEN_MARK)
+        super().__init__(provider, url)
+        self._without = hidden.split(",")  # queued submitit jobs hold this attribute by name
+
+    @staticmethod
+    def scheme() -> str:
+        return _SCHEME
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = Path(self.path, self._normalize_file_name(config_path))
+        text, content = read_yaml(file)
+        try:
+            # YAML formatters put a --- before the header.
+            header = self._get_header_dict(re.sub(r"[\t\xa0]", " ", text.removeprefix("---\n")))
+        except ValueError as error:
+            raise ConfigError(f"{file}: {error}. Write that line as in: # @package _global_") from None
+        return ConfigResult(self.provider, self.full_path(), content, header)
+
+    def available(self) -> bool:
+        return self.is_group("")
+
+    def is_group(self, config_path: str) -> bool:
+        return config_path != HISTORY_FOLDER and Path(self.path, config_path).is_dir()
+
+    def is_config(self, config_path: str) -> bool:
+        name = self._normalize_file_name(config_path)
+        return name not in self._without and Path(self.path, name).is_file()
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        names: list[str] = []
+        for entry in Path(self.path, config_path).iterdir():
+            self._list_add_result(names, str(Path(config_path, entry.name)), entry.name, results_filter)
+        return sorted(set(names))
