@@ -1,0 +1,3 @@
+memory:
+  _target_: pipeline.models.cores.gru.GRUStack
+  widths: [256]
