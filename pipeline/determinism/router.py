@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from pipeline.accel.devices import one_thread
 from pipeline.determinism.kernels import repeatable_kernels
-from pipeline.determinism.timetable import Timetable
+from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
 from pipeline.predictor.network import Network, NetworkSpec
 from pipeline.predictor.routing import Part, Request, Route
 from pipeline.transport.arena import Block
@@ -25,27 +25,29 @@ class LockstepRouter:
         self._buffers = [WeightsBuffer(block) for block in weights]
         # Each live version has a network, so that groups in two generations do not make it load them in turn.
         self._networks = [Network(spec, rings[0].layout, timetable.block, timetable.block) for _ in weights]
+        self._loaded: list[int | None] = [None] * len(weights)  # the generation that each network holds
         self._overlaps = {ring: _overlaps(ring.agents, timetable) for ring in rings}
 
     def route(self, requests: list[Request]) -> Iterator[Route]:
-        batches: dict[tuple[int, int], list[Part]] = defaultdict(list)  # by block and buffer
+        batches: dict[tuple[int, int], list[Part]] = defaultdict(list)  # by block and generation
         for request in requests:
             for block, (columns, rows) in self._overlaps[request.ring].items():
-                batches[block, self._timetable.buffer_of(request.rollout)].append(Part(request, columns, rows))
+                batches[block, self._timetable.generation_of(request.rollout)].append(Part(request, columns, rows))
         with one_thread():  # even inline, where the learner may have more
-            for block, buffer in sorted(batches):
-                network = self._refreshed(buffer)
-                parts = batches[block, buffer]
+            for block, generation in sorted(batches):
+                network = self._network_of(generation)
+                parts = batches[block, generation]
                 completes = [part.request for part in parts if block == max(self._overlaps[part.request.ring])]
                 yield Route(network.forward, self._timetable.block, parts, completes, network.version)
 
-    def _refreshed(self, number: int) -> Network:
-        """Return a live version's network. Only a request of its generation shows that the buffer is whole."""
+    def _network_of(self, generation: int) -> Network:
+        """Return a generation's network. Only a request of that generation shows that its buffer is whole."""
+        number = generation % LIVE_GENERATIONS
         network = self._networks[number]
-        buffer = self._buffers[number]
-        if network.version != buffer.version:
-            network.version = buffer.version
-            network.weights.load_arrays(buffer.arrays)
+        if self._loaded[number] != generation:
+            self._loaded[number] = generation
+            network.version = self._buffers[number].version
+            network.weights.load_arrays(self._buffers[number].arrays)
         return network
 
 

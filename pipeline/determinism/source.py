@@ -45,7 +45,7 @@ class LockstepSource(RingSource):
         self.rounds += 1
         self._used_up.clear()
         if self.frontier > old_frontier:
-            self._versions.write(self._timetable.buffer_of(old_frontier))
+            self._versions.write(self._timetable.generation_of(old_frontier))
             rollout, _ = self._timetable.position(self.rounds)
             for reader in self.readers:
                 reader.grant(self.frontier - old_frontier)

@@ -22,9 +22,8 @@ class Timetable:
     def rollouts_per_generation(self) -> int:
         return math.ceil(self.sequences / len(self.agents))
 
-    def buffer_of(self, rollout: int) -> int:
-        """Return which of the live versions of the weights acts in a rollout."""
-        return rollout // self.rollouts_per_generation % LIVE_GENERATIONS
+    def generation_of(self, rollout: int) -> int:
+        return rollout // self.rollouts_per_generation
 
     def position(self, rounds: int) -> tuple[int, int]:
         """Return the first rollout that is not wholly trained on after so many rounds, and how many agents are."""
@@ -33,5 +32,4 @@ class Timetable:
     def frontier(self, rounds: int) -> int:
         """Return the first rollout that has no weights yet. Every actor comes to rest there."""
         rollout, _ = self.position(rounds)
-        generation = rollout // self.rollouts_per_generation
-        return (generation + LIVE_GENERATIONS) * self.rollouts_per_generation
+        return (self.generation_of(rollout) + LIVE_GENERATIONS) * self.rollouts_per_generation

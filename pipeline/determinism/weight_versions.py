@@ -21,8 +21,8 @@ class WeightVersions(Publisher):
         self._progress = progress
         self._blocks = create_buffers(arena, weights.to_arrays(), LIVE_GENERATIONS)
         self._buffers = [WeightsBuffer(block) for block in self._blocks]
-        for buffer in range(LIVE_GENERATIONS):
-            self.write(buffer)
+        for generation in range(LIVE_GENERATIONS):
+            self.write(generation)
 
     def connect(self, predictor: int) -> list[Block]:
         return self._blocks
@@ -33,10 +33,10 @@ class WeightVersions(Publisher):
     def publish(self) -> None:
         """Do nothing, since `LockstepSource` calls `write` when the timetable says so."""
 
-    def write(self, buffer: int) -> None:
-        """Put the learner's present weights into one buffer."""
+    def write(self, generation: int) -> None:
+        """Give the learner's present weights to a generation."""
         updates = self._progress.updates
-        self._buffers[buffer].write(finite_weights(self._weights, updates), updates)
+        self._buffers[generation % LIVE_GENERATIONS].write(finite_weights(self._weights, updates), updates)
 
     def to_tensors(self) -> dict[str, Tensor]:
         versions = torch.tensor([buffer.version for buffer in self._buffers])

@@ -22,10 +22,26 @@ class Numbered(gym.Wrapper):
         return super().step(action)
 
 
+def meddle(call, agent):
+    """Change one thing at a time of all that only rank 0's callbacks see."""
+    if call == 1:
+        agent.config.algo.lr /= 10
+    elif call == 3:
+        agent.config.algo.max_grad_norm = 0.01
+    elif call == 5:
+        agent.model.value_head.bias.data.add_(1)
+    elif call == 7:
+        agent.model.returns.mean.add_(1)
+    elif call == 9:
+        agent.model.policy_head.requires_grad_(False)
+
+
 class Census(BaseCallback):
     def _on_step(self):
         if self.n_calls == 2:
             Path(f"census{os.environ['RANK']}.json").write_text(json.dumps(self.training_env.get_attr("number")))
+        if Path("meddle").exists():
+            meddle(self.n_calls, self.agent)
         return not Path("stop").exists()
 
 

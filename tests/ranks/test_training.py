@@ -91,6 +91,13 @@ def test_callbacks_run_on_rank_0_and_reach_every_environment(folder):
     assert not (folder / "census1.json").exists()
 
 
+def test_what_a_callback_changes_of_the_settings_and_the_model_reaches_every_rank():
+    Path("meddle").touch()
+    with ranks(["run", *TINY, "total_steps=1000"]) as both:
+        assert endings(both) == [(0, "")] * 2
+    assert said(Path(), "rank0.json") == said(Path(), "rank1.json")
+
+
 def test_a_signal_to_one_rank_stops_both_and_a_deterministic_run_goes_on_exactly():
     settings = [*TINY, "deterministic=true", "total_steps=12000", "algo.epochs=1"]
     with ranks(["pieces", *settings]) as both:

@@ -208,3 +208,19 @@ def test_two_ranks_play_one_pool():
     standings = standings_in()
     assert games_of(standings["learner"]) == summary_of(Path("run"))["episodes"]
     assert games_of(standings["opponents"][0]) and len(members_of(standings)) == 2
+
+
+def test_games_in_which_the_learner_stands_in_are_not_credited_to_the_opponent(caplog):
+    def spoil():
+        (path,) = Path("run/selfplay/opponents").iterdir()
+        path.write_bytes(b"damaged")
+
+    played = OnStep(lambda callback: callback.locals["episodes"].opponents)
+    train_inline(
+        None, "env=gym", DUEL, run_dir="run", callbacks=[SelfplayCallback(save_freq=0), AtStart(spoil), played]
+    )
+    standings = standings_in()
+    assert "Opponent 1 cannot be loaded" in caplog.text
+    assert {number for numbers in played.seen for number in numbers} == {0}
+    assert [games_of(opponent) for opponent in standings["opponents"]] == [0]
+    assert games_of(standings["learner"]) > 10

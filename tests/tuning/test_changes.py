@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,9 @@ from gymnasium.spaces import Box
 
 import pipeline
 from pipeline.callbacks import BaseCallback
+from pipeline.config.parse import parse_config
+from pipeline.envs.probe import EnvFacts
+from pipeline.topology.planning import plan_topology
 from pipeline.topology.search import PoolSizes, Search
 from pipeline.training import autotune
 from tests.support.running import arena_of, metrics_of, shared_memory_of, train_in_processes
@@ -118,3 +122,12 @@ def test_the_result_is_printed_as_overrides_that_give_it(toured):
 def test_what_it_cannot_go_with_is_refused(other):
     with pytest.raises(pipeline.ConfigError, match=f"topology.autotune=true.*{other}"):
         pipeline.train(Paid, ["topology.autotune=true", other])
+
+
+def test_every_group_fits_a_batch_when_only_the_predictors_change():
+    config = parse_config({"env": {"num_envs": 4096}})
+    facts = EnvFacts(Paid.observation_space, Paid.action_space, None, False, None, True, 0.0)
+    plan = partial(plan_topology, facts=facts, cpus=2, on_gpu=False)
+    changed = autotune.replan(config, facts, plan(config), PoolSizes(2, 2, 1), plan)
+    assert changed.predictors == 2
+    assert max(len(group) for own in changed.groups for group in own) == 2048 <= changed.max_batch

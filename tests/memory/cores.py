@@ -1,0 +1,69 @@
+"""Memory cores as users write them, sound and broken."""
+
+import torch
+from torch import nn
+
+
+class Leaky(nn.Module):
+    def __init__(self, input_size, width=8):
+        super().__init__()
+        self.write, self.gate = nn.Linear(input_size, width), nn.Linear(input_size, width)
+        self.output_size, self.state_size = input_size + width, width
+
+    def forward(self, x, state):
+        state = state.lerp(self.write(x).tanh(), self.gate(x).sigmoid())
+        return torch.cat([x, state], dim=-1), state
+
+
+class Unrolling(Leaky):
+    calls = 0
+
+    def unroll(self, x, state, first):
+        Unrolling.calls += 1
+        outputs = []
+        for inputs, reset in zip(x, first, strict=True):
+            output, state = self(inputs, state * ~reset[:, None])
+            outputs.append(output)
+        return torch.stack(outputs)
+
+
+class NeverResets(Unrolling):
+    def unroll(self, x, state, first):
+        return super().unroll(x, state, torch.zeros_like(first))
+
+
+class MissesTheFirstReset(Unrolling):
+    def unroll(self, x, state, first):
+        return super().unroll(x, state, torch.cat([torch.zeros_like(first[:1]), first[1:]]))
+
+
+class StartsFromZero(Unrolling):
+    def unroll(self, x, state, first):
+        return super().unroll(x, torch.zeros_like(state), first)
+
+
+class UnrollsToAPair(Unrolling):
+    def unroll(self, x, state, first):
+        return super().unroll(x, state, first), state
+
+
+class GrowsItsState(Leaky):
+    def forward(self, x, state):
+        output, state = super().forward(x, state)
+        return output, torch.cat([state, state], dim=-1)
+
+
+class WrongOutput(Leaky):
+    def forward(self, x, state):
+        _, state = super().forward(x, state)
+        return state, state
+
+
+class OnlyAnOutput(Leaky):
+    def forward(self, x, state):
+        return super().forward(x, state)[0]
+
+
+class Sizeless(nn.GRUCell):
+    def __init__(self, input_size):
+        super().__init__(input_size, 8)
