@@ -2,13 +2,13 @@ import json
 
 import pytest
 from benchmark import report
-from benchmark.figures import UNSOLVED, Episode, Mark, iteration_marks, rate, solve_time, spread
+from benchmark.arithmetic import UNSOLVED, Episode, Progress, iteration_progress, rate, solve_time, spread
 from benchmark.logs import whole_lines
 from benchmark.measure import Bound, Solve, Speed
-from benchmark.ours import metrics_marks
-from benchmark.own_figures import OWN_FIGURES
+from benchmark.ours import metrics_progress
+from benchmark.own_metrics import OWN_METRICS
 from benchmark.rounds import BOUND, Results
-from benchmark.tuning import Pools, has_settled
+from benchmark.tuning import PoolSizes, has_settled
 from benchmark.workloads import WORKLOADS
 
 
@@ -26,19 +26,19 @@ def row(markdown, first_cell):
 
 
 def test_an_unfinished_burst_of_updates_does_not_raise_the_rate():
-    marks = iteration_marks([0.9, 1.0, 1.9, 2.0, 2.1], updates_per_iteration=2, batch_size=100)
-    assert marks == [Mark(1.0, 200), Mark(2.0, 400)]
-    assert rate(marks[0], marks[-1]) == 200
+    progress = iteration_progress([0.9, 1.0, 1.9, 2.0, 2.1], updates_per_iteration=2, batch_size=100)
+    assert progress == [Progress(1.0, 200), Progress(2.0, 400)]
+    assert rate(progress[0], progress[-1]) == 200
 
 
-def test_our_marks_are_timed_at_the_update_and_skip_rows_written_while_waiting():
+def test_our_progress_is_timed_at_the_update_and_skips_rows_written_while_waiting():
     rows = [
         {"steps": 0, "seconds": 1.0, "update_seconds": None},
         {"steps": 1024, "seconds": 2.0, "update_seconds": 1.5},
         {"steps": 1024, "seconds": 3.0, "update_seconds": 1.5},
         {"steps": 2048, "seconds": 4.0, "update_seconds": 3.5},
     ]
-    assert metrics_marks([json.dumps(row) for row in rows]) == [Mark(1.5, 1024), Mark(3.5, 2048)]
+    assert metrics_progress([json.dumps(row) for row in rows]) == [Progress(1.5, 1024), Progress(3.5, 2048)]
 
 
 def test_a_half_written_line_is_not_read(tmp_path):
@@ -102,14 +102,14 @@ def test_an_unsolved_run_is_shown_and_is_null_in_json():
     assert [run["seconds"] for run in report.plain_data(results)["runs"]["pipeline"]] == [8, None, 9]
 
 
-def test_a_figure_of_our_own_is_shown_with_its_range():
-    figure = OWN_FIGURES["D1"]
-    text = report.figure_markdown(figure.title, figure.label, [0.9, 0.8, 0.85], figure.template)
+def test_a_metric_of_our_own_is_shown_with_its_range():
+    metric = OWN_METRICS["D1"]
+    text = report.metric_markdown(metric.title, metric.label, [0.9, 0.8, 0.85], metric.template)
     assert text == "### deterministic=true on W1\n\nOf the normal speed: 85% (80% to 90%)"
 
 
-def test_the_rivals_of_a_topology_differ_in_one_pool_and_none_is_empty():
-    assert Pools(2, 1, 1).rivals() == [(1, 1, 1), (3, 1, 1), (2, 2, 1), (2, 1, 2)]
+def test_the_neighbours_of_a_topology_differ_in_one_pool_and_none_is_empty():
+    assert PoolSizes(2, 1, 1).neighbours() == [(1, 1, 1), (3, 1, 1), (2, 2, 1), (2, 1, 2)]
 
 
 def test_only_the_tuners_last_line_counts_as_settled():

@@ -1,4 +1,4 @@
-"""Compares pipeline with other trainers. Tables go to standard output, and progress to standard error."""
+"""Compare pipeline with other trainers, its peers. Tables go to standard output, and progress to standard error."""
 
 import argparse
 import json
@@ -13,12 +13,12 @@ from benchmark.install import ensure_installed
 from benchmark.job import JobError
 from benchmark.measure import Trainer
 from benchmark.ours import Pipeline
-from benchmark.own_figures import OWN_FIGURES
+from benchmark.own_metrics import OWN_METRICS
 from benchmark.peers import PEERS, TUNED_ON_CORES
 from benchmark.workloads import WORKLOADS
 
-DEFAULT_WORKLOADS = ["W1", "W2", "W3", "L1", *OWN_FIGURES]
-TITLES = {name: entry.title for entries in (WORKLOADS, OWN_FIGURES) for name, entry in entries.items()}
+DEFAULT_WORKLOADS = ["W1", "W2", "W3", "L1", *OWN_METRICS]
+TITLES = {name: entry.title for entries in (WORKLOADS, OWN_METRICS) for name, entry in entries.items()}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -50,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def compare(args: argparse.Namespace) -> int:
+    """Measure and print each workload, and return the exit status."""
     gpu = machine.gpu_name() if args.device == "cuda" else None
     if args.device == "cuda" and gpu is None:
         print("Skipped: --device cuda needs a GPU, and torch finds none.")
@@ -59,33 +60,35 @@ def compare(args: argparse.Namespace) -> int:
     for peer in peers:
         ensure_installed(peer)
     trainers: list[Trainer] = [Pipeline(), *peers]
-    plan = rounds.Plan(args.rounds, args.seconds, args.cap, args.device)
+    settings = rounds.Settings(rounds=args.rounds, seconds=args.seconds, cap_seconds=args.cap, device=args.device)
     versions = {trainer.name: machine.versions(trainer.python, trainer.packages) for trainer in trainers}
-    record: dict[str, Any] = {"machine": machine.describe(gpu), "versions": versions, **asdict(plan)}
+    record: dict[str, Any] = {"machine": machine.describe(gpu), "versions": versions, **asdict(settings)}
 
     print(f"- Machine: {record['machine']}")
     for name, packages in versions.items():
         print(f"- {name}: {packages}")
-    print(f"- Interleaved rounds: {plan.rounds}. Figures are medians, with the range in brackets.", flush=True)
+    print(f"- Interleaved rounds: {settings.rounds}. Figures are medians, with the range in brackets.", flush=True)
     if peers and (gpu or machine.cores() != TUNED_ON_CORES):
         print(f"- The peers were tuned on {TUNED_ON_CORES} cores and no GPU; other settings may suit them here.")
 
     failed = False
     for name in args.workloads:
-        if figure := OWN_FIGURES.get(name):
-            values = [figure.measure(plan.device, seed, plan.seconds) for seed in range(1, plan.rounds + 1)]
-            text = report.figure_markdown(f"{name}: {figure.title}", figure.label, values, figure.template)
-            data = {figure.key: values}
+        if name in OWN_METRICS:
+            metric = OWN_METRICS[name]
+            values = [metric.measure(settings.device, seed, settings.seconds) for seed in range(1, settings.rounds + 1)]
+            text = report.metric_markdown(f"{name}: {metric.title}", metric.label, values, metric.template)
+            data = {metric.key: values}
         else:
-            results = rounds.run(WORKLOADS[name], trainers, plan)
+            results = rounds.run(WORKLOADS[name], trainers, settings)
             failed = failed or bool(results.failures)
-            text, data = report.markdown(results, plan.cap_seconds), report.plain_data(results)
+            text = report.markdown(results, settings.cap_seconds)
+            data = report.plain_data(results)
         print(f"\n{text}", flush=True)
         record.setdefault("workloads", {})[name] = data
-        # Saved after each workload, so that an interruption keeps the finished ones.
+        # The file is saved after each workload, so that an interruption keeps the finished ones.
         if args.json:
             args.json.write_text(json.dumps(record, indent=2) + "\n")
-    return int(failed)
+    return 1 if failed else 0
 
 
 def main() -> int:

@@ -8,7 +8,7 @@ from benchmark.peers import Peer
 
 
 def ensure_installed(peer: Peer) -> None:
-    """Builds the peer's environment, unless a complete one with the same pins is already there."""
+    """Build the peer's environment, unless a complete one with the same pins is already there."""
     stamp = peer.venv / "installed.txt"
     recipe = "\n".join([str(peer.venv), sys.version, *peer.installs])
     if stamp.exists() and stamp.read_text() == recipe:
@@ -19,7 +19,7 @@ def ensure_installed(peer: Peer) -> None:
         _run(peer, [peer.python, "-m", "pip", "install", "--quiet", *arguments.split()])
     # This proves the installation, and keeps a cold disk cache out of the first round's start-up.
     _run(peer, [peer.python, "-c", f"import ale_py, cv2, benchmark.drivers.{peer.driver}"])
-    # Written last, so that an interrupted installation is started afresh.
+    # The stamp is written last, so that an interrupted installation is started afresh.
     stamp.write_text(recipe)
 
 

@@ -1,4 +1,4 @@
-"""One command with all its descendants: started, watched and removed without a trace."""
+"""Starting, measuring and stopping a command together with all its descendants."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ from benchmark.logs import whole_lines
 
 SHARED_MEMORY = Path("/dev/shm")
 TOOLS = Path(__file__).resolve().parents[1]
-PATIENCE_S = 180.0  # for anything that should take seconds
+TIMEOUT_S = 180.0  # for anything that normally takes a few seconds
 
 
 class JobError(Exception):
@@ -23,21 +23,24 @@ class JobError(Exception):
 
 
 class Job:
-    """A command that leads a POSIX session, whose id also finds workers in other process groups."""
+    """A running command and its descendants.
+
+    The command leads a POSIX session, so the session's id also finds workers that are in other process groups.
+    """
 
     def __init__(self, command: Sequence[str], folder: Path, variables: Mapping[str, str]) -> None:
         self.folder = folder
         self._output = folder / "output.log"
         self._older_segments = set(SHARED_MEMORY.iterdir())
         self._mapped_inodes: set[int] = set()
-        self._frozen: list[psutil.Process] = []
-        ours = {"TMPDIR": str(folder), "PYTHONPATH": str(TOOLS), "PYTHONUNBUFFERED": "1"}
+        self._suspended: list[psutil.Process] = []
+        own_variables = {"TMPDIR": str(folder), "PYTHONPATH": str(TOOLS), "PYTHONUNBUFFERED": "1"}
         self.started = time.monotonic()
         with self._output.open("wb") as output:
             self._process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env={**os.environ, **ours, **variables},
+                env={**os.environ, **own_variables, **variables},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -54,7 +57,7 @@ class Job:
         return JobError("\n".join([f"{what}. Its output ended with:", *self.output()[-20:]]))
 
     def exits_within(self, seconds: float) -> bool:
-        """Waits for the command to end by itself, which it must do with status 0."""
+        """Return whether the command ends within `seconds`. Raise JobError if its status is not 0."""
         try:
             status = self._process.wait(seconds)
         except subprocess.TimeoutExpired:
@@ -64,6 +67,7 @@ class Job:
         return True
 
     def keep_running(self, seconds: float) -> None:
+        """Wait for `seconds`, and raise JobError if the command ends meanwhile."""
         if self.exits_within(seconds):
             raise self.error("It exited too early")
 
@@ -75,7 +79,7 @@ class Job:
             self.keep_running(poll_s)
 
     def seconds_to_exit(self, number: signal.Signals, limit_s: float) -> float:
-        """Signals the command, which must then exit as interrupted."""
+        """Send a signal, and return the seconds until the command exits with that signal's status."""
         sent = time.monotonic()
         self._process.send_signal(number)
         try:
@@ -86,28 +90,28 @@ class Job:
             raise self.error(f"It exited with status {status} after {number.name}")
         return time.monotonic() - sent
 
-    def freeze(self) -> None:
-        self._frozen = list(self._members())
-        for process in self._frozen:
+    def suspend(self) -> None:
+        self._suspended = list(self._processes())
+        for process in self._suspended:
             process.suspend()
 
-    def thaw(self) -> None:
-        while self._frozen:
+    def resume(self) -> None:
+        while self._suspended:
             with suppress(psutil.NoSuchProcess):
-                self._frozen.pop().resume()
+                self._suspended.pop().resume()
 
     def pss_mib(self) -> float:
-        """Proportional set size, which counts a shared page once over all the processes."""
+        """Return the processes' proportional set size, which counts a shared page only once."""
         total = 0
-        for process in self._members():
+        for process in self._processes():
             with suppress(psutil.Error):
                 total += process.memory_full_info().pss
         return total / 2**20
 
     def cpu_seconds(self, role: str | None = None) -> float:
-        """Used by the present processes, or our workers of one role, and by the children that they have reaped."""
+        """Return the CPU time of the live processes, or of the workers of one role, and of their reaped children."""
         total = 0.0
-        for process in self._members():
+        for process in self._processes():
             with suppress(psutil.Error):
                 if role and role not in process.cmdline():
                     continue
@@ -116,7 +120,7 @@ class Job:
         return total
 
     def close(self, grace_s: float) -> None:
-        """Interrupts the command, kills what remains after `grace_s`, and frees its shared memory."""
+        """Interrupt the command, kill what remains after `grace_s`, and free its shared memory."""
         try:
             self._note_mapped_segments()
             if grace_s:
@@ -127,18 +131,18 @@ class Job:
             self._kill()
             self._unlink_segments()
 
-    def _members(self) -> Iterator[psutil.Process]:
+    def _processes(self) -> Iterator[psutil.Process]:
         for pid in psutil.pids():
             with suppress(OSError, psutil.Error):
                 if os.getsid(pid) == self._process.pid:
                     yield psutil.Process(pid)
 
     def _kill(self) -> None:
-        # Repeated, as a process may start another just before it dies.
+        # This repeats, because a process may start another just before it dies.
         alive = True
         while alive:
             alive = False
-            for process in self._members():
+            for process in self._processes():
                 with suppress(psutil.Error):
                     if process.status() != psutil.STATUS_ZOMBIE:
                         process.kill()
@@ -147,8 +151,8 @@ class Job:
         self._process.wait()
 
     def _note_mapped_segments(self) -> None:
-        # By inode, because a semaphore's creator maps it under a temporary name.
-        for process in self._members():
+        # Segments are identified by inode, because a semaphore's creator maps it under a temporary name.
+        for process in self._processes():
             with suppress(OSError):
                 for mapping in whole_lines(Path(f"/proc/{process.pid}/maps")):
                     if f" {SHARED_MEMORY}/" in mapping:
@@ -163,7 +167,7 @@ class Job:
 
 @contextmanager
 def start(command: Sequence[str], variables: Mapping[str, str], grace_s: float = 0) -> Iterator[Job]:
-    """Runs `command` in a temporary folder of its own, with `variables` added to its environment."""
+    """Run `command` in a temporary folder of its own, with `variables` added to its environment."""
     with tempfile.TemporaryDirectory(prefix="pipeline-bench-") as folder:
         job = Job(command, Path(folder), variables)
         try:

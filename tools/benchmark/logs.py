@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-# The files that the peers' probes write, in the job's folder. Each line starts with `time.monotonic()`,
+# The files that benchmark.drivers.events writes in the job's folder. Each line starts with `time.monotonic()`,
 # which on Linux is one clock for all processes.
 FIRST_STEP = "first_step.log"
 UPDATES = "updates.log"
@@ -10,7 +10,7 @@ EPISODES = "episodes.log"  # the episode's return follows the time
 
 
 def whole_lines(path: Path) -> list[str]:
-    """The lines so far, less one that is half written."""
+    """Return the file's lines so far, without a last one that is half written."""
     try:
         return path.read_text(errors="replace").split("\n")[:-1]
     except FileNotFoundError:

@@ -18,7 +18,7 @@ def cores() -> int:
 
 
 def gpu_name() -> str | None:
-    # Asked in a child, so that the harness holds no CUDA context and shares none of torch's pages.
+    # A child asks torch, so that the benchmark holds no CUDA context and shares none of torch's pages.
     script = "import torch; print(torch.cuda.get_device_name() if torch.cuda.is_available() else '')"
     return _python(sys.executable, script) or None
 
@@ -43,7 +43,7 @@ def _python(python: str, script: str, *arguments: str) -> str:
 
 
 class OtherLoad:
-    """The share of our CPUs that has gone, since this was made, to anything but the job and the harness."""
+    """A meter of the CPU time that goes to anything but the job and the benchmark itself."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -51,6 +51,7 @@ class OtherLoad:
         self._before = self._others_seconds()
 
     def share(self) -> float:
+        """Return the share of the usable CPUs that others have taken since this meter was made."""
         used = self._others_seconds() - self._before
         return max(0.0, used / (time.monotonic() - self._since) / cores())
 
@@ -59,7 +60,7 @@ class OtherLoad:
         allowed = os.sched_getaffinity(0)
         # Steal is the time that a virtual machine lost to its neighbours.
         busy = sum(t.user + t.nice + t.system + t.steal for cpu, t in enumerate(every_cpu) if cpu in allowed)
-        # Once the job has exited, its time moves into that of the harness's children.
+        # Once the job has exited, its time moves into that of the benchmark's children.
         own = os.times()
-        harness = own.user + own.system + own.children_user + own.children_system
-        return busy - harness - self._job.cpu_seconds()
+        benchmark = own.user + own.system + own.children_user + own.children_system
+        return busy - benchmark - self._job.cpu_seconds()

@@ -5,8 +5,8 @@ import re
 import sys
 from contextlib import AbstractContextManager
 
-from benchmark.figures import UNSOLVED, Mark
-from benchmark.job import PATIENCE_S, Job, start
+from benchmark.arithmetic import UNSOLVED, Progress
+from benchmark.job import TIMEOUT_S, Job, start
 from benchmark.logs import whole_lines
 from benchmark.workloads import TARGET_RETURN, Workload
 
@@ -15,6 +15,8 @@ FIRST_STEP_LINE = re.compile(r"[^A-Za-z]*(INFO[^A-Za-z]*)?Training\b")
 
 
 class Pipeline:
+    """This project as one of the trainers, with the same methods as a Peer."""
+
     name = "pipeline"
     python = sys.executable
     packages: tuple[str, ...] = ("rl-pipeline",)
@@ -24,17 +26,17 @@ class Pipeline:
         return start([self.python, "-m", "pipeline", "train", *workload.overrides, *settings], {}, grace_s=30)
 
     def first_step_seconds(self, job: Job) -> float | None:
-        # The line carries no reading of our clock, so this is as exact as the caller's polling.
+        # The line has no monotonic time in it, so the result is only as exact as the caller's polling.
         return job.elapsed() if any(FIRST_STEP_LINE.match(line) for line in job.output()) else None
 
-    def marks(self, job: Job, workload: Workload) -> list[Mark]:
-        return metrics_marks(whole_lines(job.folder / RUN_FOLDER / "metrics.jsonl"))
+    def progress(self, job: Job, workload: Workload) -> list[Progress]:
+        return metrics_progress(whole_lines(job.folder / RUN_FOLDER / "metrics.jsonl"))
 
     def await_training(self, job: Job, workload: Workload) -> None:
-        job.run_until(lambda: bool(self.marks(job, workload)), "train", PATIENCE_S, 0.05)
+        job.run_until(lambda: bool(self.progress(job, workload)), "train", TIMEOUT_S, 0.05)
 
     def solve_seconds(self, job: Job, cap_s: float) -> float:
-        """Counts to the process's exit, so it includes the last checkpoint and the shutdown."""
+        """Return the seconds until the process exits, which include the last checkpoint and the shutdown."""
         if not job.exits_within(cap_s):
             return UNSOLVED
         seconds = job.elapsed()
@@ -43,10 +45,10 @@ class Pipeline:
         return seconds if solved else UNSOLVED
 
 
-def metrics_marks(lines: list[str]) -> list[Mark]:
-    """One mark for each row that reports a new update, at the time of that update and not of the row."""
-    marks: list[Mark] = []
+def metrics_progress(lines: list[str]) -> list[Progress]:
+    """Return the progress at each new update in metrics.jsonl, timed at the update and not at its row."""
+    points: list[Progress] = []
     for row in map(json.loads, lines):
-        if row["steps"] > (marks[-1].steps if marks else 0):
-            marks.append(Mark(row["update_seconds"], row["steps"]))
-    return marks
+        if row["steps"] > (points[-1].steps if points else 0):
+            points.append(Progress(row["update_seconds"], row["steps"]))
+    return points

@@ -1,4 +1,4 @@
-"""The other trainers: what each needs installed, how it starts, and what its probes report."""
+"""The other trainers: what each needs installed, how it starts, and what its driver reports."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmark import logs
-from benchmark.figures import UNSOLVED, Episode, Mark, iteration_marks, solve_time
+from benchmark.arithmetic import UNSOLVED, Episode, Progress, iteration_progress, solve_time
 from benchmark.job import TOOLS, Job, start
 from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, TARGET_EPISODES, TARGET_RETURN, Workload
 
@@ -15,10 +15,12 @@ TUNED_ON_CORES = 2
 
 @dataclass(frozen=True)
 class Peer:
+    """Another trainer, which runs in a virtual environment of its own."""
+
     key: str  # as in --peers
     name: str
     driver: str  # a module of benchmark.drivers
-    packages: tuple[str, ...]  # whose versions are reported
+    packages: tuple[str, ...]  # the packages whose versions are reported
     installs: tuple[str, ...]  # the arguments of each `pip install`, in order
     variables: Mapping[str, str] = field(default_factory=dict)
 
@@ -38,12 +40,12 @@ class Peer:
         times = [float(line) for line in logs.whole_lines(job.folder / logs.FIRST_STEP)]
         return min(times) - job.started if times else None
 
-    def marks(self, job: Job, workload: Workload) -> list[Mark]:
+    def progress(self, job: Job, workload: Workload) -> list[Progress]:
         times = [float(line) for line in logs.whole_lines(job.folder / logs.UPDATES)]
-        return iteration_marks(times, PEER_ENVS[workload.name] * ROLLOUT // BATCH_SIZE, BATCH_SIZE)
+        return iteration_progress(times, PEER_ENVS[workload.name] * ROLLOUT // BATCH_SIZE, BATCH_SIZE)
 
     def solve_seconds(self, job: Job, cap_s: float) -> float:
-        """Counts to the end of the deciding episode, so neither polling nor shutdown is charged."""
+        """Return the seconds until the deciding episode ended, which include neither polling nor the shutdown."""
         seconds = UNSOLVED
         while seconds == UNSOLVED and job.elapsed() < cap_s:
             job.keep_running(1.0)
@@ -53,7 +55,7 @@ class Peer:
         return seconds if seconds <= cap_s else UNSOLVED
 
 
-# Installed first and alone: a peer would otherwise pull in the newest torch, and gigabytes with it.
+# torch is installed first and alone. A peer would otherwise pull in the newest torch, and gigabytes with it.
 TORCH = "torch==2.13.0"
 
 PEERS = {
@@ -67,8 +69,8 @@ PEERS = {
             installs=(
                 TORCH,
                 "sample-factory==2.1.1 gymnasium==0.29.1 numpy==1.26.4 opencv-python==4.11.0.86",
-                # No dependencies, so that the pins above stay. The headless OpenCV overwrites the one that
-                # Sample Factory requires, which needs libGL.
+                # These come without their dependencies, so that the pins above stay. The headless OpenCV overwrites
+                # the one that Sample Factory requires, which needs libGL.
                 "--no-deps ale-py==0.12.1 opencv-python-headless==4.11.0.86",
             ),
             variables={"OMP_NUM_THREADS": "1"},

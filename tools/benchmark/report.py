@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-from benchmark.figures import UNSOLVED, paired_ratios, spread
+from benchmark.arithmetic import UNSOLVED, paired_ratios, spread
 from benchmark.measure import Bound, Solve, Speed
 from benchmark.ours import Pipeline
 from benchmark.rounds import BOUND, Results
@@ -26,12 +26,12 @@ def markdown(results: Results, cap_s: float) -> str:
     return "\n\n".join(block for block in blocks if block)
 
 
-def figure_markdown(title: str, label: str, values: Sequence[float], template: str) -> str:
+def metric_markdown(title: str, label: str, values: Sequence[float], template: str) -> str:
     return f"### {title}\n\n{label}: {_cell(values, template)}"
 
 
 def plain_data(results: Results) -> dict[str, Any]:
-    """Every round's measurements. JSON has no infinity, so an unsolved run's time is null."""
+    """Return every round's measurements for JSON. JSON has no infinity, so an unsolved run's time is null."""
     runs = {
         name: [{key: None if value == UNSOLVED else value for key, value in asdict(run).items()} for run in series]
         for name, series in results.runs.items()
@@ -82,7 +82,7 @@ def _solve_table(results: Results, cap_s: float) -> str:
             name,
             _cell(series, "{:.1f}"),
             speed_up(series, best_peer, cap_s) if best_peer else "",
-            f"{sum(seconds != UNSOLVED for seconds in series)} of {len(series)}",
+            f"{len(series) - series.count(UNSOLVED)} of {len(series)}",
         ]
         for name, series in times.items()
     ]
@@ -90,13 +90,21 @@ def _solve_table(results: Results, cap_s: float) -> str:
 
 
 def speed_up(times: Sequence[float], peer_times: Sequence[float], cap_s: float) -> str:
-    """The ratio of two median solve times. Where one is unsolved, the cap still gives a limit."""
-    solved, peer_solved = (spread(series).median != UNSOLVED for series in (times, peer_times))
+    """Return the ratio of two median solve times. If one is unsolved, the cap still gives a limit on the ratio."""
+    solved = spread(times).median != UNSOLVED
+    peer_solved = spread(peer_times).median != UNSOLVED
     if not solved and not peer_solved:
         return ""
-    own, peer = (spread([min(seconds, cap_s) for seconds in series]).median for series in (times, peer_times))
-    limit = "under " if not solved else "over " if not peer_solved else ""
-    return f"{limit}{peer / own:.2f}x"
+    ratio = _capped_median(peer_times, cap_s) / _capped_median(times, cap_s)
+    if not solved:
+        return f"under {ratio:.2f}x"
+    if not peer_solved:
+        return f"over {ratio:.2f}x"
+    return f"{ratio:.2f}x"
+
+
+def _capped_median(times: Sequence[float], cap_s: float) -> float:
+    return spread([min(seconds, cap_s) for seconds in times]).median
 
 
 def _of_kind(results: Results, kind: type[Kind]) -> dict[str, list[Kind]]:
@@ -105,14 +113,19 @@ def _of_kind(results: Results, kind: type[Kind]) -> dict[str, list[Kind]]:
 
 
 def _cell(values: Sequence[float], template: str) -> str:
-    """The median, then the range if there is one."""
+    """Format the median of `values`, followed by their range if they differ."""
     if not values:
         return ""
-    median, low, high = ("unsolved" if value == UNSOLVED else template.format(value) for value in spread(values))
+    median, low, high = [_number(value, template) for value in spread(values)]
     return median if low == high else f"{median} ({low} to {high})"
 
 
+def _number(value: float, template: str) -> str:
+    return "unsolved" if value == UNSOLVED else template.format(value)
+
+
 def _table(header: list[str], rows: list[list[str]]) -> str:
+    """Format a Markdown table, without its empty columns."""
     if not rows:
         return ""
     columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]

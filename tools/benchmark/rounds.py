@@ -6,54 +6,62 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from benchmark import measure
-from benchmark.figures import UNSOLVED
+from benchmark.arithmetic import UNSOLVED
 from benchmark.job import JobError
 from benchmark.measure import Measurement, Solve, Trainer
 from benchmark.workloads import Workload
 
 BOUND = "Bound"
-NOTABLE_LOAD = 0.05  # of the CPUs
+NOTABLE_LOAD = 0.05  # a warning is given when other processes take a larger share of the CPUs
 
 
 @dataclass(frozen=True)
-class Plan:
+class Settings:
     rounds: int
-    seconds: float  # of each speed measurement
-    cap_seconds: float  # for each attempt to solve
+    seconds: float  # the length of each speed measurement
+    cap_seconds: float  # the limit of each attempt to solve
     device: str
 
 
 @dataclass
 class Results:
+    """All the measurements of one workload."""
+
     workload: Workload
-    # By trainer's name or BOUND, with one entry for every round. One that failed is in `failures` instead.
+    # Each round's measurement, by the trainer's name or BOUND. A trainer that failed is in `failures` instead.
     runs: dict[str, list[Measurement]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def run(workload: Workload, trainers: Sequence[Trainer], plan: Plan) -> Results:
+def run(workload: Workload, trainers: Sequence[Trainer], settings: Settings) -> Results:
     results = Results(workload)
-    for number in range(1, plan.rounds + 1):
-        for name, take in _turns(workload, trainers, plan, seed=number).items():
+    for number in range(1, settings.rounds + 1):
+        for name, take in _measurements_of_round(workload, trainers, settings, seed=number).items():
             if name not in results.failures:
-                _take_turn(results, name, take, f"{workload.name}, round {number}, {name}")
+                _record(results, name, take, f"{workload.name}, round {number}, {name}")
     return results
 
 
-def _turns(
-    workload: Workload, trainers: Sequence[Trainer], plan: Plan, seed: int
+def _measurements_of_round(
+    workload: Workload, trainers: Sequence[Trainer], settings: Settings, seed: int
 ) -> dict[str, Callable[[], Measurement]]:
-    method, seconds = (measure.solve, plan.cap_seconds) if workload.solves else (measure.speed, plan.seconds)
-    turns: dict[str, Callable[[], Measurement]] = {
-        trainer.name: partial(method, trainer, workload, plan.device, seed, seconds) for trainer in trainers
-    }
+    """Return a function for each measurement of one round, by the trainer's name or BOUND."""
+    functions: dict[str, Callable[[], Measurement]] = {}
+    for trainer in trainers:
+        if workload.solves:
+            functions[trainer.name] = partial(
+                measure.solve, trainer, workload, settings.device, seed, settings.cap_seconds
+            )
+        else:
+            functions[trainer.name] = partial(measure.speed, trainer, workload, settings.device, seed, settings.seconds)
     if not workload.solves:
-        turns[BOUND] = partial(measure.bound, workload, plan.device)
-    return turns
+        functions[BOUND] = partial(measure.bound, workload, settings.device)
+    return functions
 
 
-def _take_turn(results: Results, name: str, take: Callable[[], Measurement], label: str) -> None:
+def _record(results: Results, name: str, take: Callable[[], Measurement], label: str) -> None:
+    """Take one measurement, and add it or its failure to `results`."""
     try:
         measurement = take()
     except JobError as error:

@@ -10,13 +10,14 @@ _EPISODE_STEPS = 500
 
 
 class Sleeper(gym.Env):
-    """It has CartPole's spaces. The first `slow_envs` take `slow_seconds` a step."""
+    """An environment with CartPole's spaces whose step sleeps. The first `slow_envs` sleep for `slow_seconds`."""
 
     observation_space = gym.spaces.Box(-1, 1, (4,), np.float32)
     action_space = gym.spaces.Discrete(2)
 
     def __init__(self, env_index: int, seconds: float, slow_envs: int = 0, slow_seconds: float = 0.0) -> None:
-        self._seconds, self._steps = slow_seconds if env_index < slow_envs else seconds, 0
+        self._seconds = slow_seconds if env_index < slow_envs else seconds
+        self._steps = 0
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         self._steps = 0

@@ -12,10 +12,12 @@ TARGET_EPISODES = 100  # how many of the latest episodes must average the target
 
 @dataclass(frozen=True)
 class Workload:
+    """One training task, which every trainer runs with equivalent settings."""
+
     name: str
     title: str
     overrides: tuple[str, ...]  # for `pipeline train`; each peer's driver holds its equivalent
-    solves: bool  # timed to the target return, where the others are timed per step
+    solves: bool  # whether it is timed to the target return, and not per step
 
     def with_overrides(self, *more: str) -> Self:
         return replace(self, overrides=(*self.overrides, *more))

@@ -5,14 +5,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from benchmark.drivers.probes import ReportEpisodes, report_first_step
+from benchmark.drivers.events import ReportEpisodes, report_first_step
 from benchmark.workloads import WORKLOADS
 
 
 def make_environment(workload: str) -> gym.Env:
     env: gym.Env
     if workload == "W3":
-        # Imported here, so that CartPole's start-up does not pay for OpenCV and the emulator.
+        # Pong is imported here, so that CartPole's start-up does not pay for OpenCV and the emulator.
         from benchmark.drivers.pong import Pong
 
         env = Pong()
@@ -27,6 +27,8 @@ def make_environment(workload: str) -> gym.Env:
 
 
 class HideVelocities(gym.ObservationWrapper):
+    """A wrapper that sets CartPole's two velocities to zero."""
+
     _VISIBLE = np.array([1, 0, 1, 0], np.float32)
 
     def observation(self, observation: Any) -> Any:

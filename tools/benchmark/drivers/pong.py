@@ -14,7 +14,7 @@ STACK = 4
 
 
 class Pong(gym.Env):
-    """Grey, skipped and stacked frames, channels first. Only the frames that are pooled get read."""
+    """Pong with grey, skipped and stacked frames, channels first. It reads only the frames that are pooled."""
 
     def __init__(self) -> None:
         cv2.setNumThreads(0)

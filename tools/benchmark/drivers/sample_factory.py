@@ -1,7 +1,6 @@
 """Sample Factory's APPO, with the fastest settings found for each workload."""
 
 import sys
-from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -11,10 +10,10 @@ from sample_factory.envs.env_utils import register_env
 from sample_factory.train import run_rl
 
 from benchmark.drivers.environments import make_environment
-from benchmark.drivers.probes import report_updates
+from benchmark.drivers.events import report_updates
 from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT
 
-# At import, because the learner is a spawned process, which imports this module but does not run main().
+# This runs at import, because the learner is a spawned process that imports this module but does not run main().
 report_updates()
 
 SPEED = (
@@ -59,7 +58,11 @@ class Group(gym.Env):
     def step(self, actions: Any) -> Any:
         # Python ints step CartPole faster than numpy's do.
         results = [member.step(action) for member, action in zip(self._members, actions.tolist(), strict=True)]
-        observations, rewards, terminated, truncated = map(np.array, islice(zip(*results, strict=True), 4))
+        columns = list(zip(*results, strict=True))
+        observations = np.array(columns[0])
+        rewards = np.array(columns[1])
+        terminated = np.array(columns[2])
+        truncated = np.array(columns[3])
         for index in np.flatnonzero(terminated | truncated).tolist():
             observations[index] = self._members[index].reset()[0]
         return observations, rewards.astype(np.float32), terminated, truncated, {}

@@ -14,10 +14,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 from benchmark.drivers.environments import make_environment
-from benchmark.drivers.probes import report_updates
+from benchmark.drivers.events import report_updates
 from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, WORKLOADS
 
-ENDLESS = 10**9  # steps; the harness ends the run
+ENDLESS = 10**9  # steps; the benchmark ends the run
 ZOO_STEPS = 100_000
 ZOO_ENVS = 8
 ZOO_GAMMA = 0.98
@@ -41,7 +41,10 @@ def trunk(*widths: int) -> dict[str, Any]:
 
 
 def zoo_decay(initial: float) -> Callable[[float], float]:
-    """Falls linearly over RL Zoo's budget, then stays near zero while the mean of 100 episodes catches up."""
+    """Return a schedule that falls linearly over RL Zoo's budget.
+
+    It then stays near zero, while the mean of 100 episodes catches up.
+    """
 
     def schedule(share_left: float) -> float:
         steps = (1 - share_left) * ENDLESS
@@ -80,11 +83,14 @@ POLICIES: dict[str, tuple[str, dict[str, Any]]] = {
 
 def main(workload: str, device: str, seed: str) -> None:
     if WORKLOADS[workload].solves:
-        settings, env_count, threads = ZOO, ZOO_ENVS, 1
+        settings = ZOO
+        env_count = ZOO_ENVS
+        torch.set_num_threads(1)
     else:
-        settings, env_count, threads = SPEED, PEER_ENVS[workload], 2
+        settings = SPEED
+        env_count = PEER_ENVS[workload]
+        torch.set_num_threads(2)
         report_updates()
-    torch.set_num_threads(threads)
 
     envs = DummyVecEnv([partial(make_environment, workload)] * env_count)
     if workload == "L2":

@@ -1,4 +1,4 @@
-"""Reports from inside a peer to the harness, through files in the working directory."""
+"""Events that a peer reports to the benchmark, through files in the working directory."""
 
 import functools
 import time
@@ -13,7 +13,7 @@ from benchmark import logs
 
 @functools.cache
 def _log(name: str) -> TextIO:
-    # Line-buffered and appending, so that several processes can share it and be killed at any time.
+    # The file is line-buffered and appended to, so that several processes can share it and be killed at any time.
     return Path(name).open("a", buffering=1)
 
 
@@ -22,12 +22,12 @@ def _report(name: str, *values: float) -> None:
 
 
 def report_updates() -> None:
-    """Reports every gradient step that this process takes."""
+    """Report every gradient step that this process takes."""
     register_optimizer_step_post_hook(lambda *_: _report(logs.UPDATES))
 
 
 def report_first_step(env: gym.Env) -> None:
-    """Shadows `env.step` for one call, so that later steps cost nothing extra."""
+    """Report the environment's first step. `env.step` is replaced for one call, so later steps cost nothing extra."""
 
     def step_once(action: Any) -> Any:
         delattr(env, "step")
@@ -38,7 +38,7 @@ def report_first_step(env: gym.Env) -> None:
 
 
 class ReportEpisodes(gym.Wrapper):
-    """Reports each episode's return, before the peer scales or normalises any reward."""
+    """A wrapper that reports each episode's return, before the peer scales or normalises any reward."""
 
     _score = 0.0
 

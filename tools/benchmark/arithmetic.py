@@ -10,8 +10,8 @@ from typing import NamedTuple
 UNSOLVED = math.inf
 
 
-class Mark(NamedTuple):
-    """A trainer had trained on `steps` steps when its clock read `seconds`."""
+class Progress(NamedTuple):
+    """The number of steps that a trainer had trained on at one time."""
 
     seconds: float
     steps: int
@@ -23,28 +23,30 @@ class Episode(NamedTuple):
 
 
 class Spread(NamedTuple):
+    """The median and the range of some values."""
+
     median: float
     low: float
     high: float
 
 
-def rate(first: Mark, last: Mark) -> float:
-    """Steps trained on per second."""
+def rate(first: Progress, last: Progress) -> float:
+    """Return the steps trained on per second between two times."""
     return (last.steps - first.steps) / (last.seconds - first.seconds)
 
 
-def iteration_marks(update_times: Sequence[float], updates_per_iteration: int, batch_size: int) -> list[Mark]:
-    """One mark at the end of each whole iteration.
+def iteration_progress(update_times: Sequence[float], updates_per_iteration: int, batch_size: int) -> list[Progress]:
+    """Return the progress at the end of each whole iteration.
 
     A trainer that collects a lot and then takes a burst of gradient steps would seem faster or slower than
     it is, if a window could begin or end inside a burst.
     """
     ends = range(updates_per_iteration, len(update_times) + 1, updates_per_iteration)
-    return [Mark(update_times[updates - 1], updates * batch_size) for updates in ends]
+    return [Progress(update_times[updates - 1], updates * batch_size) for updates in ends]
 
 
 def solve_time(episodes: Iterable[Episode], target: float, window: int) -> float:
-    """When `window` episodes in a row first averaged `target`, or UNSOLVED."""
+    """Return the time when `window` episodes in a row first averaged `target`, or UNSOLVED."""
     latest: deque[float] = deque()
     total = 0.0
     for episode in episodes:
@@ -62,5 +64,5 @@ def spread(values: Sequence[float]) -> Spread:
 
 
 def paired_ratios(values: Sequence[float], references: Sequence[float]) -> list[float]:
-    """Ratios within each round, which cancel the machine's drift between rounds."""
+    """Return the ratio within each round, which cancels the machine's drift between rounds."""
     return [value / reference for value, reference in zip(values, references, strict=True)]

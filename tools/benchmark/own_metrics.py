@@ -1,4 +1,4 @@
-"""Figures of pipeline alone, which need no peer: what its options cost or gain, and how soon it gives a node back."""
+"""Metrics of pipeline alone, which need no peer: what its options cost or gain, and how soon it stops on a signal."""
 
 import random
 import signal
@@ -7,38 +7,41 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from benchmark import scale
-from benchmark.job import PATIENCE_S
+from benchmark.job import TIMEOUT_S
 from benchmark.measure import WARM_UP_S
 from benchmark.ours import RUN_FOLDER, Pipeline
 from benchmark.tuning import share_of_the_best
 from benchmark.turns import speed_ratio
 from benchmark.workloads import WORKLOADS, Workload
 
-_LONGEST_ROUND_S = 2.0
+_LONGEST_UPDATE_S = 2.0
 
 
 @dataclass(frozen=True)
-class Figure:
+class Metric:
+    """One number that is measured in each round, and how to print it."""
+
     title: str
     label: str
     template: str
-    key: str  # of the rounds' values, in the JSON
-    measure: Callable[[str, int, float], float]  # given the device, the seed and the seconds
+    key: str  # the name of the rounds' values in the JSON
+    measure: Callable[[str, int, float], float]  # takes the device, the seed and the seconds
 
 
 def callbacks_cost(device: str, seed: int, seconds: float) -> float:
-    """The share of the steps that is lost."""
+    """Return the share of W1's steps that is lost to the default callbacks and to recording."""
     bare = WORKLOADS["W1"]
     overrides = (*(override for override in bare.overrides if override != "callbacks=[]"), "snapshots=every_100")
     return 1 - speed_ratio(replace(bare, overrides=overrides), bare, device, seed, seconds)
 
 
 def seconds_to_stop(workload: Workload, device: str, seed: int, _seconds: float) -> float:
+    """Return the seconds from SIGTERM until the run has saved a checkpoint and exited."""
     with Pipeline().start(workload, device, seed) as job:
         Pipeline().await_training(job, workload)
-        # At a random point of a round, since the gradient step under way is finished first.
-        job.keep_running(WARM_UP_S + random.Random(seed).uniform(0, _LONGEST_ROUND_S))
-        seconds = job.seconds_to_exit(signal.SIGTERM, PATIENCE_S)
+        # The signal comes at a random time, because the run first finishes the gradient step that is under way.
+        job.keep_running(WARM_UP_S + random.Random(seed).uniform(0, _LONGEST_UPDATE_S))
+        seconds = job.seconds_to_exit(signal.SIGTERM, TIMEOUT_S)
         if not any((job.folder / RUN_FOLDER / "checkpoints").glob("*.safetensors")):
             raise job.error("It left no checkpoint")
         return seconds
@@ -48,52 +51,52 @@ def _deterministic(workload: Workload) -> Workload:
     return workload.with_overrides("deterministic=true")
 
 
-def _deterministic_speed(name: str) -> Figure:
+def _deterministic_speed(name: str) -> Metric:
     measure = partial(speed_ratio, _deterministic(WORKLOADS[name]), WORKLOADS[name])
-    return Figure(f"deterministic=true on {name}", "Of the normal speed", "{:.0%}", "ratios", measure)
+    return Metric(f"deterministic=true on {name}", "Of the normal speed", "{:.0%}", "ratios", measure)
 
 
-def _preemption(title: str, workload: Workload) -> Figure:
-    return Figure(title, "Seconds", "{:.2f}", "seconds", partial(seconds_to_stop, workload))
+def _preemption(title: str, workload: Workload) -> Metric:
+    return Metric(title, "Seconds", "{:.2f}", "seconds", partial(seconds_to_stop, workload))
 
 
-def _tuned_speed(name: str, *poor: str) -> Figure:
-    title = f"topology.autotune=true on {name}, from {' '.join(poor)}"
-    measure = partial(share_of_the_best, WORKLOADS[name], poor)
-    return Figure(title, "Of the best fixed topology's speed (target 90%)", "{:.0%}", "ratios", measure)
+def _tuned_speed(name: str, *initial: str) -> Metric:
+    title = f"topology.autotune=true on {name}, from {' '.join(initial)}"
+    measure = partial(share_of_the_best, WORKLOADS[name], initial)
+    return Metric(title, "Of the best fixed topology's speed (target 90%)", "{:.0%}", "ratios", measure)
 
 
-def _against_w1(title: str, workload: Workload) -> Figure:
-    return Figure(title, "Of W1's speed", "{:.2f}x", "ratios", partial(speed_ratio, workload, scale.W1))
+def _against_w1(title: str, workload: Workload) -> Metric:
+    return Metric(title, "Of W1's speed", "{:.2f}x", "ratios", partial(speed_ratio, workload, scale.W1))
 
 
-def _sleepers(detail: str, slow_actors: int) -> Figure:
+def _sleepers(detail: str, slow_actors: int) -> Metric:
     title = f"{scale.SLEEPING_ACTORS} actors whose environments sleep {scale.SLEEP_S * 1000:g} ms a step{detail}"
     measure = partial(scale.share_of_what_sleep_allows, slow_actors)
-    return Figure(title, "Of the rate that their sleep allows", "{:.0%}", "ratios", measure)
+    return Metric(title, "Of the rate that their sleep allows", "{:.0%}", "ratios", measure)
 
 
-OWN_FIGURES = {
+OWN_METRICS = {
     "V1": _against_w1("W1 on Gymnasium's native vector CartPole", scale.W1.with_overrides("env.vector=true")),
     "A1": _against_w1("W1 with ten times the agents", scale.TEN_TIMES),
-    "M1": Figure(
+    "M1": Metric(
         "W1's memory with ten times the agents",
         "Of W1's PSS",
         "{:.2f}x",
         "ratios",
         scale.memory_of_ten_times_the_agents,
     ),
-    "M2": Figure("the memory of each further actor on W1", "MiB of PSS", "{:.1f}", "mib", scale.mib_per_further_actor),
-    "S1": _sleepers("", 0),
-    "S2": _sleepers(f", with one {scale.SLOWER} times as slow", 1),
-    "R1": Figure(
+    "M2": Metric("the memory of each further actor on W1", "MiB of PSS", "{:.1f}", "mib", scale.mib_per_further_actor),
+    "S1": _sleepers("", slow_actors=0),
+    "S2": _sleepers(f", with one {scale.SLOWDOWN} times as slow", slow_actors=1),
+    "R1": Metric(
         "the predictor's CPU time for each request on S1",
         "µs",
         "{:.0f}",
         "microseconds",
         scale.microseconds_per_request,
     ),
-    "C1": Figure(
+    "C1": Metric(
         "the cost of the default callbacks and snapshots=every_100 on W1",
         "Steps lost",
         "{:.1%}",
