@@ -161,9 +161,9 @@ def test_a_restored_game_shows_its_rail_env(episode):
 
 
 def test_the_judge_ranks_the_shortest_path_above_the_blind_baselines(trained):
-    from scores.flatland import baselines, greedy, judge
+    from scores.flatland import baselines, evaluate, greedy
 
     from pipeline.envs.flatland import make_flatland
 
-    scores = judge(make_flatland(), {"agent": greedy(pipeline.load_policy(trained)), **baselines()}, episodes=4)
+    scores = evaluate(make_flatland(), {"agent": greedy(pipeline.load_policy(trained)), **baselines()}, episodes=4)
     assert scores["shortest path"]["arrived"] > max(scores[name]["arrived"] for name in ("random", "always forward"))

@@ -1,4 +1,4 @@
-"""The share of trains that arrive under a run's policy, and under fixed ones, on seeds that training never draws.
+"""Print the share of trains that arrive under a run's policy and under baselines, on seeds that training never draws.
 
 python -m tools.scores.flatland RUN [--episodes N] [--kwargs JSON]
 """
@@ -17,51 +17,54 @@ import numpy as np
 import pipeline
 from pipeline.envs.flatland import make_flatland
 
-FIRST_SEED = 2**30  # training's are all below this
-_LEFT, _FORWARD, _RIGHT, _STOP = range(1, 5)
+FIRST_SEED = 2**30  # training's seeds are all below this
+_LEFT = 1
+_FORWARD = 2
+_RIGHT = 3
+_STOP = 4
 
-# From a train's observation and its memory, which is None at first, to its action and its next memory.
-Driver = Callable[[dict[str, np.ndarray], Any], tuple[int, Any]]
+# A function from a train's observation and its state, which is None at first, to its action and its next state.
+Controller = Callable[[dict[str, np.ndarray], Any], tuple[int, Any]]
 
 
-def baselines() -> dict[str, Driver]:
-    """They get the agent's help: they are asked only where there is a choice, and take only allowed actions."""
+def baselines() -> dict[str, Controller]:
+    """Return the fixed policies. Like the agent, they act only where there is a choice, and take only legal actions."""
     from pipeline.envs.flatland.tree import OWN_FEATURES, SHORTEST
 
     rng = np.random.default_rng(0)
 
-    def ways(observation: dict[str, np.ndarray]) -> list[int]:
+    def legal_moves(observation: dict[str, np.ndarray]) -> list[int]:
         return [action for action in (_FORWARD, _LEFT, _RIGHT) if observation["action_mask"][action]]
 
     def shortest(observation: dict[str, np.ndarray]) -> int:
         branches = observation["observation"][OWN_FEATURES:].reshape(3, -1)
-        return max(ways(observation), key=lambda action: branches[action - _LEFT, SHORTEST])
+        return max(legal_moves(observation), key=lambda action: branches[action - _LEFT, SHORTEST])
 
     return {
-        "random": lambda seen, _: (rng.choice([*ways(seen), _STOP]), None),
-        "random, never stopping": lambda seen, _: (rng.choice(ways(seen)), None),
-        "always forward": lambda seen, _: (ways(seen)[0], None),
-        "shortest path": lambda seen, _: (shortest(seen), None),
+        "random": lambda observation, _: (rng.choice([*legal_moves(observation), _STOP]), None),
+        "random, never stopping": lambda observation, _: (rng.choice(legal_moves(observation)), None),
+        "always forward": lambda observation, _: (legal_moves(observation)[0], None),
+        "shortest path": lambda observation, _: (shortest(observation), None),
     }
 
 
-def greedy(policy: Any) -> Driver:
-    def drive(observation: dict[str, np.ndarray], state: Any) -> tuple[int, Any]:
+def greedy(policy: Any) -> Controller:
+    def act(observation: dict[str, np.ndarray], state: Any) -> tuple[int, Any]:
         decision = policy.act(observation, state)
         return decision.action, decision.state
 
-    return drive
+    return act
 
 
-def play(game: Any, driver: Driver) -> dict[str, float]:
-    """One episode from just after its reset. Each figure is the mean over its trains."""
+def play(game: Any, controller: Controller) -> dict[str, float]:
+    """Play one episode of a game that was just reset, and return each result's mean over its trains."""
     totals: dict[str, float] = defaultdict(float)
     observations: dict[str, Any] = {}
-    memories: dict[str, Any] = {}
+    states: dict[str, Any] = {}
     while game.agents:
         actions = {}
         for name, observation in observations.items():
-            actions[name], memories[name] = driver(observation, memories.get(name))
+            actions[name], states[name] = controller(observation, states.get(name))
         observations, rewards, _, _, infos = game.step(actions)
         totals["return"] += sum(rewards.values())
         for key in ("arrived", "deadlocked"):
@@ -69,15 +72,15 @@ def play(game: Any, driver: Driver) -> dict[str, float]:
     return {key: total / len(game.possible_agents) for key, total in totals.items()}
 
 
-def judge(game: Any, drivers: dict[str, Driver], episodes: int) -> dict[str, dict[str, float]]:
-    """Every driver gets the same episodes. `error` is the standard error of `arrived`."""
+def evaluate(game: Any, controllers: dict[str, Controller], episodes: int) -> dict[str, dict[str, float]]:
+    """Return each controller's mean results on the same episodes. `error` is the standard error of `arrived`."""
     played = defaultdict(list)
     for seed in range(FIRST_SEED, FIRST_SEED + episodes):
         game.reset(seed=seed)
-        start = pickle.dumps(game.snapshot_state())  # quicker to load than the map is to make again
-        for name, driver in drivers.items():
+        start = pickle.dumps(game.snapshot_state())  # loading this is quicker than making the map again
+        for name, controller in controllers.items():
             game.restore_snapshot_state(pickle.loads(start))
-            played[name].append(play(game, driver))
+            played[name].append(play(game, controller))
     return {
         name: {key: statistics.fmean(result[key] for result in results) for key in results[0]}
         | {"error": statistics.pstdev(result["arrived"] for result in results) / math.sqrt(episodes)}
@@ -89,15 +92,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", nargs="+", metavar="RUN", help="run folders of env=flatland, with the same env.kwargs")
     parser.add_argument("--episodes", type=int, default=500)
-    parser.add_argument("--kwargs", type=json.loads, default={}, help="over the run's env.kwargs: '{\"trains\": 5}'")
+    parser.add_argument(
+        "--kwargs", type=json.loads, default={}, help="overrides of the run's env.kwargs: '{\"trains\": 5}'"
+    )
     arguments = parser.parse_args()
     if arguments.episodes < 1:
         parser.error("--episodes must be 1 or more")
     policies = {run: pipeline.load_policy(run) for run in arguments.runs}
     game = make_flatland(**policies[arguments.runs[0]].config.env.kwargs | arguments.kwargs)
-    drivers = {run: greedy(policy) for run, policy in policies.items()} | baselines()
+    controllers = {run: greedy(policy) for run, policy in policies.items()} | baselines()
     print("| Policy | Arrived | Deadlocked | Return |\n|---|---|---|---|")
-    for name, score in judge(game, drivers, arguments.episodes).items():
+    for name, score in evaluate(game, controllers, arguments.episodes).items():
         arrived = f"{score['arrived']:.1%} ± {100 * score['error']:.1f}"
         print(f"| {name} | {arrived} | {score['deadlocked']:.1%} | {score['return']:.1f} |")
 

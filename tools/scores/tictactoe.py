@@ -1,4 +1,4 @@
-"""How a run's policy does at tic-tac-toe against a random player and a perfect one, over both seats.
+"""Print how a run's policy does at tic-tac-toe against a random player and a perfect one, over both seats.
 
 python -m tools.scores.tictactoe RUN [RUN ...] [--games N] [--checkpoint STEPS]
 """
@@ -16,7 +16,7 @@ from pettingzoo.classic.tictactoe.tictactoe import env as make_game
 import pipeline
 
 Board = tuple[int, ...]  # 1 for the marks of the player to move, -1 for the other's, and 0 where it is free
-Rival = Callable[[Board], Sequence[int]]  # the moves that it draws from
+Opponent = Callable[[Board], Sequence[int]]  # returns the moves that the opponent draws from
 
 _LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6))
 
@@ -26,13 +26,13 @@ def legal_moves(board: Board) -> list[int]:
 
 
 def after(board: Board, move: int) -> Board:
-    """As the other player sees it."""
+    """Return the board after `move`, as the other player sees it."""
     return tuple(-1 if square == move else -mark for square, mark in enumerate(board))
 
 
 @functools.cache
 def value(board: Board) -> int:
-    """The outcome for the player to move, if both play perfectly."""
+    """Return the outcome for the player to move, if both play perfectly."""
     if any(all(board[square] == -1 for square in line) for line in _LINES):
         return -1
     return max((-value(after(board, move)) for move in legal_moves(board)), default=0)
@@ -42,32 +42,37 @@ def best_moves(board: Board) -> list[int]:
     return [move for move in legal_moves(board) if -value(after(board, move)) == value(board)]
 
 
-RIVALS: dict[str, Rival] = {"random": legal_moves, "minimax": best_moves}
+OPPONENTS: dict[str, Opponent] = {"random": legal_moves, "minimax": best_moves}
 
 
-def play(game: Any, policy: Any, seat: int, rival: Rival, random: Random) -> int:
-    """One game, in which the policy acts greedily. Gives its outcome."""
+def play(game: Any, policy: Any, seat: int, opponent: Opponent, random: Random) -> int:
+    """Play one game in which the policy acts greedily, and return its outcome for the policy."""
     game.reset()
-    ours, state, outcome = game.possible_agents[seat], None, 0
+    ours = game.possible_agents[seat]
+    state = None
+    outcome = 0
     for player in game.agent_iter():
         observation, reward, terminated, truncated, _ = game.last()
         if terminated or truncated:
-            outcome = reward if player == ours else outcome
+            if player == ours:
+                outcome = reward
             game.step(None)
         elif player == ours:
             action, _, state = policy.act(observation, state)
             game.step(action)
         else:
             planes = observation["observation"].reshape(9, 2)
-            game.step(random.choice(rival(tuple((planes[:, 0] - planes[:, 1]).tolist()))))
+            game.step(random.choice(opponent(tuple((planes[:, 0] - planes[:, 1]).tolist()))))
     return int(outcome)
 
 
-def judge(policy: Any, games: int) -> dict[str, dict[str, int]]:
-    game, scores = make_game(), {}
-    for name, rival in RIVALS.items():
+def evaluate(policy: Any, games: int) -> dict[str, dict[str, int]]:
+    """Return the policy's wins, draws and losses against each opponent."""
+    game = make_game()
+    scores = {}
+    for name, opponent in OPPONENTS.items():
         random = Random(0)
-        outcomes = Counter(play(game, policy, number % 2, rival, random) for number in range(games))
+        outcomes = Counter(play(game, policy, number % 2, opponent, random) for number in range(games))
         scores[name] = {"wins": outcomes[1], "draws": outcomes[0], "losses": outcomes[-1]}
     game.close()
     return scores
@@ -76,12 +81,12 @@ def judge(policy: Any, games: int) -> dict[str, dict[str, int]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", help="run folders or checkpoints")
-    parser.add_argument("--games", type=int, default=1000, help="against each rival; the seats alternate")
+    parser.add_argument("--games", type=int, default=1000, help="games against each opponent; the seats alternate")
     parser.add_argument("--checkpoint", default="last")
     arguments = parser.parse_args()
     for run in arguments.runs:
         policy = pipeline.load_policy(run, checkpoint=arguments.checkpoint)
-        print(json.dumps({"run": run, **judge(policy, arguments.games)}))
+        print(json.dumps({"run": run, **evaluate(policy, arguments.games)}))
 
 
 if __name__ == "__main__":

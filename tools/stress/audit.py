@@ -1,4 +1,4 @@
-"""What a run's folder must be like, however the run was treated."""
+"""Checks of a run's folder, which must pass whatever faults the run had."""
 
 import csv
 import json
@@ -25,8 +25,9 @@ def partial_files(run_dir: Path) -> set[Path]:
 
 
 def check_checkpoints(run_dir: Path) -> int:
-    """Gives how many there are."""
-    if damaged := list(run_dir.glob("checkpoints/*.damaged")):
+    """Check that every checkpoint loads, and return how many there are."""
+    damaged = list(run_dir.glob("checkpoints/*.damaged"))
+    if damaged:
         raise Failure(f"An unreadable checkpoint: a resume set {damaged[0]} aside.")
     paths = list(run_dir.glob("checkpoints/*.safetensors"))
     for path in paths:
@@ -38,10 +39,14 @@ def check_checkpoints(run_dir: Path) -> int:
 
 
 def check_logs(run_dir: Path) -> int:
-    """Gives the number of rows. Steps that were trained again after a resume would make a total run backwards."""
+    """Check that no row of the logs is broken or repeated, and return the number of rows.
+
+    Steps that were logged again after a resume would make a total run backwards.
+    """
     try:
         lines = (run_dir / "metrics.jsonl").read_text().splitlines()
-        metrics, episodes = [json.loads(line) for line in lines], episodes_of(run_dir)
+        metrics = [json.loads(line) for line in lines]
+        episodes = episodes_of(run_dir)
         for name, rows in (("metrics.jsonl", metrics), ("episodes.csv", episodes)):
             for key in ("steps", "seconds"):
                 _check_rising(f"{key} in {name}", (float(row[key]) for row in rows))
@@ -49,18 +54,20 @@ def check_logs(run_dir: Path) -> int:
         raise Failure(f"A log has a broken row: {error}.") from None
     if len(set(lines)) < len(lines):
         raise Failure("metrics.jsonl holds a row twice.")
-    if len(episodes) != (counted := summary_of(run_dir)["episodes"]):
+    counted = summary_of(run_dir)["episodes"]
+    if len(episodes) != counted:
         raise Failure(f"episodes.csv has {len(episodes)} rows, and the run counted {counted} episodes.")
     return len(metrics) + len(episodes)
 
 
 def check_same_training(run_dir: Path, reference: Path) -> None:
+    """Check that two runs have the same steps, weights and episodes."""
     for key in ("steps", "weights_sha256"):
-        ours, theirs = (summary_of(folder)[key] for folder in (run_dir, reference))
-        if ours != theirs:
-            raise Failure(f"{key} is {ours}, and the undisturbed run's is {theirs}.")
-    played, expected = ([row | {"seconds": ""} for row in episodes_of(folder)] for folder in (run_dir, reference))
-    if played != expected:
+        actual = summary_of(run_dir)[key]
+        expected = summary_of(reference)[key]
+        if actual != expected:
+            raise Failure(f"{key} is {actual}, and the undisturbed run's is {expected}.")
+    if _untimed_episodes(run_dir) != _untimed_episodes(reference):
         raise Failure("episodes.csv differs from the undisturbed run's in more than its seconds.")
 
 
@@ -70,15 +77,24 @@ def episodes_of(run_dir: Path) -> list[dict[str, str]]:
 
 
 def cartpole_score(run_dir: Path) -> float:
-    policy, env = pipeline.load_policy(run_dir), gym.make("CartPole-v1")
+    """Return the greedy policy's mean return on CartPole."""
+    policy = pipeline.load_policy(run_dir)
+    env = gym.make("CartPole-v1")
     returns = []
     for seed in range(EVALUATION_EPISODES):
-        (observation, _), total, over = env.reset(seed=seed), 0.0, False
-        while not over:
+        observation, _ = env.reset(seed=seed)
+        total = 0.0
+        done = False
+        while not done:
             observation, reward, terminated, truncated, _ = env.step(policy.act(observation).action)
-            total, over = total + float(reward), terminated or truncated
+            total += float(reward)
+            done = terminated or truncated
         returns.append(total)
     return statistics.fmean(returns)
+
+
+def _untimed_episodes(run_dir: Path) -> list[dict[str, str]]:
+    return [row | {"seconds": ""} for row in episodes_of(run_dir)]
 
 
 def _check_rising(what: str, values: Iterable[float]) -> None:

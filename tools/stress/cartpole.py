@@ -1,4 +1,4 @@
-"""CartPole with simulators beside it, which only the trainer can end."""
+"""CartPole that starts child processes, as a simulator would, and leaves it to the trainer to end them."""
 
 import functools
 import subprocess
@@ -10,11 +10,11 @@ SIMULATORS_PER_ACTOR = 2
 
 
 @functools.cache
-def _simulators() -> list[subprocess.Popen]:
-    """One of them leaves the actor's session, and so its process group."""
-    return [subprocess.Popen(SIMULATOR, start_new_session=apart) for apart in (False, True)]
+def _start_simulators() -> list[subprocess.Popen]:
+    """Start this actor's simulators, once. One of them leaves the actor's session, and so its process group."""
+    return [subprocess.Popen(SIMULATOR), subprocess.Popen(SIMULATOR, start_new_session=True)]
 
 
 def make() -> gym.Env:
-    _simulators()
+    _start_simulators()
     return gym.make("CartPole-v1", disable_env_checker=True)

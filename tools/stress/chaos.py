@@ -1,4 +1,4 @@
-"""Kills and freezes the processes of a CartPole run at random, and checks that nothing is lost or left behind.
+"""Kill and freeze the processes of a CartPole run at random, and check that nothing is lost or left behind.
 
 The seed fixes the faults and the delays between them. Where each one lands depends on the machine's timing.
 """
@@ -13,82 +13,96 @@ from pathlib import Path
 
 from stress import audit
 from stress.faults import Fault, Kind, draw_faults
-from stress.launch import PATIENCE_S, Failure, Launch
-from stress.subject import ENVS_PER_GROUP, WORKERS, Subject
+from stress.launch import TIMEOUT_S, Failure, Launch
+from stress.run_under_test import ENVS_PER_GROUP, WORKERS, RunUnderTest
 from stress.workspace import run_in_workspace
 
-PASS_MARK = 400  # of 500; random actions score 22
+PASSING_RETURN = 400  # of 500; random actions score 22
 _FEWEST_STEPS = 200_000
-# About what is trained between two, so that learning lasts as long as the faults do. In lockstep any fault stops all.
-_STEPS_PER_FAULT, _LOCKSTEP_STEPS_PER_FAULT = 15_000, 6_000
-_LEAP = 10_000  # steps that must be trained within the patience
+# About this many steps are trained between two faults, so learning lasts as long as the faults do.
+_STEPS_PER_FAULT = 15_000
+_DETERMINISTIC_STEPS_PER_FAULT = 6_000  # fewer, because any fault stops the whole of a deterministic run
+_PROGRESS_STEPS = 10_000  # a run that does not train this many within TIMEOUT_S has hung
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/chaos", description=__doc__)
     add = parser.add_argument
     add("--faults", type=int, default=200, metavar="N", help="default: 200")
-    add("--seed", type=int, default=0, metavar="S", help="of the faults and of the run (default: 0)")
-    add("--deterministic", action="store_true", help="the final weights must then be an undisturbed run's")
+    add("--seed", type=int, default=0, metavar="S", help="the seed of the faults and of the run (default: 0)")
+    add("--deterministic", action="store_true", help="also require the final weights of an undisturbed run")
     args = parser.parse_args()
     if args.faults < 1 or args.seed < 0:
         parser.error("--faults must be 1 or more, and --seed 0 or more.")
     return args
 
 
-def _training(args: argparse.Namespace, steps: int) -> list[str]:
-    """The schedule has a length of its own, since the run has no budget: it must outlast the faults."""
+def _training_overrides(args: argparse.Namespace, steps: int) -> list[str]:
+    """Return the run's settings. The schedule has a length of its own, because the run has no budget."""
     return [
-        *["env=cartpole", "env.factory=stress.cartpole:make", "device=cpu", "callbacks=[]"],
-        *[f"seed={args.seed}", f"deterministic={args.deterministic}", f"algo.schedule_steps={steps}"],
-        *[f"topology.actors={WORKERS['actor']}", f"topology.envs_per_actor={2 * ENVS_PER_GROUP}"],
+        "env=cartpole",
+        "env.factory=stress.cartpole:make",
+        "device=cpu",
+        "callbacks=[]",
+        f"seed={args.seed}",
+        f"deterministic={args.deterministic}",
+        f"algo.schedule_steps={steps}",
+        f"topology.actors={WORKERS['actor']}",
+        f"topology.envs_per_actor={2 * ENVS_PER_GROUP}",
         f"topology.predictors={WORKERS['predictor']}",
     ]
 
 
 def _chaos(args: argparse.Namespace, folder: Path) -> None:
-    started, faults = time.monotonic(), draw_faults(args.faults, args.seed)
-    steps = max(_FEWEST_STEPS, args.faults * (_LOCKSTEP_STEPS_PER_FAULT if args.deterministic else _STEPS_PER_FAULT))
+    started = time.monotonic()
+    faults = draw_faults(args.faults, args.seed)
+    steps_per_fault = _DETERMINISTIC_STEPS_PER_FAULT if args.deterministic else _STEPS_PER_FAULT
+    steps = max(_FEWEST_STEPS, args.faults * steps_per_fault)
     recovery = [f"recovery.max_restarts={10 * args.faults}", "recovery.timeout_seconds=1.5"]
     saving = ["recovery.checkpoint_seconds=0.2", "total_steps=null"]
-    with closing(Subject([*_training(args, steps), *recovery, *saving], folder)) as subject:
+    with closing(RunUnderTest([*_training_overrides(args, steps), *recovery, *saving], folder)) as run:
         for number, fault in enumerate(faults, start=1):
-            subject.deal(fault)
+            run.inject(fault)
             print(f"{time.monotonic() - started:5.0f} s  {number}/{len(faults)}: {fault.kind.value}", file=sys.stderr)
-        subject.await_health()
-        steps_under_faults = subject.steps()
-        for goal in range(steps_under_faults, steps + _LEAP, _LEAP):
-            subject.launch.run_until(partial(_has_trained, subject, goal), "go on training", poll_s=0.1)
-        subject.finish()
-    _report(faults, subject, time.monotonic() - started)
-    summary, score = audit.summary_of(subject.run_dir), audit.cartpole_score(subject.run_dir)
-    print(f"- No log row twice, of {audit.check_logs(subject.run_dir):,}.")
+        run.await_recovery()
+        steps_under_faults = run.steps()
+        for goal in range(steps_under_faults, steps + _PROGRESS_STEPS, _PROGRESS_STEPS):
+            run.launch.run_until(partial(_has_trained, run, goal), "go on training", poll_s=0.1)
+        run.finish()
+    _report(faults, run, time.monotonic() - started)
+    summary = audit.summary_of(run.run_dir)
+    score = audit.cartpole_score(run.run_dir)
+    print(f"- No log row twice, of {audit.check_logs(run.run_dir):,}.")
     print(f"- {summary['steps']:,} steps were trained, {steps_under_faults:,} of them among the faults.")
     print(f"- The agent scores {score:.0f} over {audit.EVALUATION_EPISODES} episodes.", flush=True)
-    if score < PASS_MARK:
-        raise Failure(f"The agent did not learn: it must score {PASS_MARK}.")
+    if score < PASSING_RETURN:
+        raise Failure(f"The agent did not learn: it must score {PASSING_RETURN}.")
     if args.deterministic:
-        undisturbed = [*_training(args, steps), f"total_steps={summary['steps']}", "hydra.run.dir=undisturbed"]
+        undisturbed = [
+            *_training_overrides(args, steps),
+            f"total_steps={summary['steps']}",
+            "hydra.run.dir=undisturbed",
+        ]
         with closing(Launch(undisturbed, folder / "undisturbed.log")) as launch:
-            launch.expect_exit(0, limit_s=PATIENCE_S + time.monotonic() - started)
-        audit.check_same_training(subject.run_dir, folder / "undisturbed")
+            launch.expect_exit(0, limit_s=TIMEOUT_S + time.monotonic() - started)
+        audit.check_same_training(run.run_dir, folder / "undisturbed")
         print(f"- The episodes and the weights are an undisturbed run's: {summary['weights_sha256']}.")
 
 
-def _has_trained(subject: Subject, steps: int) -> bool:
-    return subject.steps() >= steps
+def _has_trained(run: RunUnderTest, steps: int) -> bool:
+    return run.steps() >= steps
 
 
-def _report(faults: list[Fault], subject: Subject, seconds: float) -> None:
+def _report(faults: list[Fault], run: RunUnderTest, seconds: float) -> None:
     counts = Counter(fault.kind for fault in faults)
     print(f"- {len(faults)} faults in {seconds:.0f} s:")
     for kind in Kind:
         print(f"  - {kind.value}: {counts[kind]}")
-    print(f"- Kills that left a checkpoint half written: {subject.saves_hit} of {counts[Kind.KILL_IN_SAVE]}.")
-    restarts = audit.summary_of(subject.run_dir)["restarts"]
-    print(f"- The command was started {len(subject.launches)} times, and counted {restarts} restarts of workers.")
+    print(f"- Kills that left a checkpoint half written: {run.interrupted_saves} of {counts[Kind.KILL_IN_SAVE]}.")
+    restarts = audit.summary_of(run.run_dir)["restarts"]
+    print(f"- The command was started {len(run.launches)} times, and counted {restarts} restarts of workers.")
     print("- No hang, no orphan and no leaked segment.")
-    print(f"- No unreadable checkpoint, of {subject.checkpoints_read} read after the kills and at the end.")
+    print(f"- No unreadable checkpoint, of {run.checkpoints_read} read after the kills and at the end.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Which faults a seed deals, in what order and how far apart."""
+"""The random series of faults that a seed gives."""
 
 import random
 from enum import Enum
@@ -19,14 +19,14 @@ class Kind(Enum):
 class Fault(NamedTuple):
     kind: Kind
     delay_s: float
-    overlaps: bool  # it does not wait for the run to get over the one before
-    pick: int  # chooses among the possible victims
+    overlaps: bool  # whether it comes before the run has recovered from the previous fault
+    pick: int  # chooses among the workers that it could hit
 
 
 _LONGEST_DELAY_S = 0.6
-_OVERLAPPING = 0.6
-# One of each comes first, so that a short series has every kind.
-_DECK = [
+_OVERLAP_PROBABILITY = 0.6
+# The kinds in their proportions. One of each comes first, so that a short series has every kind.
+_MIX = [
     *Kind,
     *[Kind.KILL_ACTOR] * 6,
     *[Kind.KILL_PREDICTOR, Kind.FREEZE_ACTOR] * 2,
@@ -35,10 +35,15 @@ _DECK = [
 
 
 def draw_faults(count: int, seed: int) -> list[Fault]:
-    dice = random.Random(seed)
-    kinds = list(islice(cycle(_DECK), count))
-    dice.shuffle(kinds)
+    rng = random.Random(seed)
+    kinds = list(islice(cycle(_MIX), count))
+    rng.shuffle(kinds)
     return [
-        Fault(kind, dice.uniform(0, _LONGEST_DELAY_S), dice.random() < _OVERLAPPING, dice.randrange(2**16))
+        Fault(
+            kind=kind,
+            delay_s=rng.uniform(0, _LONGEST_DELAY_S),
+            overlaps=rng.random() < _OVERLAP_PROBABILITY,
+            pick=rng.randrange(2**16),
+        )
         for kind in kinds
     ]

@@ -1,4 +1,4 @@
-"""One start of `pipeline train`, and whatever processes and shared memory come of it."""
+"""Starting `pipeline train`, and finding the processes and shared memory that it creates."""
 
 import os
 import re
@@ -16,20 +16,24 @@ from benchmark.job import SHARED_MEMORY, TOOLS
 from benchmark.logs import whole_lines
 from benchmark.ours import FIRST_STEP_LINE
 
-PATIENCE_S = 120.0  # for what takes seconds; longer than a restarted worker may take to build
+TIMEOUT_S = 120.0  # longer than a restarted worker may take to start
 _TAG = "PIPELINE_STRESS_TAG"
 _ARENA = re.compile(rf"{SHARED_MEMORY}/(pipeline-[0-9a-f]+)")
 
 
 class Failure(Exception):
-    """The product broke a promise."""
+    """A stress test found that pipeline does not behave as documented."""
 
 
 class Launch:
-    """Its descendants inherit a tag in their environment, which finds them even as orphans in sessions of their own."""
+    """One start of `pipeline train`.
+
+    Its descendants inherit a tag in their environment, which identifies them even as orphans in sessions of their own.
+    """
 
     def __init__(self, arguments: Sequence[str], output: Path) -> None:
-        self._output, self._tag = output, secrets.token_hex(8)
+        self._output = output
+        self._tag = secrets.token_hex(8)
         self._arenas: set[str] = set()
         with output.open("wb") as file:
             self.main = psutil.Popen(
@@ -52,15 +56,16 @@ class Launch:
         return Failure("\n".join([f"{what}. {self._output.name} ends with:", *self.output()[-20:]]))
 
     def run_until(self, condition: Callable[[], object], what: str, poll_s: float = 0.03) -> None:
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not condition():
-            if (status := self.main.poll()) is not None:
+            status = self.main.poll()
+            if status is not None:
                 raise self.failure(f"The run exited with status {status}, and did not {what}")
             if time.monotonic() > deadline:
-                raise self.failure(f"A hang: the run did not {what} within {PATIENCE_S:.0f} s")
+                raise self.failure(f"A hang: the run did not {what} within {TIMEOUT_S:.0f} s")
             time.sleep(poll_s)
 
-    def expect_exit(self, expected: int, limit_s: float = PATIENCE_S) -> None:
+    def expect_exit(self, expected: int, limit_s: float = TIMEOUT_S) -> None:
         try:
             status = self.main.wait(limit_s)
         except psutil.TimeoutExpired:
@@ -68,8 +73,8 @@ class Launch:
         if status != expected:
             raise self.failure(f"The run exited with status {status}, not {expected}")
 
-    def family(self) -> list[psutil.Process]:
-        """All that are alive. A zombie has no environment."""
+    def processes(self) -> list[psutil.Process]:
+        """Return the launch's live processes. Zombies are left out, because they have no environment."""
         found = []
         for pid in psutil.pids():
             with suppress(OSError, psutil.Error):
@@ -82,19 +87,25 @@ class Launch:
         return [child for child in self.main.children() if role_of(child) == role]
 
     def note_shared_memory(self) -> None:
-        """By the lock that the main process holds, which tells this run's segments from other runs'."""
+        """Record the names of this run's segments, from the lock file that its main process holds."""
         with suppress(psutil.Error):
-            self._arenas |= {match[1] for file in self.main.open_files() if (match := _ARENA.match(file.path))}
+            for file in self.main.open_files():
+                match = _ARENA.match(file.path)
+                if match:
+                    self._arenas.add(match[1])
 
     def segments(self) -> list[Path]:
         return [path for arena in self._arenas for path in SHARED_MEMORY.glob(f"*{arena}*")]
 
     def kill(self, everything: bool = False) -> None:
+        """Kill the main process, or with `everything` all of the launch's processes."""
         self.note_shared_memory()
-        # Repeated, as a process may start another just before it dies.
-        while everything and (family := self.family()):
-            for process in family:
+        # This repeats, because a process may start another just before it dies.
+        alive = self.processes() if everything else []
+        while alive:
+            for process in alive:
                 send(process, signal.SIGKILL)
+            alive = self.processes()
         send(self.main, signal.SIGKILL)
         self.main.wait()
 
@@ -109,15 +120,15 @@ def send(process: psutil.Process, number: signal.Signals) -> None:
         process.send_signal(number)
 
 
-def words_of(process: psutil.Process) -> list[str]:
-    """Its command line, which is empty once it is dead."""
+def command_line_of(process: psutil.Process) -> list[str]:
+    """Return the process's command line, which is empty once the process is dead."""
     with suppress(psutil.Error):
         return process.cmdline() if process.is_running() else []
     return []
 
 
 def role_of(process: psutil.Process) -> str | None:
-    words = words_of(process)
+    words = command_line_of(process)
     return words[words.index("pipeline.workers") + 1] if "pipeline.workers" in words else None
 
 

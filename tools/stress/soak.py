@@ -1,4 +1,4 @@
-"""Samples what a long run or a sweep holds, and fails if the late figures are above the early ones."""
+"""Sample the resources that a long run or a sweep holds, and fail if they grow."""
 
 import argparse
 import sys
@@ -11,14 +11,20 @@ from stress.launch import Failure, Launch
 from stress.usage import FEWEST_SAMPLES, Sample, sample, trends
 from stress.workspace import run_in_workspace
 
-_SAMPLES = 100  # of a run
+_SAMPLES = 100  # in one long run
 _JOB_STEPS = 30_000
-# Whatever works all through a run is on: saves, evaluations, trackers and recording.
-_BUSY = [
-    *["env=cartpole", "device=cpu", "total_steps=null", "callbacks=[checkpoint,eval,progress,tensorboard]"],
-    *["callbacks.checkpoint.args.keep_last=2", "callbacks.eval.args.eval_freq=100000"],
+# Everything that works throughout a run is turned on: saves, evaluations, trackers and recording.
+_OVERRIDES = [
+    "env=cartpole",
+    "device=cpu",
+    "total_steps=null",
+    "callbacks=[checkpoint,eval,progress,tensorboard]",
+    "callbacks.checkpoint.args.keep_last=2",
+    "callbacks.eval.args.eval_freq=100000",
     "callbacks.eval.args.n_eval_episodes=2",
-    *["snapshots=every_100", "snapshots.max_megabytes=5", "recovery.checkpoint_seconds=5"],
+    "snapshots=every_100",
+    "snapshots.max_megabytes=5",
+    "recovery.checkpoint_seconds=5",
 ]
 
 
@@ -27,7 +33,10 @@ def parse_arguments() -> argparse.Namespace:
     modes = parser.add_subparsers(dest="mode", required=True)
     run = modes.add_parser("run", help="one long run")
     run.add_argument(
-        "--seconds", type=float, default=600, help="of which the first fifth must cover the warm-up (default: 600)"
+        "--seconds",
+        type=float,
+        default=600,
+        help="the run's length, whose first fifth must cover the warm-up (default: 600)",
     )
     sweep = modes.add_parser("sweep", help="many short jobs in one process, under Hydra's basic launcher")
     sweep.add_argument("--jobs", type=int, default=30, help="default: 30")
@@ -42,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def _sample_run(args: argparse.Namespace, folder: Path) -> list[Sample]:
-    arguments = [*_BUSY, f"max_seconds={args.seconds}", "hydra.run.dir=run", *args.overrides]
+    arguments = [*_OVERRIDES, f"max_seconds={args.seconds}", "hydra.run.dir=run", *args.overrides]
     samples = []
     with closing(Launch(arguments, folder / "run.log")) as launch:
         launch.run_until(launch.has_begun, "begin to train")
@@ -52,21 +61,25 @@ def _sample_run(args: argparse.Namespace, folder: Path) -> list[Sample]:
             samples.append(sample(launch.main))
             if launch.main.poll() is not None:
                 break
-        if len(samples) < _SAMPLES - _SAMPLES // (2 * FEWEST_SAMPLES):  # or the late median would be of nothing
+        # At least half of the last fifth of the samples must be there for its median.
+        if len(samples) < _SAMPLES - _SAMPLES // (2 * FEWEST_SAMPLES):
             raise launch.failure("The run ended early")
         launch.expect_exit(0)
     return samples
 
 
 def _sample_sweep(args: argparse.Namespace, folder: Path) -> list[Sample]:
-    """Each job is sampled after its first evaluation, when all of its processes are at work."""
+    """Sample each job of a sweep after its first evaluation, when all of its processes are at work."""
     jobs = [
-        *[f"seed=range({args.jobs})", f"total_steps={_JOB_STEPS}", "hydra.sweep.dir=sweep"],
-        *[f"callbacks.eval.args.eval_freq={_JOB_STEPS // 3}", "callbacks.eval.args.asynchronous=false"],
+        f"seed=range({args.jobs})",
+        f"total_steps={_JOB_STEPS}",
+        f"callbacks.eval.args.eval_freq={_JOB_STEPS // 3}",
+        "callbacks.eval.args.asynchronous=false",
+        "hydra.sweep.dir=sweep",
         "hydra.sweep.subdir=${hydra.job.num}",
     ]
     samples = []
-    with closing(Launch(["-m", *_BUSY, *jobs, *args.overrides], folder / "sweep.log")) as launch:
+    with closing(Launch(["-m", *_OVERRIDES, *jobs, *args.overrides], folder / "sweep.log")) as launch:
         for number in range(1, args.jobs + 1):
             launch.run_until((folder / f"sweep/{number - 1}/evaluations.npz").exists, f"evaluate job {number}")
             samples.append(sample(launch.main))
@@ -76,11 +89,14 @@ def _sample_sweep(args: argparse.Namespace, folder: Path) -> list[Sample]:
 
 
 def _soak(args: argparse.Namespace, folder: Path) -> None:
-    found = trends((_sample_run if args.mode == "run" else _sample_sweep)(args, folder))
+    samples = _sample_run(args, folder) if args.mode == "run" else _sample_sweep(args, folder)
+    found = trends(samples)
     print(f"{'Processes':<11}{'Figure':<22}{'Early':>9}{'Late':>9}")
     for trend in found:
-        print(f"{trend.role:<11}{trend.figure:<22}{trend.early:>9.1f}{trend.late:>9.1f}{'  grows' * trend.grows}")
-    if growing := [f"{trend.figure} ({trend.role})" for trend in found if trend.grows]:
+        note = "  grows" if trend.grows else ""
+        print(f"{trend.role:<11}{trend.figure:<22}{trend.early:>9.1f}{trend.late:>9.1f}{note}")
+    growing = [f"{trend.figure} ({trend.role})" for trend in found if trend.grows]
+    if growing:
         raise Failure(f"These grow: {'; '.join(growing)}.")
 
 

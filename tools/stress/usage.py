@@ -1,7 +1,7 @@
-"""What processes hold, and whether it grows."""
+"""The resources that processes hold, and whether they grow."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ _SHARE = Usage(memory_mib=0.03, descriptors=0, threads=0, mappings=0.01, shared_
 
 
 class Trend(NamedTuple):
+    """How much of one resource the processes of one role held, early and late in a test."""
+
     role: str
     figure: str
     early: float
@@ -38,33 +40,46 @@ class Trend(NamedTuple):
 
 def usage_of(process: psutil.Process) -> Usage:
     memory = process.memory_info()
-    # Less the pages of files, which the kernel takes and gives back as other programs come and go.
+    # Pages of files are left out, because the kernel takes and returns them as other programs come and go.
     private_mib = (memory.rss - memory.shared) / 2**20
-    mappings = len(mappings_of(process)), len(shared_mappings_of(process))
-    return Usage(private_mib, process.num_fds(), process.num_threads(), *mappings)
+    return Usage(
+        memory_mib=private_mib,
+        descriptors=process.num_fds(),
+        threads=process.num_threads(),
+        mappings=len(mappings_of(process)),
+        shared_mappings=len(shared_mappings_of(process)),
+    )
 
 
 def sample(main: psutil.Process) -> Sample:
+    """Return the usage of `main` and its descendants, summed by role."""
     found: dict[str, list[Usage]] = {}
     with suppress(psutil.NoSuchProcess):
         for process in [main, *main.children(recursive=True)]:
             with suppress(psutil.Error):
                 usage = usage_of(process)
-                found.setdefault("main" if process is main else role_of(process) or "other", []).append(usage)
-    return {role: Usage(*map(sum, zip(*usages, strict=True))) for role, usages in found.items()}
+                role = "main" if process is main else role_of(process)
+                found.setdefault(role or "other", []).append(usage)
+    return {role: _combine(usages, sum) for role, usages in found.items()}
 
 
 def trends(samples: Sequence[Sample]) -> list[Trend]:
-    """The medians of the second fifth and of the last. The first fifth is the warm-up."""
+    """Compare the medians of the second fifth of the samples with those of the last. The first fifth is the warm-up."""
     fifth = len(samples) // FEWEST_SAMPLES
     found = []
     for role in dict.fromkeys(role for each in samples for role in each):
-        early, late = (_median(window, role) for window in (samples[fifth : 2 * fifth], samples[-fifth:]))
+        early = _median(samples[fifth : 2 * fifth], role)
+        late = _median(samples[-fifth:], role)
         for title, before, after, slack, share in zip(_TITLES, early, late, _SLACK, _SHARE, strict=True):
-            found.append(Trend(role, title, before, after, after > before * (1 + share) + slack))
+            found.append(Trend(role, title, before, after, grows=after > before * (1 + share) + slack))
     return found
 
 
 def _median(samples: Sequence[Sample], role: str) -> Usage:
     usages = [each.get(role, Usage(0, 0, 0, 0, 0)) for each in samples]
-    return Usage(*map(statistics.median, zip(*usages, strict=True)))
+    return _combine(usages, statistics.median)
+
+
+def _combine(usages: Sequence[Usage], reduce: Callable[[list[float]], float]) -> Usage:
+    """Apply `reduce` to each field of `usages`."""
+    return Usage(**{name: reduce([getattr(usage, name) for usage in usages]) for name in Usage._fields})

@@ -1,4 +1,4 @@
-"""What the stress tools do around their work: a folder for it, and an exit status."""
+"""The temporary folder, signal handling and exit status that the stress tools share."""
 
 import shutil
 import signal
@@ -11,7 +11,7 @@ from stress.launch import Failure
 
 
 def run_in_workspace(work: Callable[[Path], None]) -> int:
-    """Gives the exit status. The folder is kept after a failure, as its evidence."""
+    """Run `work` in a temporary folder, and return the exit status. The folder is kept after a failure."""
     # The runs do not get the terminal's signals, so we must unwind to end them.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))
