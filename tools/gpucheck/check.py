@@ -15,7 +15,7 @@ from gpucheck.schedule import run_steps
 from gpucheck.steps import Step, make_steps
 
 DEFAULT_MINUTES = 8
-_INSTALL_S = 55  # loading the node's torch for the first time counts towards this
+INSTALL_S = 55  # loading the node's torch for the first time counts towards this
 _SHOWN_LOG_LINES = 20
 
 
@@ -24,16 +24,17 @@ def run_check(device: str, step_names: Sequence[str], minutes: float, wheels_fol
     started = time.monotonic()
     scale = minutes / DEFAULT_MINUTES
     manifest = wheels.verify(wheels_folder, wheels.this_machine())
-    facts = {"Date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", **node.describe(device, scale * _INSTALL_S)}
+    facts = {"Date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", **node.describe(device, limit_s=60 * minutes)}
 
     folder = Path(tempfile.mkdtemp(prefix="gpu-check-"))
     print(f"Working in {folder}", flush=True)
     environment = folder / "venv"
     pip_wheel = next(name for name in manifest.files if name.startswith("pip-"))
-    install_step = Step(
-        "install", _INSTALL_S, partial(install, environment=environment, wheels=wheels_folder, pip_wheel=pip_wheel)
-    )
-    steps = [install_step, *make_steps(step_names, python_of(environment), device)]
+    run_install = partial(install, environment=environment, wheels=wheels_folder, pip_wheel=pip_wheel)
+    steps = [
+        Step("install", INSTALL_S, run_install, required=True),
+        *make_steps(step_names, python_of(environment), device),
+    ]
 
     report = Report(device, facts, [step.name for step in steps])
     # The report is rewritten after each step, so that a job that is killed leaves the results so far.
@@ -44,8 +45,6 @@ def run_check(device: str, step_names: Sequence[str], minutes: float, wheels_fol
         print(f"{result.name}: {outcome(result)} in {result.seconds:.0f} s. {result.text}", flush=True)
         if not result.passed:
             print("\n".join(f"    {line}" for line in result.log[-_SHOWN_LOG_LINES:]), flush=True)
-            if result.name == install_step.name:
-                break
 
     print(f"{report.verdict()} The report is in {report_path}.")
     if report.passed:

@@ -32,7 +32,8 @@ class CommandRunner:
         words = [str(word) for word in command]
         tag = secrets.token_hex(8)
         environment = {**os.environ, **(variables or {}), "PYTHONUNBUFFERED": "1", _TAG: tag}
-        # These folders are already on the virtual environment's path, after the packages that the check installs.
+        environment["TMPDIR"] = str(self.folder)  # so that a command that is killed leaves no files elsewhere
+        # The folders in PYTHONPATH are already on the virtual environment's path, after its own packages.
         environment.pop("PYTHONPATH", None)
         with self._log.open("a") as log:
             print(f"$ {shlex.join(words)}", file=log, flush=True)

@@ -21,16 +21,28 @@ class StepResult:
 
 
 def time_limit(steps: Sequence[Step], seconds_left: float, scale: float) -> float:
-    """Return the limit of the first of `steps`: the time that is left, less what is reserved for the later ones."""
-    reserved_s = scale * sum(step.reserved_s for step in steps[1:])
-    return max(0.0, seconds_left - reserved_s - GRACE_S)
+    """Return the limit of the first of `steps`. `scale` multiplies the reserved times."""
+    step = steps[0]
+    if step.required:
+        # Time that was kept for the later steps would be of no use if this one did not finish.
+        limit_s = seconds_left
+    else:
+        later_s = sum(later.reserved_s for later in steps[1:])
+        unreserved_s = seconds_left - scale * later_s
+        # If the check is behind time, the steps share the shortfall.
+        proportional_s = seconds_left * step.reserved_s / (step.reserved_s + later_s)
+        limit_s = max(unreserved_s, proportional_s)
+    return max(0.0, limit_s - GRACE_S)
 
 
 def run_steps(steps: Sequence[Step], folder: Path, deadline: float, scale: float) -> Iterator[StepResult]:
-    """Yield each step's result, whether or not earlier steps failed. `scale` multiplies the reserved times."""
+    """Yield each step's result, and go on after a failure unless the step was required."""
     for index, step in enumerate(steps):
         limit_s = time_limit(steps[index:], deadline - time.monotonic(), scale)
-        yield _run_step(step, CommandRunner(folder / step.name, limit_s))
+        result = _run_step(step, CommandRunner(folder / step.name, limit_s))
+        yield result
+        if step.required and not result.passed:
+            return
 
 
 def _run_step(step: Step, runner: CommandRunner) -> StepResult:

@@ -36,6 +36,7 @@ class Step:
     name: str
     reserved_s: float  # its part of the check's time; it also gets what earlier steps did not use
     run: Callable[[CommandRunner], str]
+    required: bool = False  # whether the later steps depend on it
 
 
 def make_steps(names: Sequence[str], python: Path, device: str) -> list[Step]:
@@ -59,7 +60,7 @@ def run_tests(runner: CommandRunner, python: Path, device: str, tests: Path = RO
     selection = ["-m", "gpu"] if device == "cuda" else ["--cpu-variants"]
     # Only these plugins are loaded, because the node's own may not work with this version of pytest.
     plugins = ["-p", "gpucheck.pytest_plugin", "-p", "pytest_timeout", "-p", "xdist.plugin", "-p", "no:cacheprovider"]
-    options = ["--continue-on-collection-errors", "--verbose", "--tb=short", "-rfEs", "--basetemp=tmp"]
+    options = ["--continue-on-collection-errors", "--verbose", "--tb=short", "-rfEs"]
     results = runner.folder / "results.xml"
     status = runner.run(
         [python, "-m", "pytest", *selection, *plugins, *options, f"--junitxml={results}", tests],
@@ -67,10 +68,10 @@ def run_tests(runner: CommandRunner, python: Path, device: str, tests: Path = RO
     )
     if not results.exists():
         raise StepError(f"pytest exited with status {status}, and wrote no results.")
-    return judge_tests(results.read_text(), status)
+    return summarize_tests(results.read_text(), status)
 
 
-def judge_tests(junit_xml: str, status: int) -> str:
+def summarize_tests(junit_xml: str, status: int) -> str:
     """Return pytest's counts, or raise StepError if a test failed or none passed."""
     counts = Counter(_outcome(case) for case in ElementTree.fromstring(junit_xml).iter("testcase"))
     text = f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped."
@@ -87,10 +88,10 @@ def train(runner: CommandRunner, python: Path, device: str, overrides: Sequence[
     # Without restarts, a worker that crashes fails the step even if the run could go on.
     settings = [f"target_return={target}", f"device={device}", "seed=1", "recovery.max_restarts=0", "hydra.run.dir=run"]
     runner.check([python, "-m", "pipeline", "train", *overrides, *settings])
-    return judge_training(json.loads((runner.folder / "run" / "summary.json").read_text()), target)
+    return summarize_training(json.loads((runner.folder / "run" / "summary.json").read_text()), target)
 
 
-def judge_training(summary: dict[str, Any], target: float) -> str:
+def summarize_training(summary: dict[str, Any], target: float) -> str:
     """Describe a run from its summary.json, or raise StepError if it ended below `target`."""
     mean_return = summary["mean_return"]
     if mean_return is None:
