@@ -1,11 +1,11 @@
-"""Errors whose message is the whole story: the command line prints them without a traceback."""
+"""Errors whose message says all that the user needs, so the command line prints them without a traceback."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class PipelineError(Exception):
-    """Names a cause and, where there is one, its cure."""
+    """The base of this package's errors. Its message names the cause and, where there is one, the fix."""
 
 
 class ConfigError(PipelineError, ValueError):
@@ -25,6 +25,6 @@ class TrainingError(PipelineError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest choice; empty if none is near."""
+    """Return a sentence, with a leading space, that offers the nearest choice. It is empty if none is near."""
     nearest = difflib.get_close_matches(word, list(choices), n=1)
     return f" Did you mean {nearest[0]}?" if nearest else ""

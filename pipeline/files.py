@@ -1,4 +1,4 @@
-"""Keeping files whole: a crash leaves the old one or the new one, and two runs never share a folder."""
+"""Writing files atomically, so that a crash leaves the old one or the new one, and locking folders."""
 
 import errno
 import fcntl
@@ -13,22 +13,26 @@ log = logging.getLogger(__name__)
 
 
 def partial_path(path: Path) -> Path:
-    """Where this process writes `path` until it is whole."""
+    """Return the temporary name under which this process writes `path`."""
     return path.with_name(f".{path.name}.{os.getpid()}.partial")
 
 
 def is_out_of_room(error: OSError) -> bool:
-    """A full disk, a quota that is used up, or a limit on the size of files."""
+    """Return whether the error is from a full disk, a quota that is used up, or a limit on the size of files."""
     return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def require_readable_format(path: Path, version: int, newest: int) -> None:
+    """Refuse a file whose format is newer than this release reads."""
     if version > newest:
         raise ConfigError(f"{path} has format {version}, and this release reads up to {newest}. Upgrade rl-pipeline.")
 
 
 def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
-    """Without `durable` it does not wait for the disk, so it is safe from a kill but not from a power cut."""
+    """Write a file so that it appears whole or not at all.
+
+    Without `durable` it does not wait for the disk, so the file is safe from a kill but not from a power cut.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_path(path)
     try:
@@ -43,7 +47,8 @@ def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
 
 
 def nearest_existing(path: Path) -> Path:
-    """Itself, or what it would be made in. `Path.exists` would raise where it may not look."""
+    """Return `path` if it exists, and otherwise its nearest ancestor that does."""
+    # `Path.exists` would raise inside a folder that this user may not search.
     return next(each for each in (path.absolute(), *path.absolute().parents) if os.access(each, os.F_OK))
 
 
@@ -52,7 +57,7 @@ def can_write_in(folder: Path) -> bool:
 
 
 def try_to_lock(lock: IO | int, folder: Path) -> bool:
-    """False if another run has it. The kernel lets go of a dead owner's lock."""
+    """Lock an open file, and return False if another process has it. The kernel releases a dead owner's lock."""
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

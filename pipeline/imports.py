@@ -17,7 +17,10 @@ from pipeline.errors import ConfigError, did_you_mean
 
 @contextmanager
 def gc_frozen() -> Iterator[None]:
-    """Keeps the garbage collector out of start-up, and away from all that exists by then. Not for a user's process."""
+    """Turn the garbage collector off for the block, then exempt all existing objects from collection.
+
+    This speeds up the start of our own processes. Do not use it in a user's process.
+    """
     gc.disable()
     try:
         yield
@@ -33,7 +36,7 @@ def add_to_path(directory: Path) -> None:
 
 
 def import_module(module: str, setting: str) -> ModuleType:
-    """An error inside the module keeps its traceback."""
+    """Import the module that `setting` names. An error inside the module keeps its traceback."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
@@ -62,7 +65,7 @@ def import_callable(name: str, setting: str) -> Callable[..., Any]:
 
 
 def bind_target(entry: Mapping[str, Any], setting: str) -> functools.partial:
-    """Turn `{_target_: module.Class, **arguments}` into the class with those arguments bound, but for its first."""
+    """Turn `{_target_: module.Class, **arguments}` into a callable that lacks only the class's first argument."""
     arguments = dict(entry)
     target = import_callable(arguments.pop("_target_"), f"{setting}._target_")
     check_arguments(target, arguments, setting, positional=1)
@@ -76,8 +79,9 @@ def bind_target(entry: Mapping[str, Any], setting: str) -> functools.partial:
 def check_arguments(
     target: Callable[..., Any], arguments: Mapping[str, Any], setting: str, positional: int = 0
 ) -> None:
-    """Refuse a call, with `positional` arguments before these, that `target` would not accept."""
-    signature, name = inspect.signature(target), getattr(target, "__name__", target)
+    """Raise `ConfigError` unless `target` accepts these keyword arguments after `positional` positional ones."""
+    signature = inspect.signature(target)
+    name = getattr(target, "__name__", target)
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
         known = list(signature.parameters)[positional:]
         for key in arguments:
@@ -91,6 +95,7 @@ def check_arguments(
 
 
 def require_extra(extra: str, module: str, user: str) -> None:
+    """Raise `ConfigError`, saying that `user` needs the extra, unless `module` is installed."""
     package = module.partition(".")[0]  # looking inside a missing one would raise
     if importlib.util.find_spec(package) is None or importlib.util.find_spec(module) is None:
         raise ConfigError(

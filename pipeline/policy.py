@@ -12,6 +12,7 @@ from gymnasium.spaces import Dict
 
 from pipeline.accel.devices import resolve_device
 from pipeline.envs.actions import ActionCodec
+from pipeline.envs.game import learners_seat
 from pipeline.envs.masks import MASK_KEY, MaskReader, observation_has_mask
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.seeding import AgentRandomness
@@ -56,6 +57,12 @@ class Policy:
     def seed(self, seed: int) -> None:
         """Make the sampled actions repeat."""
         self.sampling = seed, 0, 0  # the seed, agent number and counter of the next draw
+
+    def seats_in(self, names: tuple[Any, ...], seed: int) -> list[Any]:
+        """Return those of a game's agents that this policy plays in the episode with that seed."""
+        if self.from_selfplay and len(names) == 2:
+            return [names[learners_seat(seed)]]
+        return list(names)
 
     @torch.inference_mode()
     def act(

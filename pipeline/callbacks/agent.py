@@ -11,7 +11,7 @@ from pipeline.envs.recipe import Recipe
 
 
 class TrainingEnv(Protocol):
-    """The running environments. Each method waits for them, and gives one result per environment."""
+    """The running environments. Each method waits for them, and returns one result per environment."""
 
     @property
     def parallel_env_num(self) -> int: ...
@@ -24,6 +24,8 @@ class TrainingEnv(Protocol):
 
 
 class Agent(Protocol):
+    """The run in progress, which a callback has as `self.agent`."""
+
     @property
     def config(self) -> Config: ...
 
@@ -43,33 +45,37 @@ class Agent(Protocol):
     @property
     def training_env(self) -> TrainingEnv: ...
 
+    @property
+    def resumes_between_rounds(self) -> bool:
+        """Whether a checkpoint can be resumed from only once the round in which it was written has ended."""
+
     def save(self, path: str | Path) -> Path:
-        """Write a checkpoint."""
+        """Write a checkpoint, and return its path."""
 
     def save_policy(self, path: str | Path) -> Path:
-        """Write one without the optimiser, which cannot be resumed from."""
+        """Write a checkpoint without the optimiser, which cannot be resumed from, and return its path."""
 
     def check_opponent(self, path: Path) -> None:
         """Raise `ConfigError` unless that checkpoint fits this run's network. Any thread may call it."""
 
     def seat_opponents(self, numbers: Sequence[int]) -> None:
-        """In self-play: the one to four opponents, by their numbers in the pool, that new games draw from."""
+        """Set the one to four opponents, by their numbers in the pool, that new games of self-play draw from."""
 
     def opponents_in_play(self) -> set[int]:
-        """Those that are seated, or in a game under way."""
+        """Return the numbers of the opponents that are seated, or in a game under way."""
 
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
-        """Add figures to the next row of metrics, or with `now` write them at once, in a row of their own."""
+        """Add values to the next row of metrics, or with `now` write them at once, in a row of their own."""
 
     def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
-        """Gives a function that has a checkpoint scored, in the order asked."""
+        """Start an evaluator, and return a function that submits a checkpoint to it. They are scored in order."""
 
     def wait_for(self, future: Future) -> Any:
-        """Its result. A signal or a dead worker ends the wait."""
+        """Wait for a future, and return its result. A signal or a dead worker ends the wait."""
 
 
 class CallbackLogger(logging.LoggerAdapter):
-    """A logger that also takes figures, in the words of Stable-Baselines3 and of OpenRL."""
+    """A logger that also records metrics, with the method names of Stable-Baselines3 and of OpenRL."""
 
     def __init__(self, agent: Agent) -> None:
         super().__init__(logging.getLogger("pipeline.callbacks"), {})
@@ -82,5 +88,5 @@ class CallbackLogger(logging.LoggerAdapter):
         self._agent.record({key: value})
 
     def log_info(self, infos: Mapping[str, float], step: int | None = None) -> None:
-        """They go into the next row of metrics, whatever `step` is."""
+        """Add values to the next row of metrics. `step` is ignored."""
         self._agent.record(infos)

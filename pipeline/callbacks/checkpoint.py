@@ -11,7 +11,10 @@ from pipeline.runs.folder import RunFolder, checkpoint_name
 
 
 class CheckpointCallback(BaseCallback):
-    """Writes `<name_prefix>_<steps>_steps.safetensors`. `keep_last` deletes only files that this callback wrote."""
+    """Writes `<name_prefix>_<steps>_steps.safetensors` every `save_freq` steps.
+
+    `keep_last` deletes only files that this callback wrote.
+    """
 
     def __init__(
         self,
@@ -30,7 +33,8 @@ class CheckpointCallback(BaseCallback):
                 f"name_prefix={name_prefix} cannot start a file's name. Give a word. Put folders in save_path."
             )
         self.save_freq = whole_number("save_freq", save_freq, least=0)
-        self.save_path, self.name_prefix = optional_path("save_path", save_path), name_prefix
+        self.save_path = optional_path("save_path", save_path)
+        self.name_prefix = name_prefix
         self.keep_last = None if keep_last is None else whole_number("keep_last", keep_last, least=1)
 
     def _init_callback(self) -> None:
@@ -52,7 +56,8 @@ class CheckpointCallback(BaseCallback):
 
     def _save(self, name: str) -> None:
         before = self._written
-        self._written = [*(other for other in before if other != name), name]  # first, as the checkpoint holds it
+        # The list is updated before the save, because the checkpoint stores it.
+        self._written = [*(other for other in before if other != name), name]
         try:
             self.agent.save(self._folder / name)
         except OSError as error:
@@ -61,9 +66,11 @@ class CheckpointCallback(BaseCallback):
             return
         if self.verbose:
             self.logger.info("Saved %s", self._folder / name)
-        # A deterministic run can go on from the new one only once this round has ended well.
-        self._prune(spare=self.agent.config.deterministic)
+        # Where the new checkpoint is of use only after this round, one more of the old ones stays until then.
+        self._prune(spare=1 if self.agent.resumes_between_rounds else 0)
 
     def _prune(self, spare: int) -> None:
+        """Delete the oldest checkpoints, until `keep_last + spare` are left."""
         while self.keep_last and len(self._written) > self.keep_last + spare:
-            (self._folder / self._written.pop(0)).unlink(missing_ok=True)
+            oldest = self._written.pop(0)
+            (self._folder / oldest).unlink(missing_ok=True)

@@ -15,11 +15,14 @@ from pipeline.errors import ConfigError
 
 
 def evaluation_recipe(eval_env: Any, training: EnvConfig, recipe: Recipe) -> Recipe:
-    """None is the training environment. An id, or a mapping of `env.` keys, changes only what it names."""
+    """Return the recipe for `eval_env`, given the training environment's settings and recipe.
+
+    None means the training environment. An id, or a mapping of `env.` keys, changes only what it names.
+    """
     if eval_env is None:
         return recipe
     if isinstance(eval_env, gym.Env | gym.vector.VectorEnv) or (is_game(eval_env) and not isinstance(eval_env, type)):
-        return Recipe(lambda: eval_env, {}, (), sized=False)  # whole as it is; the evaluator gets a copy
+        return Recipe(lambda: eval_env, {}, (), sized=False)  # it gets no wrappers, and the evaluator gets a copy
     if OmegaConf.is_config(eval_env):
         eval_env = OmegaConf.to_container(eval_env, resolve=True)
     elif callable(eval_env):
@@ -32,7 +35,8 @@ def evaluation_recipe(eval_env: Any, training: EnvConfig, recipe: Recipe) -> Rec
     # OpenRL's env_num only spreads the same episodes over copies.
     changes = {key: value for key, value in eval_env.items() if key != "env_num" and value is not None}
     settings = dataclasses.asdict(training)
-    if replaced := "id" in changes or "factory" in changes:
+    replaced = "id" in changes or "factory" in changes
+    if replaced:
         # One id's arguments often suit another, as with Atari games. A factory's are its own.
         kwargs = training.kwargs if "id" in changes and training.id and not training.factory else {}
         settings |= {"id": None, "factory": None, "kwargs": kwargs}

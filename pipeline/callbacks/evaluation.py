@@ -23,17 +23,19 @@ from pipeline.runs.folder import UNSCORED_PREFIX, RunFolder
 if TYPE_CHECKING:
     from pipeline.evaluation import Scores
 
-_MOST_WAITING = 3  # evaluations; with more, training waits
+_MOST_WAITING = 3  # with more evaluations than this pending, training waits
 
 
 class _Pending(NamedTuple):
+    """An evaluation that has been asked for, and whose scores have not been taken in."""
+
     steps: int
     checkpoint: Path  # the weights that are being scored
     scores: Future
 
 
 class EvalCallback(EventCallback):
-    """Scores the weights of each due step on episodes with the seeds 0, 1, 2 and so on.
+    """Scores the weights every `eval_freq` steps, on episodes with the seeds 0, 1, 2 and so on.
 
     With `asynchronous=False`, training waits for each score. `warn` and `close_env_at_end` are accepted for OpenRL's
     configurations, and change nothing.
@@ -65,13 +67,15 @@ class EvalCallback(EventCallback):
         self.eval_freq = whole_number("eval_freq", eval_freq, least=0)
         self.log_path = optional_path("log_path", log_path)
         self.best_model_save_path = optional_path("best_model_save_path", best_model_save_path)
-        self.deterministic, self.render = flag("deterministic", deterministic), flag("render", render)
+        self.deterministic = flag("deterministic", deterministic)
+        self.render = flag("render", render)
         self.asynchronous = flag("asynchronous", asynchronous)
-        self.best_mean_reward = self.last_mean_reward = -math.inf
+        self.best_mean_reward = -math.inf
+        self.last_mean_reward = -math.inf
         self._pending: deque[_Pending] = deque()
 
     def adopt_stoppers(self, stoppers: Sequence[BaseCallback]) -> None:
-        """They run after every evaluation, and replace those of an earlier run."""
+        """Set the stoppers that run after every evaluation, in place of those of an earlier run."""
         self._stoppers.callbacks = list(stoppers)
         self._stoppers.set_parent(self)
 
@@ -79,15 +83,17 @@ class EvalCallback(EventCallback):
         self._recipe = evaluation_recipe(self.eval_env, config.env, recipe)
 
     def _init_callback(self) -> None:
-        self._folder, self._every = RunFolder(self.agent.run_dir), Every(self.eval_freq, self)
+        self._folder = RunFolder(self.agent.run_dir)
+        self._every = Every(self.eval_freq, self)
         self._files = EvaluationFiles(self._folder, self.log_path, self.best_model_save_path, self.num_time_steps)
         means = self._files.mean_returns or [-math.inf]
-        self.best_mean_reward, self.last_mean_reward = max(means), means[-1]
+        self.best_mean_reward = max(means)
+        self.last_mean_reward = means[-1]
         # Children act on a score when it comes, which in a deterministic run must not depend on timing.
         has_children = any(children.nested_callbacks for children in self.nested_callbacks)
         self._waits = not self.asynchronous or (self.agent.config.deterministic and has_children)
         self._unscored = self._folder.path / f"{UNSCORED_PREFIX}{secrets.token_hex(4)}"
-        self._has_held_up = False
+        self._has_warned_of_waiting = False
         if self.eval_freq:
             self._score = self.agent.start_evaluator(
                 self._recipe, self.n_eval_episodes, not self.deterministic, self.render
@@ -101,8 +107,12 @@ class EvalCallback(EventCallback):
                 self.logger.warning("The evaluation at %d steps is left out: %s.", self.num_time_steps, error.strerror)
             else:
                 self._pending.append(_Pending(self.num_time_steps, path, self._score(path)))
-        if len(self._pending) > _MOST_WAITING and not self._pending[0].scores.done() and not self._has_held_up:
-            self._has_held_up = True
+        if (
+            len(self._pending) > _MOST_WAITING
+            and not self._pending[0].scores.done()
+            and not self._has_warned_of_waiting
+        ):
+            self._has_warned_of_waiting = True
             self.logger.warning("Training is waiting for evaluations. Raise eval_freq or lower n_eval_episodes.")
         return self.collect_background(wait=self._waits)
 
@@ -110,18 +120,21 @@ class EvalCallback(EventCallback):
         go_on = True
         while self._pending and (wait or len(self._pending) > _MOST_WAITING or self._pending[0].scores.done()):
             scores = self.agent.wait_for(self._pending[0].scores)
-            go_on &= self._take(self._pending.popleft(), scores)
+            pending = self._pending.popleft()
+            if not self._take_in(pending, scores):
+                go_on = False
         return super()._collect_background(wait) and go_on
 
     def _on_training_end(self) -> None:
-        """Any are left only after a signal or a failure, when there is no time for them."""
+        """Drop the pending evaluations. There are any only after a signal or a failure, with no time for them."""
         if self._pending:
             due = ", ".join(str(pending.steps) for pending in self._pending)
             self.logger.warning("The run ended before the evaluations at these steps were done: %s.", due)
         self._pending.clear()
         shutil.rmtree(self._unscored, ignore_errors=True)
 
-    def _take(self, pending: _Pending, scores: "Scores") -> bool:
+    def _take_in(self, pending: _Pending, scores: "Scores") -> bool:
+        """Save and log one evaluation's scores, and trigger the children. Return whether training goes on."""
         self.last_mean_reward = float(np.mean(scores.returns))
         is_best = self.last_mean_reward > self.best_mean_reward
         if is_best:
@@ -131,15 +144,18 @@ class EvalCallback(EventCallback):
         self._log(pending.steps, scores, is_best)
         if is_best and not self.callbacks_on_new_best.on_step():
             return False
-        return all([self.callbacks_after_eval.on_step(), self._stoppers.on_step()])
+        children_go_on = self.callbacks_after_eval.on_step()
+        stoppers_go_on = self._stoppers.on_step()
+        return children_go_on and stoppers_go_on
 
     def _log(self, steps: int, scores: "Scores", is_best: bool) -> None:
-        figures: dict[str, Any] = {"steps": steps}
+        metrics: dict[str, Any] = {"steps": steps}
         for name, values in (("episode_reward", scores.returns), ("episode_length", scores.lengths)):
-            figures |= {name: np.mean(values), f"{name}_std": np.std(values)}
+            metrics |= {name: np.mean(values), f"{name}_std": np.std(values)}
         if self._files.has_successes:
-            figures["success_rate"] = np.mean(list(map(bool, scores.successes)))
-        self.agent.record({f"Eval/{name}": value for name, value in figures.items()}, now=True)
+            metrics["success_rate"] = np.mean(list(map(bool, scores.successes)))
+        self.agent.record({f"Eval/{name}": value for name, value in metrics.items()}, now=True)
         if self.verbose:
-            spread, note = figures["episode_reward_std"], ", the best so far" * is_best
+            spread = metrics["episode_reward_std"]
+            note = ", the best so far" if is_best else ""
             self.logger.info(f"Evaluation at {steps:,} steps: {self.last_mean_reward:,.2f} +/- {spread:,.2f}{note}")

@@ -20,8 +20,9 @@ log = logging.getLogger(__name__)
 
 
 class EvaluationFiles:
+    """Writes evaluations.npz and the best checkpoint. A run that starts at `steps` above 0 first reads them."""
+
     def __init__(self, folder: RunFolder, log_path: Path | None, best_path: Path | None, steps: int) -> None:
-        """`steps` is where training starts."""
         self._history_file = (log_path or folder.path) / "evaluations.npz"
         self._best_file = (best_path or folder.checkpoints) / folder.best_checkpoint.name
         self._info_file = self._best_file.with_name("best_model_info.txt")
@@ -36,12 +37,16 @@ class EvaluationFiles:
         return [float(np.mean(returns)) for returns in self._columns["results"]]
 
     def add(self, steps: int, scores: "Scores", checkpoint: Path) -> None:
-        row = steps, scores.returns, scores.lengths, list(map(bool, scores.successes))
-        for column, value in zip(self._columns.values(), row, strict=True):
-            column.append(value)
-        self.has_successes |= any(success is not None for success in scores.successes)
+        """Add an evaluation to the history, and keep its checkpoint if it is the best so far."""
+        self._columns["timesteps"].append(steps)
+        self._columns["results"].append(scores.returns)
+        self._columns["ep_lengths"].append(scores.lengths)
+        self._columns["successes"].append([bool(success) for success in scores.successes])
+        if any(success is not None for success in scores.successes):
+            self.has_successes = True
+        mean = float(np.mean(scores.returns))
         try:
-            if (mean := float(np.mean(scores.returns))) > self._best_on_disk:
+            if mean > self._best_on_disk:
                 write_atomically(self._best_file, checkpoint.read_bytes())
                 write_atomically(self._info_file, f"best model at step: {steps}\nbest model reward: {mean}\n".encode())
                 self._best_on_disk = mean
@@ -53,11 +58,13 @@ class EvaluationFiles:
         arrays: dict[str, Any] = {name: _table(column) for name, column in self._columns.items()}
         if not self.has_successes:
             del arrays["successes"]
-        np.savez(content := io.BytesIO(), **arrays)
+        content = io.BytesIO()
+        np.savez(content, **arrays)
         write_atomically(self._history_file, content.getvalue())
 
     def _read(self, up_to: int) -> None:
-        # It may be from after the checkpoint that a killed run goes back to, and is still the best that there is.
+        """Read the best score on disk, and the history up to that step."""
+        # The best score may be from after the checkpoint that a killed run goes back to. It still counts.
         with suppress(OSError, ValueError, IndexError):
             self._best_on_disk = float(self._info_file.read_text().split()[-1])
         if not self._history_file.exists():
@@ -65,7 +72,8 @@ class EvaluationFiles:
         try:
             with np.load(self._history_file) as file:
                 stored = dict(file)
-            self.has_successes, kept = "successes" in stored, stored["timesteps"] <= up_to
+            self.has_successes = "successes" in stored
+            kept = stored["timesteps"] <= up_to
             stored.setdefault("successes", np.zeros_like(stored["results"], bool))
             self._columns = {name: [_unpadded(row) for row in stored[name][kept]] for name in self._columns}
             self._write_history()
@@ -74,8 +82,9 @@ class EvaluationFiles:
 
 
 def _table(rows: list[Any]) -> np.ndarray:
-    """Padded with NaN, where a resume has changed n_eval_episodes."""
-    if len(sizes := set(map(np.size, rows))) <= 1:
+    """Return rows as one array, padded with NaN where a resume has changed n_eval_episodes."""
+    sizes = set(map(np.size, rows))
+    if len(sizes) <= 1:
         return np.array(rows)
     return np.array([[*row, *[math.nan] * (max(sizes) - len(row))] for row in rows])
 

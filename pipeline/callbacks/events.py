@@ -9,31 +9,38 @@ from pipeline.errors import ConfigError
 
 
 class Every:
-    """Counts total steps; or, for a callback that is nested in an event, that event's triggers."""
+    """Says when a callback is due. It counts total steps, or, for a callback nested in an event, its triggers.
+
+    Create it in `_init_callback`, where a resumed run's steps are known.
+    """
 
     def __init__(self, frequency: int, callback: BaseCallback) -> None:
-        """Made in `_init_callback`, where a resumed run's steps are known."""
-        self._frequency, self._callback, self._steps = frequency, callback, callback.num_time_steps
+        self._frequency = frequency
+        self._callback = callback
+        self._steps = callback.num_time_steps
 
     def is_due(self) -> bool:
-        """Step counts jump, so it fires on crossing a multiple. A frequency of 0 never does."""
+        """Return whether the count has crossed a multiple of the frequency, since counts jump. Never true for 0."""
         callback = self._callback
         if callback.parent is None:
-            before, now = self._steps, callback.num_time_steps
+            before = self._steps
+            now = callback.num_time_steps
         else:
-            before, now = callback.n_calls - 1, callback.n_calls
+            before = callback.n_calls - 1
+            now = callback.n_calls
         self._steps = callback.num_time_steps
         return bool(self._frequency) and now // self._frequency > before // self._frequency
 
 
 class EventCallback(BaseCallback):
-    """Has children, whose `on_step` it calls when its event occurs. They get no rollout hooks."""
+    """A callback that calls its children's `on_step` when its event occurs. They get no rollout hooks."""
 
     def __init__(self, verbose: int = 0) -> None:
         super().__init__(verbose)
         self._lists: list[CallbackList] = []
 
     def adopt(self, callbacks: Any, stop_logic: str = "OR") -> CallbackList:
+        """Build a list of children from callbacks or specifications, and return it."""
         children = CallbackFactory.get_callbacks(callbacks, stop_logic)
         if children.episode_callbacks:
             raise ConfigError("an episode callback cannot be nested in an event. Move it to the top of the list.")
@@ -46,7 +53,8 @@ class EventCallback(BaseCallback):
         return list(self._lists)
 
     def _collect_background(self, wait: bool) -> bool:
-        return all([children.collect_background(wait) for children in self._lists])  # noqa: C419  # each must be called
+        votes = [children.collect_background(wait) for children in self._lists]  # a list, so that each is called
+        return all(votes)
 
 
 class EveryNTimesteps(EventCallback):

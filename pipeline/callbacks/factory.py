@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from omegaconf import OmegaConf
 
 from pipeline.callbacks.base import BaseCallback, CallbackList, FunctionCallback
-from pipeline.callbacks.flatland import adapted
+from pipeline.callbacks.flatland import adapt_flatland
 from pipeline.errors import ConfigError, did_you_mean
 from pipeline.imports import check_arguments, import_callable
 from pipeline.trajectories.hooks import EpisodeCallbacks
@@ -16,6 +16,8 @@ _FORM = "Give a callback, or {id: Name, args: {...}}."
 
 
 class CallbackFactory:
+    """The registry of callback ids, which builds callbacks from specifications."""
+
     _classes: ClassVar[dict[str, type | str]] = {}
 
     @staticmethod
@@ -25,8 +27,11 @@ class CallbackFactory:
 
     @staticmethod
     def get_callback(callback: Any) -> BaseCallback | EpisodeCallbacks:
-        """From a specification, whose id is registered or is an import path. A callback is given back as it is."""
-        callback = adapted(_plain(callback))
+        """Build a callback from a specification, whose id is registered or is an import path.
+
+        A callback is returned as it is, and a function is wrapped in one.
+        """
+        callback = adapt_flatland(_plain(callback))
         if isinstance(callback, BaseCallback | EpisodeCallbacks):
             return callback
         if isinstance(callback, type):
@@ -35,12 +40,13 @@ class CallbackFactory:
             return FunctionCallback(callback)
         if not isinstance(callback, Mapping) or "id" not in callback or set(callback) - set(_SPEC_KEYS):
             raise ConfigError(f"{callback!r} is not a callback. {_FORM}")
-        build, arguments = find_class(str(callback["id"])), callback.get("args") or {}
+        build = find_class(str(callback["id"]))
+        arguments = callback.get("args") or {}
         if not isinstance(arguments, Mapping):
             raise ConfigError(f"The args of {callback['id']} are {arguments!r}. Give a mapping: {{name: value}}.")
         check_arguments(build, arguments, "callbacks")
         try:
-            built = adapted(build(**arguments))
+            built = adapt_flatland(build(**arguments))
         except ConfigError as error:
             raise ConfigError(f"{callback['id']}: {error}") from None
         if not isinstance(built, BaseCallback | EpisodeCallbacks):
@@ -49,11 +55,12 @@ class CallbackFactory:
 
     @staticmethod
     def get_callbacks(callbacks: Any, stop_logic: str = "OR") -> CallbackList:
-        """From one specification, or from sequences and named mappings of them, nested in any way."""
+        """Build a list from one specification, or from sequences and named mappings of them, nested in any way."""
         return CallbackList(map(CallbackFactory.get_callback, flatten(callbacks)), stop_logic)
 
 
 def find_class(name: str) -> Callable[..., Any]:
+    """Return the class that a registered id or an import path names."""
     known = CallbackFactory._classes
     if name not in known and "." not in name and ":" not in name:
         hint = did_you_mean(name, known) or f" Use an import path, or one of: {', '.join(known)}."
@@ -63,6 +70,7 @@ def find_class(name: str) -> Callable[..., Any]:
 
 
 def flatten(callbacks: Any) -> Iterator[Any]:
+    """Yield the callbacks and specifications in nested sequences and named mappings."""
     callbacks = _plain(callbacks)
     if isinstance(callbacks, Sequence) and not isinstance(callbacks, str):
         for entry in callbacks:

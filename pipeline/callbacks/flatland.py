@@ -8,20 +8,20 @@ from pipeline.trajectories.hooks import EpisodeCallbacks
 
 
 def is_flatland_class(candidate: type) -> bool:
-    """Without importing the extra: whoever has such a class has imported it."""
+    """Return whether a class is a `FlatlandCallbacks`. Nothing is imported: its author has imported Flatland."""
     module = sys.modules.get("flatland.callbacks.callbacks")
     return module is not None and issubclass(candidate, module.FlatlandCallbacks)
 
 
-def adapted(callback: Any) -> Any:
-    """Anything but a `FlatlandCallbacks` comes back as it is, and so does one that is an `EpisodeCallbacks` too."""
+def adapt_flatland(callback: Any) -> Any:
+    """Wrap a `FlatlandCallbacks` that is not an `EpisodeCallbacks` too. Return anything else as it is."""
     if is_flatland_class(type(callback)) and not isinstance(callback, EpisodeCallbacks):
         return FromFlatland(callback)
     return callback
 
 
 class FromFlatland(EpisodeCallbacks):
-    """Passes only what Flatland's runner does, since a hook written for that may accept nothing else."""
+    """Calls a `FlatlandCallbacks` with only the arguments of Flatland's runner, as it may accept no others."""
 
     def __init__(self, callback: Any) -> None:
         self.callback = callback

@@ -10,7 +10,10 @@ MOST_LEVELS = 64
 
 
 def refuse_deep_nesting(callbacks: Iterable[Any]) -> None:
-    """Instances and specifications alike, and without recursion, so that a list that holds itself is refused too."""
+    """Raise `ConfigError` if callbacks or their specifications are nested too deeply.
+
+    It does not recurse, so a list that holds itself is refused too.
+    """
     level = list(callbacks)
     for _ in range(MOST_LEVELS):
         level = list({id(inner): inner for outer in level for inner in _inside(outer)}.values())
@@ -23,6 +26,7 @@ def refuse_deep_nesting(callbacks: Iterable[Any]) -> None:
 
 
 def _inside(outer: Any) -> Iterable[Any]:
+    """Return what is nested directly in a callback, a specification or a collection of them."""
     if isinstance(outer, BaseCallback):
         return outer.nested_callbacks
     if not isinstance(outer, Mapping):

@@ -16,7 +16,8 @@ from pipeline.config.schema import Config
 from pipeline.runs.bottleneck import bottleneck
 
 _LONGEST_SILENCE = 60.0  # seconds between plain lines
-_POOLS = {
+# For each stage: the metric that gives its size, and how to show that.
+_STAGES = {
     "actor": ("actors", "{} actor(s)"),
     "predictor": ("predictors", "{} predictor(s)"),
     "learner": ("learner_threads", "{} learner thread(s)"),
@@ -24,6 +25,8 @@ _POOLS = {
 
 
 class ProgressBarCallback(BaseCallback):
+    """Shows the run's progress, its throughput, and how busy each stage is."""
+
     def __init__(self) -> None:
         super().__init__()
         self._live: Live | None = None
@@ -44,9 +47,9 @@ class ProgressBarCallback(BaseCallback):
             return
         seconds = metrics["seconds"]
         if seconds >= self._next_line:
-            # Often at first, when someone may be watching, and seldom in a job of days.
+            # Lines come often at first, when someone may be watching, and seldom in a job of days.
             self._next_line = seconds + min(_LONGEST_SILENCE, max(2.0, seconds / 10))
-            line = " | ".join(part(metrics) for part in (_headline, _flow, _stages))
+            line = " | ".join(part(metrics) for part in (_headline, _throughput, _stages))
             self.logger.info(line, extra={"file_only": self._live is not None})
         if self._live:
             with suppress(OSError):  # the terminal has closed, and the SIGHUP is what matters
@@ -76,10 +79,12 @@ def _display(metrics: dict[str, float], config: Config) -> Group:
     left = timedelta(seconds=math.ceil(metrics["seconds"] * (1 - done) / done)) if done else "?"
     bar = Table.grid(padding=(0, 1))
     bar.add_row(ProgressBar(total=1.0, completed=done, width=40), f"{done:.0%}", f"{left} left")
-    return Group(bar, Text(_headline(metrics), "bold"), Text(_flow(metrics), "dim"), Text(_stages(metrics), "dim"))
+    return Group(
+        bar, Text(_headline(metrics), "bold"), Text(_throughput(metrics), "dim"), Text(_stages(metrics), "dim")
+    )
 
 
-def _flow(metrics: dict[str, float]) -> str:
+def _throughput(metrics: dict[str, float]) -> str:
     return _join(
         metrics,
         predictions_per_second="{:,.0f} predictions/s",
@@ -90,10 +95,11 @@ def _flow(metrics: dict[str, float]) -> str:
 
 
 def _stages(metrics: dict[str, float]) -> str:
-    shares = {stage: metrics[f"{stage}_busy"] for stage in _POOLS}
-    pools = (f"{form.format(metrics[key])} {shares[stage]:.0%} busy" for stage, (key, form) in _POOLS.items())
-    return f"{', '.join(pools)}; bottleneck: {bottleneck(metrics)}"
+    shares = {stage: metrics[f"{stage}_busy"] for stage in _STAGES}
+    parts = (f"{form.format(metrics[key])} {shares[stage]:.0%} busy" for stage, (key, form) in _STAGES.items())
+    return f"{', '.join(parts)}; bottleneck: {bottleneck(metrics)}"
 
 
 def _join(metrics: dict[str, float], **formats: str) -> str:
+    """Format those of the named metrics that the row has, and join them with commas."""
     return ", ".join(form.format(metrics[name]) for name, form in formats.items() if name in metrics)

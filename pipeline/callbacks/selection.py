@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def select_callbacks(config: Config, recipe: Recipe, given: Any = None) -> CallbackList:
+    """Build and check a run's callbacks. `given` are those passed in Python."""
     refuse_deep_nesting([given, config.callbacks])
     callbacks = CallbackFactory.get_callbacks([given, config.callbacks, *_recorder(config)])
     evaluations = [callback for callback in callbacks.with_nested() if isinstance(callback, EvalCallback)]
@@ -42,7 +43,10 @@ def select_callbacks(config: Config, recipe: Recipe, given: Any = None) -> Callb
 
 
 def select_episode_callbacks(config: Config) -> list[EpisodeCallbacks]:
-    """For use after training, when an id that a script registered may be gone. Training callbacks are not built."""
+    """Build only the configuration's episode callbacks, for use after training.
+
+    An id that the training script registered may be unknown by then, and is left out with a warning.
+    """
     specs = []
     for spec in flatten(config.callbacks):
         try:
@@ -56,6 +60,9 @@ def select_episode_callbacks(config: Config) -> list[EpisodeCallbacks]:
 
 
 def _recorder(config: Config) -> Iterator[TrajectorySnapshotCallbacks]:
+    """Yield the recorder that the `snapshots` group asks for, if it asks for one."""
     snapshots = config.snapshots
     if snapshots.interval:
-        yield TrajectorySnapshotCallbacks(None, None, snapshots.interval, snapshots.envs, snapshots.max_megabytes)
+        yield TrajectorySnapshotCallbacks(
+            snapshot_interval=snapshots.interval, envs=snapshots.envs, max_megabytes=snapshots.max_megabytes
+        )

@@ -11,16 +11,21 @@ from pipeline.errors import ConfigError
 
 
 def by_key(root: BaseCallback, key: str = "") -> dict[str, BaseCallback]:
-    """A key is the way down by class names, so it survives the adding or removing of other kinds of callback."""
-    found, seen = {key: root}, Counter[str]()
+    """Return every callback under `root` by a key that is the same in each start of a run.
+
+    A key is the path of class names down to the callback, so adding or removing another kind of callback keeps it.
+    """
+    found = {key: root}
+    seen = Counter[str]()
     for child in root.nested_callbacks:
-        seen[name := type(child).__name__] += 1
+        name = type(child).__name__
+        seen[name] += 1
         found |= by_key(child, f"{key}/{name}.{seen[name]}")
     return found
 
 
 def settings_of(root: BaseCallback) -> dict[str, Any]:
-    """Each one's plain arguments, as far as it keeps them under their own names."""
+    """Return each callback's numeric and text arguments, as far as it keeps them under their own names."""
     settings = {}
     for key, callback in by_key(root).items():
         values = {name: vars(callback).get(name) for name in inspect.signature(type(callback)).parameters}
@@ -29,6 +34,7 @@ def settings_of(root: BaseCallback) -> dict[str, Any]:
 
 
 def capture(root: BaseCallback) -> dict[str, Any]:
+    """Return each callback's count of calls and its own state, as plain values for a checkpoint."""
     states = {}
     for key, callback in by_key(root).items():
         try:
@@ -42,6 +48,7 @@ def capture(root: BaseCallback) -> dict[str, Any]:
 
 
 def restore(root: BaseCallback, states: Mapping[str, Any]) -> None:
+    """Give the callbacks the states that `capture` returned. A new callback starts afresh."""
     for key, callback in by_key(root).items():
         callback.n_calls, state = states.get(key, (0, None))
         if state is not None:
@@ -49,7 +56,7 @@ def restore(root: BaseCallback, states: Mapping[str, Any]) -> None:
 
 
 def _as_list(value: Any) -> Any:
-    """numpy's and torch's numbers and arrays."""
+    """Convert a number or an array of numpy's or torch's for JSON."""
     if not hasattr(value, "tolist"):
         raise TypeError(f"it holds a {type(value).__name__}")
     return value.tolist()

@@ -12,7 +12,7 @@ from pipeline.errors import ConfigError
 
 
 class StopTrainingOnMaxEpisodes(BaseCallback):
-    """Counts the episodes of all environments together."""
+    """Stops once all environments together have ended `max_episodes` episodes."""
 
     def __init__(self, max_episodes: int, verbose: int = 0) -> None:
         super().__init__(verbose)
@@ -23,7 +23,7 @@ class StopTrainingOnMaxEpisodes(BaseCallback):
 
 
 class EvaluationStopper(BaseCallback):
-    """Judges the scores of the `EvalCallback` that it is nested in."""
+    """The base of callbacks that stop training by the scores of the `EvalCallback` that they are nested in."""
 
     def check_before_run(self, config: Config, recipe: Recipe) -> None:
         if not isinstance(self.parent, EvalCallback):
@@ -39,6 +39,8 @@ class EvaluationStopper(BaseCallback):
 
 
 class StopTrainingOnRewardThreshold(EvaluationStopper):
+    """Stops once an evaluation's mean return reaches `reward_threshold`."""
+
     def __init__(self, reward_threshold: float, verbose: int = 0) -> None:
         super().__init__(verbose)
         self.reward_threshold = number("reward_threshold", reward_threshold)
@@ -56,7 +58,8 @@ class StopTrainingOnNoModelImprovement(EvaluationStopper):
         self.min_evals = whole_number("min_evals", min_evals, least=0)
 
     def _init_callback(self) -> None:
-        self.last_best_mean_reward, self.no_improvement_evals = -math.inf, 0
+        self.last_best_mean_reward = -math.inf
+        self.no_improvement_evals = 0
 
     def checkpoint_state(self) -> Any:
         return self.last_best_mean_reward, self.no_improvement_evals

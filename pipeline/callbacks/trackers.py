@@ -15,26 +15,31 @@ from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe
 from pipeline.imports import require_extra
 
-_STEPS, _EVAL, _EVAL_STEPS = "steps", "Eval/", "Eval/steps"  # a score belongs at the step whose weights earned it
+_STEPS = "steps"
+_EVAL = "Eval/"
+_EVAL_STEPS = "Eval/steps"  # a score belongs at the step whose weights earned it
 
 
 class TensorBoardCallback(BaseCallback):
+    """Writes each row of metrics to a TensorBoard event file, by default in the run's `tensorboard/`."""
+
     def __init__(self, log_dir: str | Path | None = None) -> None:
         super().__init__()
         self.log_dir = optional_path("log_dir", log_dir)
         self._writer: Any = None
 
     def _on_training_start(self) -> None:
-        # Not torch's SummaryWriter, which adds a thread and imports TensorFlow if it finds it.
+        # torch's SummaryWriter would add a thread, and import TensorFlow if it found it.
         from tensorboard.compat.proto.event_pb2 import Event, SessionLog
         from tensorboard.summary.writer.record_writer import RecordWriter
 
         folder = self.log_dir or self.agent.run_dir / "tensorboard"
         folder.mkdir(parents=True, exist_ok=True)
         name = f"events.out.tfevents.{time.time():.0f}.{socket.gethostname()}.{os.getpid()}"
-        self._event, self._writer = Event, RecordWriter((folder / name).open("ab"))
+        self._event = Event
+        self._writer = RecordWriter((folder / name).open("ab"))
         self._writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
-        # Makes TensorBoard drop what a killed start logged after the checkpoint that this one goes on from.
+        # This makes TensorBoard drop what a killed start logged after the checkpoint that this one goes on from.
         start = Event(step=self.num_time_steps + 1, session_log=SessionLog(status=SessionLog.START))
         self._writer.write(start.SerializeToString())
 
@@ -63,7 +68,10 @@ class TensorBoardCallback(BaseCallback):
 
 
 class WandbCallback(BaseCallback):
-    """`mode=offline` suits nodes with no network. `name` defaults to the run folder's."""
+    """Sends each row of metrics to Weights & Biases.
+
+    `mode=offline` suits nodes with no network. `name` defaults to the run folder's.
+    """
 
     def __init__(
         self,
@@ -100,7 +108,8 @@ class WandbCallback(BaseCallback):
     def _on_training_start(self) -> None:
         import wandb
 
-        run_dir, config = self.agent.run_dir, dataclasses.asdict(self.agent.config)
+        run_dir = self.agent.run_dir
+        config = dataclasses.asdict(self.agent.config)
         settings = self._settings | self._continued
         self._run = wandb.init(dir=run_dir, name=self._name or run_dir.name, config=config, **settings)
         self._continued = {"id": self._run.id}
@@ -120,6 +129,7 @@ class WandbCallback(BaseCallback):
 
     def _on_training_end(self) -> None:
         if self._run is not None:
-            error = sys.exception()  # a signal's is no `Exception`
-            self._run.finish(exit_code=int(isinstance(error, Exception) and error is not self._callers_error))
+            error = sys.exception()  # a signal raises something that is not an `Exception`
+            has_failed = isinstance(error, Exception) and error is not self._callers_error
+            self._run.finish(exit_code=1 if has_failed else 0)
             self._run = None

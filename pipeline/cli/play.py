@@ -77,11 +77,11 @@ def _play(options: argparse.Namespace, present: Callable[[Any, float], None]) ->
         print("Play runs no callbacks and records no snapshots. `pipeline eval` does.", file=sys.stderr)
     with closing(Camera(saved.recipe)) as camera:
         fps = options.fps or camera.fps
-        show = Show(camera, lambda picture: present(picture, fps))
+        show = Show(camera, lambda image: present(image, fps))
         evaluation = Evaluation(saved.policy, options.sample, options.max_steps, on_decision=show.note_decision)
         for number, seed in enumerate(itertools.islice(itertools.count(options.seed), options.episodes), start=1):
             scores = evaluation.run(show, camera.name, range(seed, seed + 1))
-            show.take_picture()
+            show.draw()
             print(f"Episode {number}: return {scores.returns[0]:,.2f} in {scores.lengths[0]:,} step(s)", flush=True)
 
 

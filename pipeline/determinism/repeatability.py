@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pipeline.envs.acting import RandomPlayer
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import refuse_old_step, require_new_api
 from pipeline.envs.game import Turn
@@ -18,7 +19,6 @@ from pipeline.envs.masks import mask_fetcher
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
-from pipeline.envs.troupe import RandomPlayer
 from pipeline.errors import EnvError
 
 _MOST_STEPS, _MOST_SECONDS = 300, 1.5  # of each of the two passes

@@ -1,4 +1,4 @@
-"""From the network's flat actions to the values that an action space contains."""
+"""Decoding the network's flat actions into the values that an action space contains."""
 
 import math
 from typing import Any
@@ -13,9 +13,10 @@ _WIDEST_SCALED = 1e6  # wider bounds stand for "no limit", and scaling to them w
 
 
 class ActionCodec:
-    """A flat action is float32: each choice's index from 0, then each continuous element.
+    """Decodes flat actions for one action space.
 
-    A continuous element with bounds is scaled so that -1 and 1 are those bounds, and clipped to them.
+    A flat action is float32: each discrete choice's index from 0, then each continuous element. A continuous element
+    with bounds is scaled so that -1 and 1 are those bounds, and clipped to them.
     """
 
     def __init__(self, space: Space) -> None:
@@ -24,27 +25,31 @@ class ActionCodec:
         self.choice_leaves = [leaf for leaf in self.leaves if not isinstance(leaf.space, Box)]
         self.choice_counts = [int(n) for leaf in self.choice_leaves for n in leaf.choices()[1].flat]
         self._decoders = []
-        position = {False: 0, True: len(self.choice_counts)}
+        next_choice = 0
+        next_continuous = len(self.choice_counts)
         for leaf in self.leaves:
-            continuous = isinstance(leaf.space, Box)
-            self._decoders.append(_LeafDecoder(leaf, position[continuous]))
-            position[continuous] += math.prod(leaf.shape)
-        self.size = position[True]
+            if isinstance(leaf.space, Box):
+                self._decoders.append(_LeafDecoder(leaf, next_continuous))
+                next_continuous += math.prod(leaf.shape)
+            else:
+                self._decoders.append(_LeafDecoder(leaf, next_choice))
+                next_choice += math.prod(leaf.shape)
+        self.size = next_continuous
         self.continuous_size = self.size - len(self.choice_counts)
 
     def batched(self, flat: np.ndarray) -> Any:
-        """[agents, size] -> one action for a vector environment."""
+        """Return one action for a vector environment, from flat actions of shape [agents, size]."""
         return nest(self._space, [decoder(flat) for decoder in self._decoders])
 
     def each(self, flat: np.ndarray) -> list[Any]:
-        """[agents, size] -> one action per agent."""
+        """Return one action per agent, from flat actions of shape [agents, size]."""
         columns = [decoder.each(flat) for decoder in self._decoders]
         if not self.leaves[0].path:
             return columns[0]
         return [nest(self._space, values) for values in zip(*columns, strict=True)]
 
     def continuous_units(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each continuous element: what 0 stands for in the action space, and how far 1 is from that."""
+        """Return the offset and the scale of each continuous element: its action is `offset + scale * flat`."""
         units = [
             each.units() for each, leaf in zip(self._decoders, self.leaves, strict=True) if isinstance(leaf.space, Box)
         ]
@@ -53,14 +58,19 @@ class ActionCodec:
 
 
 class _LeafDecoder:
+    """Decodes one leaf of an action space, whose columns in a flat action begin at `start`."""
+
     def __init__(self, leaf: Leaf, start: int) -> None:
-        self._space, self._shape = leaf.space, leaf.shape
+        self._space = leaf.space
+        self._shape = leaf.shape
         self._columns = slice(start, start + math.prod(leaf.shape))
         if isinstance(leaf.space, Box):
-            low, high = leaf.space.low.astype(np.float64), leaf.space.high.astype(np.float64)
+            low = leaf.space.low.astype(np.float64)
+            high = leaf.space.high.astype(np.float64)
             bounded = high / 2 - low / 2 <= _WIDEST_SCALED
-            low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-            # A half-open range is entered at its bound, or every action might be clipped.
+            low = np.where(bounded, low, -1.0)
+            high = np.where(bounded, high, 1.0)
+            # The offset of a half-open range must lie within it, or every action might be clipped.
             self._offset = np.clip((low + high) / 2, leaf.space.low, leaf.space.high)
             self._scale = (high - low) / 2
         else:

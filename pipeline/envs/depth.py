@@ -34,7 +34,8 @@ class DepthLabels(gym.ObservationWrapper):
         key: str = "depth",
     ) -> None:
         super().__init__(env)
-        self._source, self._key = source, key
+        self._source = source
+        self._key = key
         self._edges = rising_edges("DepthLabels: edges", edges)
         self._scale = number("DepthLabels: scale", scale, above=0)
         self._power = number("DepthLabels: power", power, above=0)
@@ -43,7 +44,8 @@ class DepthLabels(gym.ObservationWrapper):
         image = _depth_image(source, spaces.pop(source), self._channel)
         self._grid = _span("rows", rows, image.shape[0]), _span("columns", columns, image.shape[1])
         if self._channel is not None and image.shape[2] > 1:
-            low, high = (np.delete(bound, self._channel, axis=2) for bound in (image.low, image.high))
+            low = np.delete(image.low, self._channel, axis=2)
+            high = np.delete(image.high, self._channel, axis=2)
             spaces[source] = gym.spaces.Box(low, high, dtype=low.dtype.type)
         if key in spaces:
             raise ConfigError(f"DepthLabels: the observation keeps something else under {key}. Choose another key.")
@@ -62,6 +64,7 @@ class DepthLabels(gym.ObservationWrapper):
 
 
 def rising_edges(name: str, edges: Any) -> np.ndarray:
+    """Return the edges of depth bins as an array, or raise `ConfigError` for the setting `name`."""
     values = [number(name, edge) for edge in edges] if isinstance(edges, list | tuple | np.ndarray) else []
     if not 0 < len(values) <= _MOST_EDGES or any(low >= high for low, high in pairwise(values)):
         raise ConfigError(
@@ -71,6 +74,7 @@ def rising_edges(name: str, edges: Any) -> np.ndarray:
 
 
 def _spaces_with(source: str, space: gym.Space) -> dict[str, gym.Space]:
+    """Return the parts of a Dict space, which must have the key `source`."""
     if not isinstance(space, gym.spaces.Dict):
         raise ConfigError(f"DepthLabels needs a Dict observation, and got {space}. Put the image under a key first.")
     if source not in space.spaces:
@@ -79,18 +83,22 @@ def _spaces_with(source: str, space: gym.Space) -> dict[str, gym.Space]:
 
 
 def _depth_image(source: str, space: gym.Space, channel: int | None) -> gym.spaces.Box:
+    """Return the depth image's space, after checking its shape and that `channel` fits it."""
     if not isinstance(space, gym.spaces.Box) or len(space.shape) not in (2, 3):
         raise ConfigError(f"DepthLabels: source={source} is {space}. Name a Box that is HW or HWC.")
     channels = space.shape[2] if len(space.shape) == 3 else 0
-    if channels > 1 if channel is None else channel >= channels:
+    fits = channels <= 1 if channel is None else channel < channels
+    if not fits:
         cure = f"Name the depth's channel, from 0 to {channels - 1}." if channels else "Leave it out."
         raise ConfigError(f"DepthLabels: channel={channel} does not fit {source}, of shape {space.shape}. {cure}")
     return space
 
 
 def _span(name: str, span: Any, size: int) -> slice:
+    """Return [start, stop, step] as a slice, which must lie within `size` pixels."""
     name = f"DepthLabels: {name}"
     values = [whole_number(name, each, least=0) for each in span] if isinstance(span, list | tuple) else []
     if len(values) != 3 or not values[0] < values[1] <= size or not values[2]:
         raise ConfigError(f"{name}={span} is not allowed. Give [start, stop, step], within the image's {size}.")
-    return slice(*values)
+    start, stop, step = values
+    return slice(start, stop, step)

@@ -25,36 +25,41 @@ _REFUSED = {
     "episodic_life": _WHOLE_GAMES,
     "zero_discount_on_life_loss": _WHOLE_GAMES,
 }
-_JUMANJI, _XLA = "envpool.jumanji.registration", "envpool.python.lax"
+_JUMANJI = "envpool.jumanji.registration"
+_XLA = "envpool.python.lax"
 _CONSOLE_FPS = 60
 
 
 def find_task(task: str) -> EnvSpec:
+    """Return a Gymnasium spec for one of EnvPool's tasks."""
     require_extra("envpool", "envpool", "env.library=envpool")
     import envpool
 
-    importlib.import_module(_JUMANJI)  # in case a Pool came first, and left it out
-    if task not in (tasks := envpool.list_all_envs()):
+    importlib.import_module(_JUMANJI)  # `_spec_of` may have imported EnvPool without it
+    tasks = envpool.list_all_envs()
+    if task not in tasks:
         hint = did_you_mean(task, tasks) or " envpool.list_all_envs() names them."
         raise ConfigError(f"env.id={task} is not one of EnvPool's tasks.{hint}")
     return EnvSpec(task, vector_entry_point=f"{__name__}:Pool", kwargs={"task_id": task})
 
 
-class Pool(VectorEnv):
-    """EnvPool takes a seed only when a pool is built, so each seeded reset builds one."""
+class EnvPoolVectorEnv(VectorEnv):
+    """An EnvPool task as a vector environment. Each seeded reset builds a pool, as EnvPool takes a seed only then."""
 
     def __init__(self, task_id: str, num_envs: int, **kwargs: Any) -> None:
         for name, cure in _REFUSED.items():
             if kwargs.get(name, False) is not False:
                 raise ConfigError(f"env.kwargs.{name} cannot be used with EnvPool. {cure}")
-        self._task, self.num_envs = task_id, num_envs
+        self._task = task_id
+        self.num_envs = num_envs
         self._kwargs = {"num_threads": 1, **kwargs, "num_envs": num_envs}  # the actors are the parallelism
         self._pool: Any = None
         spec = _spec_of(task_id, self._kwargs)
         if spec.config.max_num_players > 1:
             raise EnvError(f"EnvPool's {task_id} has several players. Use a PettingZoo environment for a game.")
         with _quiet_bounds():
-            self.single_observation_space, self.single_action_space = spec.observation_space, spec.action_space
+            self.single_observation_space = spec.observation_space
+            self.single_action_space = spec.action_space
             self.observation_space = batch_space(self.single_observation_space, num_envs)
             self.action_space = batch_space(self.single_action_space, num_envs)
         self.render_mode = kwargs.get("render_mode")
@@ -77,7 +82,8 @@ class Pool(VectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         observations, rewards, terminated, truncated, infos = self._pool.step(actions)
-        if self._is_atari:  # EnvPool calls every end at the time limit a truncation, and only Atari tells more
+        # EnvPool calls every end at the time limit a truncation. Only Atari's info says if the game ended too.
+        if self._is_atari:
             terminated = infos["terminated"].astype(bool)
         return observations, rewards, terminated, truncated, _without_numbering(infos)
 
@@ -90,21 +96,28 @@ class Pool(VectorEnv):
         self._pool = None  # its threads end only with its last reference
 
 
+Pool = EnvPoolVectorEnv  # the name by which specs, and so recorded episodes, refer to it
+
+
 def _without_numbering(infos: dict[str, Any]) -> dict[str, Any]:
-    """A pool that is stepped as a whole answers in order, and its own numbers would be logged as if results."""
+    """Remove the pool's own numbering from `infos`, where it would be logged as a result.
+
+    Nothing needs it, because a pool that is stepped as a whole answers in order.
+    """
     del infos["env_id"], infos["players"]
     return infos
 
 
 @contextmanager
 def _quiet_bounds() -> Iterator[None]:
-    """EnvPool gives a float32 Box float64 bounds, of which Gymnasium warns."""
+    """Silence Gymnasium's warning about the float64 bounds that EnvPool gives a float32 Box."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*precision lowered")
         yield
 
 
 def _spec_of(task: str, kwargs: dict[str, Any]) -> Any:
+    """Return EnvPool's spec of a task, importing no more of EnvPool than the task needs."""
     with _instead_of(_XLA, None):  # which imports JAX where that is installed
         with _instead_of(_JUMANJI, ModuleType(_JUMANJI)):  # which imports matplotlib
             import envpool
@@ -119,7 +132,10 @@ def _spec_of(task: str, kwargs: dict[str, Any]) -> Any:
 
 
 def _mistake_in(task: str, kwargs: dict[str, Any]) -> str | None:
-    """EnvPool's own message for a wrong type lists every C++ type, and no name."""
+    """Return a message that names the wrong argument in `kwargs`, or None if none is found.
+
+    EnvPool's own message for a wrong type lists every C++ type, and no name.
+    """
     import envpool
 
     defaults = envpool.make_spec(task).config._asdict()
@@ -138,7 +154,10 @@ def _mistake_in(task: str, kwargs: dict[str, Any]) -> str | None:
 
 @contextmanager
 def _instead_of(module: str, stand_in: Any) -> Iterator[None]:
-    """Keeps a heavy part of EnvPool out of an actor. With None, importing it raises ImportError."""
+    """Have imports of `module` give `stand_in`, or raise ImportError if that is None.
+
+    This keeps the heavy parts of EnvPool out of an actor.
+    """
     if module in sys.modules:
         yield
         return

@@ -1,4 +1,4 @@
-"""What one environment of a group did wrong, before it is known which one that is in the run."""
+"""Checks of what an environment returns, and the error that they raise."""
 
 from typing import Any
 
@@ -7,9 +7,15 @@ import numpy as np
 from pipeline.errors import EnvError
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_RESULT_FIELDS = {
+    "reset": ("observation", "info"),
+    "step": ("observation", "reward", "terminated", "truncated", "info"),
+}
 
 
 class Fault(EnvError):
+    """An error in what one environment returned. The caller turns `index` into that environment's number."""
+
     def __init__(self, index: int, problem: str) -> None:
         super().__init__(problem)
         self.index = index  # within the group
@@ -19,7 +25,7 @@ class Fault(EnvError):
 
 
 def require_finite(values: np.ndarray, field: str) -> None:
-    """`values` is [agents, ...]."""
+    """Raise `Fault` for the first NaN or infinity in `values`, which are [agents, ...]."""
     finite = np.isfinite(values)
     if not finite.all():
         index, *element = np.argwhere(~finite)[0].tolist()
@@ -31,6 +37,7 @@ def require_finite(values: np.ndarray, field: str) -> None:
 
 
 def read_reward(value: Any, field: str) -> float:
+    """Return one reward as a float, or raise `Fault` if it is not one finite float32."""
     try:
         reward = float(value) if isinstance(value, int | float) else np.asarray(value, np.float64).item()
     except (ValueError, TypeError):
@@ -41,16 +48,21 @@ def read_reward(value: Any, field: str) -> float:
 
 
 def require_new_api(result: object, method: str) -> None:
-    values = {"reset": "observation, info", "step": "observation, reward, terminated, truncated, info"}[method]
-    count = len(result) if isinstance(result, tuple | list) else 1
-    if count != values.count(",") + 1 or not isinstance(result[-1], dict):  # type: ignore[index]
+    """Raise `EnvError` unless the result of `reset` or `step` has the form that Gymnasium's API gives it."""
+    expected = _RESULT_FIELDS[method]
+    values = result if isinstance(result, tuple | list) else (result,)
+    if len(values) != len(expected) or not isinstance(values[-1], dict):
+        count = "1 value" if len(values) == 1 else f"{len(values)} values"
         raise EnvError(
-            f"The environment's {method}() returned {count} value{'s' * (count != 1)}. It must return "
-            f"({values}), with info a dict. Update it to Gymnasium's API, or wrap an old Gym one with shimmy."
+            f"The environment's {method}() returned {count}. It must return ({', '.join(expected)}), "
+            "with info a dict. Update it to Gymnasium's API, or wrap an old Gym one with shimmy."
         )
 
 
 def refuse_old_step(error: Exception) -> None:
-    """A wrapper, such as the time limit, unpacks an old `step`'s four values before we can count them."""
+    """Raise `EnvError` if `error` came from a `step` that returns the old Gym API's four values.
+
+    A wrapper, such as the time limit, unpacks them before we can count them.
+    """
     if isinstance(error, ValueError) and "(expected 5, got 4)" in str(error):
         require_new_api((None,) * 4, "step")

@@ -1,4 +1,4 @@
-"""An environment with several agents, parallel or turn-based, as one whose observation is a turn."""
+"""Games: environments with several agents, parallel or turn-based, behind one Gymnasium interface."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
@@ -17,39 +17,46 @@ _MOST_IDLE_STEPS = 100_000
 
 
 class Turn(TypedDict):
-    """What a reset or a step leaves, by agent. One that is neither acting nor ended is waiting, or absent."""
+    """A game's observation after a reset or a step. An agent in neither `acting` nor `ended` is waiting or absent."""
 
     acting: dict[Any, Any]  # the observations of those that must act now
-    masks: dict[Any, Any]  # theirs, or None
+    masks: dict[Any, Any]  # their action masks, each of which may be None
     rewards: dict[Any, float]
     training_rewards: dict[Any, float]  # of those whose info has one
     ended: dict[Any, Any]  # final observations; None where there was none
-    truncated: list[Any]  # of those that ended
+    truncated: list[Any]  # the agents in `ended` that were truncated
     over: bool
 
 
 def is_game(env: Any) -> bool:
+    """Return whether `env` has PettingZoo's interface, in which `action_space` is a method."""
     return not isinstance(env, gym.Env | gym.vector.VectorEnv) and callable(getattr(env, "action_space", None))
 
 
 def names_of(env: Any) -> tuple[Any, ...]:
-    """Its possible agents; none unless it is a game."""
+    """Return the possible agents of a `Game`, or an empty tuple for any other environment."""
     return env.unwrapped.names if isinstance(env.unwrapped, Game) else ()
 
 
 def learners_seat(episode_seed: int) -> int:
-    """In a game against an opponent."""
+    """Return the learner's seat, 0 or 1, in an episode of a two-player game in which it has only one."""
     return episode_seed % 2
 
 
 class Game(gym.Env, ABC):
-    """An action is a dictionary for the acting agents, and a reward is the sum of all. The spaces are one agent's."""
+    """A PettingZoo environment as a Gymnasium one whose observation is a `Turn`.
+
+    An action is a dictionary with an entry for each acting agent, and a reward is the sum over all agents. The spaces
+    are those of one agent. Snapshots store the instance attributes by name, so those cannot be renamed.
+    """
 
     def __init__(self, env: Any) -> None:
-        self.env, self.names = env, tuple(getattr(env, "possible_agents", ()))
+        self.env = env
+        self.names = tuple(getattr(env, "possible_agents", ()))
         if not self.names:
             raise EnvError(f"{type(env).__name__} has no possible_agents. List every agent that can ever appear.")
-        self.observation_space, self.action_space = self._shared("observation_space"), self._shared("action_space")
+        self.observation_space = self._shared_space("observation_space")
+        self.action_space = self._shared_space("action_space")
         self.seats = {name: seat for seat, name in enumerate(self.names)}
         self._idle_steps = 0
         # PettingZoo's tutorial returns {observation, action_mask}, with a space for only the first.
@@ -59,24 +66,30 @@ class Game(gym.Env, ABC):
 
     @property
     def callback_env(self) -> Any:
-        """What episode callbacks get as `env`."""
+        """The object that episode callbacks get as `env`."""
         return getattr(getattr(self.env, "unwrapped", self.env), "callback_env", self.env)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Turn, dict[Any, Any]]:
-        turn, infos = _empty_turn(), dict[Any, Any]()
+        turn = _empty_turn()
+        infos = dict[Any, Any]()
         self._live = {}
-        self._reset({"seed": seed} if options is None else {"seed": seed, "options": options}, turn, infos)
-        self._close_turn(turn, infos)
+        arguments: dict[str, Any] = {"seed": seed}
+        if options is not None:
+            arguments["options"] = options
+        self._reset(arguments, turn, infos)
+        self._finish_turn(turn, infos)
         if turn["over"]:
             raise Fault(0, "there are no agents after reset(). List those that are there in `agents`.")
         return turn, infos
 
     def step(self, action: Mapping[Any, Any]) -> tuple[Turn, float, bool, bool, dict[Any, Any]]:
-        turn, infos = _empty_turn(), dict[Any, Any]()
+        turn = _empty_turn()
+        infos = dict[Any, Any]()
         self._step(action, turn, infos)
-        self._close_turn(turn, infos)
-        cut = turn["over"] and bool(turn["truncated"])
-        return turn, sum(turn["rewards"].values(), 0.0), turn["over"] and not cut, cut, infos
+        self._finish_turn(turn, infos)
+        truncated = turn["over"] and bool(turn["truncated"])
+        terminated = turn["over"] and not truncated
+        return turn, sum(turn["rewards"].values(), 0.0), terminated, truncated, infos
 
     def render(self) -> Any:
         return self.env.render()
@@ -85,16 +98,21 @@ class Game(gym.Env, ABC):
         self.env.close()
 
     @abstractmethod
-    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None: ...
+    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
+        """Reset the environment with `arguments`, and fill in `turn` and `infos`."""
 
     @abstractmethod
-    def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None: ...
+    def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None:
+        """Step the environment, and fill in `turn` and `infos`."""
 
-    def _note(self, turn: Turn, name: Any, observation: Any, terminated: Any, truncated: Any, info: Any) -> None:
+    def _add_agent(self, turn: Turn, name: Any, observation: Any, terminated: Any, truncated: Any, info: Any) -> None:
+        """Enter one agent into `turn`: as ended, as acting, or as waiting if it has no observation."""
         if name not in self.seats:
             raise Fault(0, f"the agent {name!r} is not in possible_agents. List every agent that can ever appear.")
-        holds_mask = isinstance(observation, Mapping) and MASK_KEY in observation
-        mask = (observation if holds_mask else info or {}).get(MASK_KEY)
+        if isinstance(observation, Mapping) and MASK_KEY in observation:
+            mask = observation[MASK_KEY]
+        else:
+            mask = (info or {}).get(MASK_KEY)
         if self._is_unwrapped and isinstance(observation, Mapping):
             observation = observation.get("observation", observation)
         if info and TRAINING_REWARD in info:
@@ -109,13 +127,16 @@ class Game(gym.Env, ABC):
             return
         self._live[name] = None
         if observation is not None:
-            turn["acting"][name], turn["masks"][name] = observation, mask
+            turn["acting"][name] = observation
+            turn["masks"][name] = mask
 
-    def _close_turn(self, turn: Turn, infos: dict[Any, Any]) -> None:
+    def _finish_turn(self, turn: Turn, infos: dict[Any, Any]) -> None:
+        """End the agents that have left without a flag, and refuse a game in which nobody ever acts."""
         present = set(self.env.agents)
-        for name in [name for name in self._live if name not in present]:  # it has left without a flag
+        for name in [name for name in self._live if name not in present]:
             turn["masks"].pop(name, None)
-            self._note(turn, name, turn["acting"].pop(name, None), True, False, None)
+            observation = turn["acting"].pop(name, None)
+            self._add_agent(turn, name, observation, terminated=True, truncated=False, info=None)
         turn["over"] = not self._live
         self._idle_steps = 0 if turn["acting"] or turn["over"] else self._idle_steps + 1
         if self._idle_steps > _MOST_IDLE_STEPS:
@@ -124,8 +145,9 @@ class Game(gym.Env, ABC):
         if self._has_checks:
             infos[CHECKED] = getattr(self.env, "unwrapped", self.env).replay_checks()
 
-    def _shared(self, kind: str) -> gym.Space:
-        first, *others = spaces = [getattr(self.env, kind)(name) for name in self.names]
+    def _shared_space(self, kind: str) -> gym.Space:
+        """Return the `observation_space` or `action_space` that all agents must share."""
+        first, *others = [getattr(self.env, kind)(name) for name in self.names]
         for name, space in zip(self.names[1:], others, strict=True):
             # Actions are scaled to their bounds, so those must agree too.
             if not (space == first or (kind == "observation_space" and same_layout(space, first))):
@@ -133,7 +155,7 @@ class Game(gym.Env, ABC):
                     f"The agents share one policy, but the {kind} of {self.names[0]} is {first} and that of {name} is "
                     f"{space}. Pad them to one space with a wrapper (env.wrappers)."
                 )
-        return spaces[0]
+        return first
 
 
 def _empty_turn() -> Turn:

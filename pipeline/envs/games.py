@@ -1,20 +1,19 @@
 """A group of games, which are stepped one by one as their agents' actions come."""
 
-import copy
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pipeline.envs.calls import EnvCall
+from pipeline.envs.calls import CallReplay, EnvCall
 from pipeline.envs.faults import Fault
 from pipeline.envs.game import Turn
-from pipeline.envs.group import EnvSet, Observations, make_call
+from pipeline.envs.group import EnvSet, Observations
 
 
 class GameEnvs(EnvSet):
-    """The games of one group."""
+    """The games of one group. An `index` is a game's position in the group."""
 
     @property
     def names(self) -> tuple[Any, ...]:
@@ -31,18 +30,22 @@ class GameEnvs(EnvSet):
         return turn, infos
 
     def decode(self, flat: np.ndarray) -> list[Any]:
+        """Return one action per agent, from flat actions of shape [agents, action size]."""
         return self._actions.each(flat)
 
     def read(self, observations: Sequence[Any]) -> list[np.ndarray]:
+        """Check agents' observations, and return one [agents, ...] array per leaf."""
         return self._observations.stack(observations)
 
     def observe(self, observations: Sequence[Any], masks: Sequence[Any], acting: np.ndarray) -> Observations:
-        """A fault's index is the observation's."""
+        """Check and stack agents' observations and masks. A `Fault` has the index of the observation."""
         arrays = self.read(observations)
         if self._facts.mask_source:
             return Observations(arrays, self._masks.stack(masks, acting))
-        if self._masks.size and (given := [place for place, mask in enumerate(masks) if mask is not None]):
-            raise Fault(given[0], "an action mask turns up that the first turn lacked. Give one in every turn.")
+        if self._masks.size:
+            for index, mask in enumerate(masks):
+                if mask is not None:
+                    raise Fault(index, "an action mask turns up that the first turn lacked. Give one in every turn.")
         return Observations(arrays, None)
 
     def replay(
@@ -54,29 +57,29 @@ class GameEnvs(EnvSet):
         moves: list[np.ndarray],
         calls: list[tuple[int, EnvCall]],
     ) -> Turn:
-        """Play an episode again. `moves` are each seat's flat actions, with the rollout of each in a last column.
+        """Play the first `steps` steps of an episode again, and return the turn that they lead to.
 
-        `began` is the rollout of its reset, and each call comes with the rollout before which it was made.
+        `moves` are each seat's flat actions, with the rollout of each in a last column. `began` is the rollout of the
+        episode's reset. Each call comes with the rollout before which it was made.
         """
-        queues, waiting = dict(zip(self.names, map(deque, moves), strict=True)), deque(calls)
-
-        def catch_up(rollout: float) -> None:
-            while waiting and waiting[0][0] <= rollout:
-                make_call(self.envs[index], copy.deepcopy(waiting.popleft()[1]))
-
-        catch_up(began)
+        queues = {name: deque(seat_moves) for name, seat_moves in zip(self.names, moves, strict=True)}
+        call_replay = CallReplay(self.envs[index], calls)
+        call_replay.advance_to(began)
         turn, _ = self.reset(index, episode)
         for _ in range(steps):
             if turn["over"] or not all(queues[name] for name in turn["acting"]):
-                break  # it has strayed, which the caller will see
+                break  # the game has gone another way this time, which the caller's checksum shows
             taken = {name: queues[name].popleft() for name in turn["acting"]}
-            catch_up(max((move[-1] for move in taken.values()), default=began))
+            rollout = max((move[-1] for move in taken.values()), default=began)
+            call_replay.advance_to(rollout)
             turn, _ = self.step(index, {name: self.decode(move[None, :-1])[0] for name, move in taken.items()})
-        catch_up(np.inf)
+        call_replay.finish()
         return turn
 
-    def _run(self, index: int, act: Any) -> Any:
-        idle, self.cursor[0] = min(self.cursor[0], 0), self.numbers[index] + 1.0
+    def _run(self, index: int, act: Callable[[Any], Any]) -> Any:
+        """Return `act(game)`. The cursor points at that game meanwhile, and any error names it."""
+        idle_cursor = min(self.cursor[0], 0)
+        self.cursor[0] = self.numbers[index] + 1.0
         try:
             result = act(self.envs[index])
         except Fault as fault:
@@ -84,5 +87,5 @@ class GameEnvs(EnvSet):
         except Exception as error:
             error.add_note(f"Raised by environment {self.numbers[index]} ({self.name}).")
             raise
-        self.cursor[0] = idle - 1
+        self.cursor[0] = idle_cursor - 1
         return result

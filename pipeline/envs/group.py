@@ -1,6 +1,5 @@
 """A group of environments that are stepped together, whatever they are made of."""
 
-import copy
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Sequence
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.envs.actions import ActionCodec
-from pipeline.envs.calls import EnvCall, PastCall, Several
+from pipeline.envs.calls import EnvCall, PastCall, make_call
 from pipeline.envs.faults import LARGEST_FLOAT32, Fault, require_finite
 from pipeline.envs.game import names_of
 from pipeline.envs.masks import MaskReader
@@ -22,33 +21,33 @@ from pipeline.errors import EnvError
 
 log = logging.getLogger(__name__)
 
-Wrap = Callable[[Any, int], Any]  # from an ordinary environment and its number to the one that is stepped
+Wrap = Callable[[Any, int], Any]  # takes an ordinary environment and its number, and returns the one to step
 
 
 class Observations(NamedTuple):
-    """What the agents act on next."""
+    """The observations and action masks that the agents act on next."""
 
     leaves: list[np.ndarray]  # [agents, ...] each
     masks: np.ndarray | None  # [agents, choices] bool
 
 
 class Outcome(NamedTuple):
-    """What one step of the group gave. An agent whose row was a final observation gets zeros."""
+    """The result of one step of a group. An agent whose last observation was a final one gets zeros."""
 
     observations: Observations
     rewards: np.ndarray  # [agents] float64
     terminated: np.ndarray  # [agents] bool
     ended: np.ndarray  # [agents] bool, terminated or truncated
     final_info: Callable[[int], dict[str, Any]]  # of an agent that ended
-    # Only without spare rows, and only if an episode was truncated: `observations` has the next episode already.
+    # Set only if an episode was truncated in a group without spare rows, where `observations` begins the next episode.
     final_observations: list[np.ndarray] | None = None
 
 
 class EnvSet:
-    """Environments that one actor owns, by default one object for each of `numbers`.
+    """Environments that one actor owns: by default, one object for each of `numbers`.
 
-    `cursor[0]` changes with every call of an environment, so that another process can tell slow from hung. During a
-    step of an ordinary environment it is that one's number plus 1, and at other times 0 or less.
+    `cursor[0]` changes with every call of an environment, so that another process can tell a slow actor from a hung
+    one. While an ordinary environment steps, it is that environment's number plus 1. At other times it is 0 or less.
     """
 
     def __init__(
@@ -61,19 +60,23 @@ class EnvSet:
         wrap: Wrap | None = None,
         cursor: np.ndarray | None = None,
     ) -> None:
-        """Builds the environments, and leaves their closing to `owner`."""
-        self.numbers, self.name = numbers, recipe.name
-        self._recipe, self._facts, self._owner, self._wrap = recipe, facts, owner, wrap
+        """Build the environments. `owner` closes them."""
+        self.numbers = numbers
+        self.name = recipe.name
+        self._recipe = recipe
+        self._facts = facts
+        self._owner = owner
+        self._wrap = wrap
         self._randomness = AgentRandomness(seed, numbers)
         self._observations = ObservationReader(facts.observation_space)
         self._actions = ActionCodec(facts.action_space)
         self._masks = MaskReader(self._actions)
-        self.cursor: Any = (np.zeros(1) if cursor is None else cursor).data  # several times as fast as the array
+        self.cursor: Any = (np.zeros(1) if cursor is None else cursor).data  # a memoryview is faster to write to
         self.envs: list[Any] = []
         self._build()
 
     def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
-        """Results by environment, for those of `chosen` that are here."""
+        """Make a call on the environments of this set that are in `chosen`, and return the results by number."""
         results = {}
         for number, env in zip(self.numbers, self.envs, strict=True):
             if number in chosen:
@@ -82,30 +85,34 @@ class EnvSet:
         return results
 
     def repeat(self, calls: Iterable[PastCall], exactly: bool) -> None:
-        """Make a curriculum's calls again. One that no longer works must not keep a run from going on."""
-        for _, call, agents in calls:
+        """Make a curriculum's calls again. Unless `exactly`, one that fails is logged, so that the run can go on."""
+        for past in calls:
             try:
-                self.call(copy.deepcopy(call), agents)  # the environment may keep an argument, and change it
+                self.call(past.call.copy(), past.agents)
             except Exception as error:
                 if exactly:
                     raise
-                log.warning("A callback's earlier call of %s cannot be made again: %r", call.name, error)
+                log.warning("A callback's earlier call of %s cannot be made again: %r", past.call.name, error)
 
     def warm_up(self) -> None:
-        """Calls were first made on environments that had been reset, and may need what a reset sets up."""
+        """Reset every environment once, because calls that are made again may need what a reset sets up."""
         for env in self.envs:
             self._show_progress()
-            (env.env if hasattr(env, "note_call") else env).reset(seed=0)  # which is no episode for the callbacks
+            # This reset begins no episode, so it goes past the wrapper that runs the episode callbacks.
+            unhooked = env.env if hasattr(env, "note_call") else env
+            unhooked.reset(seed=0)
 
     def _build(self) -> None:
         for index in self.numbers:
             env = self._recipe.build_single(index)
-            self._adopt(self._wrap(env, index) if self._wrap else env, index)
+            self._add(self._wrap(env, index) if self._wrap else env, index)
 
     def _show_progress(self) -> None:
+        """Change the cursor, without pointing it at an environment."""
         self.cursor[0] = min(self.cursor[0], 0) - 1
 
-    def _adopt(self, env: Any, index: int) -> Any:
+    def _add(self, env: Any, index: int) -> Any:
+        """Add a new environment to the set, and check that it has the spaces and agents of environment 0."""
         self._show_progress()
         self._owner.callback(env.close)
         self.envs.append(env)
@@ -114,7 +121,8 @@ class EnvSet:
                 f"Environment {index} of {self._recipe.name} has the spaces {spaces_of(env)}, and environment 0 "
                 f"has {self._facts.observation_space, self._facts.action_space}. Give them all the same."
             )
-        if (names := names_of(env)) != self._facts.names:
+        names = names_of(env)
+        if names != self._facts.names:
             raise EnvError(
                 f"Environment {index} of {self._recipe.name} has the possible_agents {names}, and environment 0 has "
                 f"{self._facts.names}. Give them all the same."
@@ -123,27 +131,24 @@ class EnvSet:
 
 
 class EnvGroup(EnvSet, ABC):
-    """One agent per environment. `reset` and `step` raise `Fault` for what one should not have returned."""
+    """Environments with one agent each, which are stepped together.
 
-    spare_rows: bool
+    `reset` and `step` raise `Fault` if an environment returns something that it should not.
+    """
+
+    spare_rows: bool  # whether a final observation takes a step, and so a row of the rollout, of its own
 
     @abstractmethod
-    def reset(self) -> Observations: ...
+    def reset(self) -> Observations:
+        """Begin every environment's first episode."""
 
     @abstractmethod
     def step(self, actions: np.ndarray) -> Outcome:
-        """`actions` is [agents, action size], flat."""
-
-
-def make_call(env: Any, call: EnvCall) -> Any:
-    result = call.apply(env)
-    if call.kind != "get" and hasattr(env, "note_call"):  # a replay must make it too
-        env.note_call(call)
-    return result[0] if isinstance(result, Several) else result
+        """Step every environment. `actions` are flat, [agents, action size]."""
 
 
 def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) -> np.ndarray:
-    """One number per agent -> a new [agents] array. An array of one element counts as a number."""
+    """Return one number per agent as a new [agents] array. An array of one element counts as a number."""
     try:
         return np.array(values, dtype).reshape(len(values))
     except (ValueError, TypeError):
@@ -157,6 +162,7 @@ def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) ->
 
 
 def require_usable_rewards(rewards: np.ndarray) -> None:
+    """Raise `Fault` for a reward that is not a finite float32."""
     if not np.abs(rewards).max() <= LARGEST_FLOAT32:
         with np.errstate(over="ignore"):
             require_finite(rewards.astype(np.float32), "reward")

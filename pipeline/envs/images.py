@@ -1,4 +1,4 @@
-"""Which observations are images, and which way round they are."""
+"""Telling which observations are images, and in which order their axes are."""
 
 import math
 from dataclasses import dataclass
@@ -9,46 +9,54 @@ from gymnasium.spaces import Box
 
 from pipeline.envs.spaces import Leaf, leaves_of
 
-_SMALLEST_GRID = 5
-_SMALLEST_PICTURE = 16
+_SMALLEST_SIDE = 5
+_SMALLEST_LARGE_SIDE = 16
 
 
 @dataclass(frozen=True)
 class Image:
+    """The layout of an observation that has a height and a width, and so gets convolutions."""
+
     height: int
     width: int
     channels: int  # stacked frames included
-    height_axis: int  # the width's is the next; all others hold channels
-    pixels: bool  # bytes of a picture, as opposed to a grid of codes or measurements
+    height_axis: int  # the width's axis is the next one, and all other axes hold channels
+    pixels: bool  # it is large and uint8, so it holds brightness, and not codes or measurements
 
 
 def as_image(leaf: Leaf) -> Image | None:
-    """HW, HWC or CHW, and stacks of the last two."""
+    """Return the layout of a leaf that is HW, HWC, CHW or a stack of the last two. Return None for any other."""
     shape = leaf.shape
     if not isinstance(leaf.space, Box) or not 2 <= len(shape) <= 4:
         return None
     axis = len(shape) - 2 if len(shape) == 2 or _channels_first(*shape[-3:]) else len(shape) - 3
     height, width = shape[axis : axis + 2]
-    side, in_bytes = min(height, width), leaf.dtype == np.uint8
-    # A small matrix of numbers is more often a stack of vectors than a picture.
-    if side < (_SMALLEST_PICTURE if len(shape) == 2 and not in_bytes else _SMALLEST_GRID):
+    side = min(height, width)
+    in_bytes = leaf.dtype == np.uint8
+    # A small matrix of numbers is more often a stack of vectors than an image.
+    smallest = _SMALLEST_LARGE_SIDE if len(shape) == 2 and not in_bytes else _SMALLEST_SIDE
+    if side < smallest:
         return None
     channels = math.prod(shape) // (height * width)
-    return Image(height, width, channels, axis, pixels=in_bytes and side >= _SMALLEST_PICTURE)
+    return Image(height, width, channels, axis, pixels=in_bytes and side >= _SMALLEST_LARGE_SIDE)
 
 
 def brightest(leaf: Leaf) -> int:
-    """What a picture's bytes are divided by."""
+    """Return the largest value of an image's pixels, by which they are divided."""
     return max(1, int(min(255, getattr(leaf.space, "high", np.ones(1)).max())))
 
 
-def has_pictures(observation_space: Space) -> bool:
-    """Whether a step is large enough that convolutions, and not the environment, set the pace."""
-    images = filter(None, map(as_image, leaves_of(observation_space, "observation")))
-    return any(min(image.height, image.width) >= _SMALLEST_PICTURE for image in images)
+def has_large_images(observation_space: Space) -> bool:
+    """Return whether an observation holds an image so large that the convolutions limit the speed of training."""
+    images = (as_image(leaf) for leaf in leaves_of(observation_space, "observation"))
+    return any(image and min(image.height, image.width) >= _SMALLEST_LARGE_SIDE for image in images)
+
+
+has_pictures = has_large_images
 
 
 def _channels_first(first: int, middle: int, last: int) -> bool:
-    if (first == middle) != (middle == last):  # the square is the picture
+    """Guess from the sizes of the last three axes whether they are CHW, as opposed to HWC."""
+    if (first == middle) != (middle == last):  # two equal neighbours are the height and the width
         return middle == last
     return first < last

@@ -18,6 +18,8 @@ _METHOD = "action_masks"
 
 
 class MaskSource(StrEnum):
+    """Where an environment offers its action mask. Checkpoints store the values."""
+
     OBSERVATION = "observation['action_mask']"
     INFO = "info['action_mask']"
     METHOD = "action_masks()"
@@ -28,7 +30,7 @@ def observation_has_mask(observation_space: Space) -> bool:
 
 
 def find_mask_source(env: Env | VectorEnv, observation_space: Space, info: dict[str, Any]) -> MaskSource | None:
-    """`info` is from a reset."""
+    """Return where `env` offers its action mask, or None if it has none. `info` is from a reset."""
     if observation_has_mask(observation_space):
         return MaskSource.OBSERVATION
     if MASK_KEY in info:
@@ -37,7 +39,7 @@ def find_mask_source(env: Env | VectorEnv, observation_space: Space, info: dict[
 
 
 def mask_fetcher(source: MaskSource | None, env: Env | VectorEnv) -> Callable[[Any, dict[str, Any]], Any]:
-    """From an observation and its info to the mask as `env` gives it, or to None if it gave none."""
+    """Return a function that takes an observation and its info, and returns the mask that `env` gave, or None."""
     if source is MaskSource.METHOD:
         method = mask_method(env)
         return lambda _observation, _info: method()
@@ -47,17 +49,18 @@ def mask_fetcher(source: MaskSource | None, env: Env | VectorEnv) -> Callable[[A
 
 
 def mask_method(env: Any) -> Any:
-    """Wrappers do not forward attributes, so look through them."""
-    while not hasattr(env, _METHOD):
+    """Return the `action_masks` method of `env` or of a layer inside it, or None. Wrappers do not forward it."""
+    while env is not None:
+        if hasattr(env, _METHOD):
+            return getattr(env, _METHOD)
         if isinstance(env, SyncVectorEnv | AsyncVectorEnv) and all(env.call("has_wrapper_attr", _METHOD)):
             return partial(env.call, _METHOD)
-        if (env := getattr(env, "env", None)) is None:
-            return None
-    return getattr(env, _METHOD)
+        env = getattr(env, "env", None)
+    return None
 
 
 class MaskReader:
-    """A mask has one flag for each value of each choice, in the order of the action space's leaves."""
+    """Checks action masks and flattens them to one flag for each value of each choice, in the leaves' order."""
 
     def __init__(self, codec: ActionCodec) -> None:
         self.size = sum(codec.choice_counts)
@@ -65,7 +68,7 @@ class MaskReader:
         self._starts = np.cumsum([0, *codec.choice_counts[:-1]])
 
     def stack(self, masks: Sequence[Any], live: np.ndarray) -> np.ndarray:
-        """One mask per agent -> [agents, size] bool. Agents that will not act may do anything."""
+        """Return one mask per agent as [agents, size] bool. An agent that is not `live` gets an all-true one."""
         flags = np.ones((len(masks), self.size), bool)
         for index in np.flatnonzero(live).tolist():
             if masks[index] is None:
@@ -78,14 +81,14 @@ class MaskReader:
                     "one for each value of each discrete action.",
                 )
             flags[index] = one
-        stuck = ~np.logical_or.reduceat(flags, self._starts, axis=1).all(axis=1)
-        if stuck.any():
+        has_no_legal_action = ~np.logical_or.reduceat(flags, self._starts, axis=1).all(axis=1)
+        if has_no_legal_action.any():
             problem = "the action mask is all false, so no action is legal. Allow one, or end the episode."
-            raise Fault(int(stuck.argmax()), problem)
+            raise Fault(int(has_no_legal_action.argmax()), problem)
         return flags
 
     def require_none(self, info: Any) -> None:
-        """For an environment whose reset gave no mask: one that turns up later must not be ignored."""
+        """Raise `Fault` if `info` has a mask, which would be ignored because the reset gave none."""
         if self.size and info and MASK_KEY in info:
             raise Fault(0, f"step() gives {MaskSource.INFO} and reset() does not. Give it from both.")
 

@@ -1,4 +1,4 @@
-"""From what environments return to checked arrays, one per leaf."""
+"""Turning the observations that environments return into checked arrays, one per leaf."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,22 +14,28 @@ _MALFORMED = (ValueError, TypeError, KeyError, IndexError, OverflowError)
 
 
 class ObservationReader:
+    """Checks observations against their space, and converts them to the dtypes in which they are stored."""
+
     def __init__(self, space: Space) -> None:
         self.leaves = leaves_of(space, "observation")
         self._readers = [_LeafReader(leaf) for leaf in self.leaves]
 
     def stack(self, observations: Sequence[Any]) -> list[np.ndarray]:
-        """One observation per agent -> [agents, ...] per leaf."""
+        """Return one [agents, ...] array per leaf, from one observation per agent."""
         return [reader.stack(observations) for reader in self._readers]
 
     def split(self, batch: Any, agents: int) -> list[np.ndarray]:
-        """A vector environment's observation -> [agents, ...] per leaf."""
+        """Return one [agents, ...] array per leaf, from a vector environment's observation."""
         return [reader.split(batch, agents) for reader in self._readers]
 
 
 class _LeafReader:
+    """Does the work of `ObservationReader` for one leaf."""
+
     def __init__(self, leaf: Leaf) -> None:
-        self._leaf, self._shape, self._dtype = leaf, leaf.shape, leaf.dtype
+        self._leaf = leaf
+        self._shape = leaf.shape
+        self._dtype = leaf.dtype
         self._choices = None if isinstance(leaf.space, Box) else leaf.choices()
 
     def stack(self, observations: Sequence[Any]) -> np.ndarray:
@@ -38,7 +44,7 @@ class _LeafReader:
         except _MALFORMED:
             values = np.empty(0)
         if values.shape != (len(observations), *self._shape) or values.dtype.kind not in "fiub":
-            # Slowly, to name the culprit.
+            # Read them one by one, which is slow, to find which one is wrong.
             values = np.array([self._pick(one, self._shape, i) for i, one in enumerate(observations)])
         return self._checked(values)
 
@@ -46,6 +52,7 @@ class _LeafReader:
         return self._checked(self._pick(batch, (agents, *self._shape), 0))
 
     def _pick(self, observation: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
+        """Return this leaf's part of an observation, or raise `Fault` unless it is numeric and has that shape."""
         cure = "Make the environment and its observation_space agree."
         try:
             values = np.asarray(self._leaf.pick(observation))
@@ -58,6 +65,7 @@ class _LeafReader:
         return values
 
     def _checked(self, values: np.ndarray) -> np.ndarray:
+        """Return `values` in the stored dtype, or raise `Fault` for one that is not finite or does not fit."""
         if values.dtype.kind == "f":
             if values.dtype != np.float32:
                 with np.errstate(over="ignore"):  # becomes inf, which is reported next
@@ -74,7 +82,8 @@ class _LeafReader:
             return values.astype(self._dtype, copy=False)
         with np.errstate(invalid="ignore"):
             stored = values.astype(self._dtype)
-        if (changed := stored != values).any():
+        changed = stored != values
+        if changed.any():
             raise Fault(
                 int(np.argwhere(changed)[0, 0]),
                 f"{self._leaf.name} holds {values[changed][0]}, which is no {self._leaf.space.dtype}. "

@@ -25,6 +25,8 @@ Source = EnvSpec | Callable[..., Any]
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that it takes to build an environment and its wrappers. Recorded episodes store its fields by name."""
+
     source: Source
     kwargs: dict[str, Any]
     wrappers: tuple[partial, ...]
@@ -32,7 +34,7 @@ class Recipe:
 
     @classmethod
     def from_config(cls, config: EnvConfig, source: Source | None = None) -> Self:
-        """`source`, if given, replaces the configuration's id or factory."""
+        """Return the recipe that `config` describes. `source`, if given, replaces its id or factory."""
         source = source or find_source(config)
         if isinstance(source, EnvSpec):
             sized = config.vector or source.entry_point is None
@@ -57,7 +59,7 @@ class Recipe:
             load_env_creator(self.source.entry_point)
 
     def build(self, index: int, size: int = 1) -> gym.Env | VectorEnv:
-        """Environment number `index`, or a vector environment that starts there and holds `size` if it can."""
+        """Build environment `index`, or a vector environment that starts there and holds `size` if it can."""
         env = self._build_bare(index, size)
         for wrapper in self.wrappers:
             for_vectors = isinstance(wrapper.func, type) and issubclass(wrapper.func, VectorWrapper)
@@ -67,7 +69,7 @@ class Recipe:
                 raise ConfigError(f"env.wrappers: {wrapper.func.__name__} does not fit {self.name}. Use PettingZoo's.")
             if isinstance(env, VectorEnv) and for_singles and env.num_envs == 1 and self.sized:
                 env = Unbatched(env)
-            elif for_singles if isinstance(env, VectorEnv) else for_vectors:
+            elif (for_singles and isinstance(env, VectorEnv)) or (for_vectors and not isinstance(env, VectorEnv)):
                 env.close()
                 kind = "gymnasium.Wrapper" if for_vectors else "gymnasium.vector.VectorWrapper"
                 raise ConfigError(f"env.wrappers: {wrapper.func.__name__} does not fit {self.name}. Use a {kind}.")
@@ -81,16 +83,17 @@ class Recipe:
         return game
 
     def build_single(self, index: int) -> gym.Env:
-        """As an ordinary environment, which can be seeded and followed by itself."""
+        """Build environment `index` as an ordinary one, which can be seeded and recorded by itself."""
         env = self.build(index)
         return Unbatched(env) if isinstance(env, VectorEnv) else env
 
     def _build_bare(self, index: int, size: int) -> gym.Env | VectorEnv:
+        """Build the environment without the configured wrappers."""
         if isinstance(self.source, EnvSpec):
             try:
                 if self.sized:
                     return gym.make_vec(self.source, size, "vector_entry_point", **self.kwargs)
-                # Its checkers cost time and end in a traceback. The actors check every step themselves.
+                # Gymnasium's checkers cost time and end in a traceback. The actors check every step themselves.
                 return gym.make(
                     replace(self.source, order_enforce=False), **{"disable_env_checker": True, **self.kwargs}
                 )
@@ -116,6 +119,7 @@ class Recipe:
 
 
 def find_source(config: EnvConfig) -> Source:
+    """Return the spec or the factory that `config` names."""
     if config.factory:
         require_extra_of(config.factory)
         return import_callable(config.factory, "env.factory")

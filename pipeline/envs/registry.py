@@ -14,8 +14,13 @@ from pipeline.imports import import_module, require_extra
 
 
 class _Extra(NamedTuple):
+    """An optional dependency: its name for pip, and the module that shows it to be installed."""
+
     name: str
     module: str
+
+    def require(self, user: str) -> None:
+        require_extra(self.name, self.module, user)
 
 
 _ATARI = _Extra("atari", "ale_py")
@@ -27,17 +32,22 @@ _BY_PACKAGE = {name: _Extra("multiagent", name) for name in ("pettingzoo", "mpe2
 
 
 def require_extra_of(factory: str) -> None:
-    if extra := _BY_PACKAGE.get(re.split(r"[.:]", factory)[0]):
-        require_extra(*extra, f"env.factory={factory}")
+    """Raise `ConfigError` if the factory is in a package of one of our extras, and that extra is not installed."""
+    package = re.split(r"[.:]", factory)[0]
+    if package in _BY_PACKAGE:
+        _BY_PACKAGE[package].require(f"env.factory={factory}")
 
 
 def find_spec(env_id: str) -> EnvSpec:
-    """The spec holds the entry point, so it builds in an actor even if only this process registered it."""
+    """Return the spec of a Gymnasium id, or of `module:Id`.
+
+    The spec holds the entry point, so an actor can build it even if only this process has registered it.
+    """
     module, _, name = env_id.rpartition(":")
     if module:
         import_module(module, f"env.id={env_id}")
     if name.startswith("ALE/") or "NoFrameskip" in name:
-        require_extra(*_ATARI, f"env.id={env_id}")
+        _ATARI.require(f"env.id={env_id}")
     if name not in gym.registry and importlib.util.find_spec(_ATARI.module):
         importlib.import_module(_ATARI.module)  # registers its games
     spec = gym.registry.get(name) or gym.registry.get(_latest_version(name))
@@ -45,11 +55,12 @@ def find_spec(env_id: str) -> EnvSpec:
         raise ConfigError(f"env.id={env_id} is not a registered Gymnasium id.{_hint(module, name)}")
     for prefix, extra in _BY_ENTRY_POINT.items():
         if str(spec.entry_point).startswith(prefix):
-            require_extra(*extra, f"env.id={env_id}")
+            extra.require(f"env.id={env_id}")
     return spec
 
 
 def _hint(module: str, name: str) -> str:
+    """Return a sentence, with a leading space, that suggests what an unknown id should have been."""
     nearest = did_you_mean(name, gym.registry)
     if module:  # the id is still unknown without its module, so the offer keeps it
         return nearest.replace("mean ", f"mean {module}:", 1) or f" Importing {module} registers none like it."
@@ -60,6 +71,7 @@ def _hint(module: str, name: str) -> str:
 
 
 def _latest_version(env_id: str) -> str:
+    """Return an id that has no version with its highest registered one. Return any other as it is."""
     try:
         namespace, name, version = parse_env_id(env_id)
     except gym.error.Error:

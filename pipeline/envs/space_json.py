@@ -25,6 +25,7 @@ def space_to_json(space: Space) -> dict[str, Any]:
 
 
 def _bound(bound: np.ndarray) -> Any:
+    """Return a Box's bound as one number if all its elements are equal, and otherwise as nested lists."""
     return bound.flat[0].item() if np.unique(bound).size == 1 else bound.tolist()
 
 
@@ -35,7 +36,8 @@ def space_from_json(fields: dict[str, Any]) -> Space:
         case "Tuple":
             return Tuple([space_from_json(part) for part in fields["parts"]])
         case "Box":
-            low, high = (np.full(fields["shape"], fields[side], fields["dtype"]) for side in ("low", "high"))
+            low = np.full(fields["shape"], fields["low"], fields["dtype"])
+            high = np.full(fields["shape"], fields["high"], fields["dtype"])
             return Box(low, high, dtype=fields["dtype"])
         case "Discrete":
             return Discrete(fields["n"], start=fields["start"])

@@ -15,6 +15,8 @@ LeafSpace = Box | Discrete | MultiDiscrete | MultiBinary
 
 @dataclass(frozen=True)
 class Leaf:
+    """A part of a space that is no Dict or Tuple, and the path to it. Snapshots store its fields by name."""
+
     name: str  # as Python would spell it: observation['arm'][0]
     path: tuple[Any, ...]
     space: LeafSpace
@@ -25,7 +27,7 @@ class Leaf:
 
     @property
     def dtype(self) -> np.dtype:
-        """How it is stored. The network computes in float32, and pixels stay bytes."""
+        """The dtype in which its values are stored. The network computes in float32, and pixels stay bytes."""
         own = np.dtype(self.space.dtype)
         if own.kind == "f":
             return np.dtype(np.float32)
@@ -34,7 +36,7 @@ class Leaf:
         return own if own.itemsize == 1 else np.promote_types(own, np.int8)  # torch lacks wide unsigned types
 
     def choices(self) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest value and the number of values of each element of a leaf that is not a Box."""
+        """Return the lowest value and the number of values of each element. The leaf must not be a Box."""
         space = self.space
         if isinstance(space, MultiBinary):
             return np.zeros(self.shape, np.int64), np.full(self.shape, 2)
@@ -43,13 +45,14 @@ class Leaf:
         return np.array(space.start, np.int64), np.array(counts, np.int64)
 
     def pick(self, value: Any) -> Any:
+        """Return this leaf's part of a nested value."""
         for key in self.path:
             value = value[key]
         return value
 
 
 def leaves_of(space: Space, name: str) -> list[Leaf]:
-    """In the space's own order, whatever order an environment's dictionaries come in."""
+    """Return the leaves of a space in its own order, whatever order an environment's dictionaries come in."""
     leaves = list(_walk(space, name, (), space))
     if not leaves:
         raise EnvError(f"The {name} space {space} is empty. Give it at least one part.")
@@ -58,7 +61,8 @@ def leaves_of(space: Space, name: str) -> list[Leaf]:
 
 def _walk(space: Space, name: str, path: tuple[Any, ...], whole: Space) -> Iterator[Leaf]:
     if isinstance(space, Dict | Tuple):
-        for key, part in space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces):
+        parts = space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces)
+        for key, part in parts:
             yield from _walk(part, f"{name}[{key!r}]", (*path, key), whole)
     elif isinstance(space, LeafSpace):
         yield Leaf(name, path, space)
@@ -73,7 +77,10 @@ def _walk(space: Space, name: str, path: tuple[Any, ...], whole: Space) -> Itera
 
 
 def _filter_offer(space: Space) -> str:
-    """A sentence with the override that keeps a Dict's supported parts; empty unless it is flat, with plain keys."""
+    """Return a sentence with the override that keeps only a Dict's supported parts.
+
+    It is empty unless the Dict is flat and has plain keys.
+    """
     parts = space.spaces if isinstance(space, Dict) else {}
     kept = [key for key, part in parts.items() if isinstance(part, LeafSpace)]
     nested = any(isinstance(part, Dict | Tuple) for part in parts.values())
@@ -94,7 +101,7 @@ def nest(space: Space, values: Iterable[Any]) -> Any:
 
 
 def same_layout(a: Space, b: Space) -> bool:
-    """Whether a network made for one space fits the other. The bounds of a Box may differ."""
+    """Return whether a network made for one space fits the other. The bounds of a Box may differ."""
 
     def layout(space: Space) -> list[Any]:
         return [

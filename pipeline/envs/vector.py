@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
-from pipeline.envs.calls import EnvCall, Several
+from pipeline.envs.calls import EnvCall, PerEnvResults
 from pipeline.envs.faults import Fault, require_new_api
 from pipeline.envs.group import EnvGroup, Observations, Outcome, read_numbers, require_usable_rewards
 from pipeline.envs.masks import MASK_KEY, MaskSource, mask_fetcher
@@ -16,9 +16,11 @@ from pipeline.errors import EnvError
 
 
 class VectorEnvs(EnvGroup):
+    """A group that is stepped through one vector environment."""
+
     def _build(self) -> None:
         size = len(self.numbers)
-        self._env: VectorEnv = self._adopt(self._recipe.build(self.numbers.start, size), self.numbers.start)
+        self._env: VectorEnv = self._add(self._recipe.build(self.numbers.start, size), self.numbers.start)
         self.spare_rows = self._facts.spare_rows
         if self._env.num_envs != size:
             raise EnvError(f"{self._recipe.name} built {self._env.num_envs} environments. It must build {size}.")
@@ -39,10 +41,13 @@ class VectorEnvs(EnvGroup):
         reward = read_numbers(rewards, np.float64, "reward")
         terminated = read_numbers(terminations, bool, "terminated")
         ended = terminated | read_numbers(truncations, bool, "truncated")
-        reward[self._resetting] = terminated[self._resetting] = ended[self._resetting] = 0
+        reward[self._resetting] = 0.0
+        terminated[self._resetting] = False
+        ended[self._resetting] = False
         require_usable_rewards(reward)
         truncated = ended & ~terminated
-        final_observations, final_infos = None, infos.get("final_info", infos)
+        final_observations = None
+        final_infos = infos.get("final_info", infos)
 
         if self._mode is AutoresetMode.NEXT_STEP:
             if "final_obs" in infos:
@@ -62,18 +67,18 @@ class VectorEnvs(EnvGroup):
         return Outcome(observations, reward, terminated, ended, lambda i: info_of(final_infos, i), final_observations)
 
     def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
-        reached = [agent in chosen for agent in self.numbers]
+        reached = [number in chosen for number in self.numbers]
         if not any(reached):
             return {}
         if call.kind != "get" and not all(reached):
             raise EnvError(f"{call.name} cannot reach only some of a vector environment. Leave out indices.")
         result = call.apply(self._env)
-        return dict(
-            zip(self.numbers, result if isinstance(result, Several) else [result] * len(self.numbers), strict=True)
-        )
+        if isinstance(result, PerEnvResults):
+            return dict(zip(self.numbers, result, strict=True))
+        return dict.fromkeys(self.numbers, result)
 
     def _final_observations(self, infos: dict[str, Any], truncated: np.ndarray) -> list[np.ndarray]:
-        """Agents that were not truncated get a stand-in, whose value is never used."""
+        """Return the final observations. An agent that was not truncated gets another's, which is never used."""
         first = int(truncated.argmax())
         if "final_obs" not in infos:
             raise Fault(first, "a truncated episode has no info['final_obs'] to bootstrap from. Provide it.")
@@ -81,6 +86,7 @@ class VectorEnvs(EnvGroup):
         return self._observations.stack(finals)
 
     def _reset_some(self, ended: np.ndarray, step_infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Reset the environments that have ended, and return the whole group's observation and info."""
         batch, infos = self._env.reset(options={"reset_mask": ended.copy()})
         if self._facts.mask_source is MaskSource.INFO:  # a partial reset's info says nothing of the others
             masks = [info_of(infos if over else step_infos, i).get(MASK_KEY) for i, over in enumerate(ended)]
@@ -90,7 +96,8 @@ class VectorEnvs(EnvGroup):
     def _observe(self, batch: Any, infos: dict[str, Any]) -> Observations:
         size = len(self.numbers)
         arrays = self._observations.split(batch, size)
-        if (source := self._facts.mask_source) is None:
+        source = self._facts.mask_source
+        if source is None:
             self._masks.require_none(infos)
             return Observations(arrays, None)
         masks = self._fetch_masks(batch, infos)

@@ -1,4 +1,4 @@
-"""Holding an exported file to the policy that it came from."""
+"""Checking that an exported file gives the same outputs as the policy that it came from."""
 
 import math
 from typing import Any
@@ -12,7 +12,8 @@ from pipeline.envs.spaces import Leaf, leaves_of, nest
 from pipeline.export.ports import Ports
 from pipeline.policy import Policy
 
-_BATCHES, _STEPS = (1, 3), 3
+_BATCHES = (1, 3)
+_STEPS = 3
 _TOLERANCE = 1e-3  # of an output's largest magnitude
 _TIES = 1  # rows that may differ, since rounding decides between two equally likely actions
 _FATAL_ONLY = 4  # onnxruntime's log level; its errors are raised as well
@@ -21,10 +22,10 @@ Feed = dict[str, np.ndarray]  # [B, ...] by the name of a port
 
 
 def made_up_inputs(policy: Policy, ports: Ports, batch: int, random: np.random.Generator) -> Feed:
-    """For an episode's first step."""
+    """Return random inputs for the first step of a batch of episodes."""
     leaves = {leaf.path: leaf for leaf in leaves_of(policy.observation_space, "observation")}
     feed = {port.name: np.zeros((batch, *port.shape)) for port in ports.state}
-    feed |= {port.name: _observed(leaves[port.path], batch, random) for port in ports.observations}
+    feed |= {port.name: _random_values(leaves[port.path], batch, random) for port in ports.observations}
     feed |= {port.name: random.normal(size=batch) for port in ports.reward}
     if ports.mask:
         draws = [random.random((batch, count)) for count in ActionCodec(policy.action_space).choice_counts]
@@ -36,11 +37,13 @@ def made_up_inputs(policy: Policy, ports: Ports, batch: int, random: np.random.G
 
 
 def differing_output(content: bytes, policy: Policy, ports: Ports) -> str | None:
-    """The name of an output that is not what `policy.act` gives, over a few steps of made-up observations."""
+    """Return the name of an output that is not what `policy.act` gives, over a few random steps, or None."""
     options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = _FATAL_ONLY, 1
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
-    random, names = np.random.default_rng(0), [port.name for port in ports.outputs]
+    random = np.random.default_rng(0)
+    names = [port.name for port in ports.outputs]
     got: list[list[np.ndarray]] = []
     wanted: list[list[Any]] = []
     for batch in _BATCHES:
@@ -54,16 +57,20 @@ def differing_output(content: bytes, policy: Policy, ports: Ports) -> str | None
                 wanted.append(_act(policy, ports, {name: values[row] for name, values in feed.items()}))
 
     exact = [not isinstance(leaf.space, Box) for leaf in leaves_of(policy.action_space, "action")]
-    for place, name in enumerate(names):
-        ours, theirs = (np.array([row[place] for row in rows], np.float64) for rows in (got, wanted))
-        allowed = 0 if place < len(exact) and exact[place] else _TOLERANCE * max(1, np.abs(theirs).max())
-        if (~(np.abs(ours - theirs) <= allowed)).reshape(len(ours), -1).any(axis=1).sum() > _TIES:
+    for index, name in enumerate(names):
+        exported = np.array([row[index] for row in got], np.float64)
+        expected = np.array([row[index] for row in wanted], np.float64)
+        is_discrete_action = index < len(exact) and exact[index]
+        allowed = 0 if is_discrete_action else _TOLERANCE * max(1, np.abs(expected).max())
+        is_close = np.abs(exported - expected) <= allowed  # false for NaN too
+        differing_rows = ~is_close.reshape(len(exported), -1).all(axis=1)
+        if np.count_nonzero(differing_rows) > _TIES:
             return name
     return None
 
 
 def _act(policy: Policy, ports: Ports, row: Feed) -> list[Any]:
-    """What the policy gives for each output."""
+    """Return what the policy gives for each output, for one row of inputs."""
     observed = {port.path: row[port.name] for port in ports.observations}
     leaves = leaves_of(policy.observation_space, "observation")
     out = policy.act(
@@ -76,14 +83,18 @@ def _act(policy: Policy, ports: Ports, row: Feed) -> list[Any]:
     return [*(leaf.pick(out.action) for leaf in leaves_of(policy.action_space, "action")), out.value, *states]
 
 
-def _observed(leaf: Leaf, batch: int, random: np.random.Generator) -> np.ndarray:
-    """Not the space's own samples: between bounds that stand for no limit, those overflow the network."""
+def _random_values(leaf: Leaf, batch: int, random: np.random.Generator) -> np.ndarray:
+    """Return a batch of random values of a leaf, near zero.
+
+    The space's own samples would overflow the network where its bounds stand for "no limit".
+    """
     size = (batch, *leaf.shape)
     if not isinstance(leaf.space, Box):
         lowest, counts = leaf.choices()
         return lowest + random.integers(counts, size=size)
     reach = 2 if leaf.dtype.kind == "f" else 255
-    low, high = leaf.space.low.astype(np.float64), leaf.space.high.astype(np.float64)
+    low = leaf.space.low.astype(np.float64)
+    high = leaf.space.high.astype(np.float64)
     middle = np.clip(0, low, high)
     values = random.uniform(np.maximum(low, middle - reach), np.minimum(high, middle + reach), size)
     return values if leaf.dtype.kind == "f" else values.round()

@@ -1,4 +1,4 @@
-"""From a checkpoint to a checked ONNX file."""
+"""Converting a checkpoint to an ONNX file, which is checked before it is written."""
 
 import io
 import json
@@ -30,7 +30,10 @@ _TRACED_BATCH = 2  # an axis of 1 would be taken for a constant
 
 
 def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "last") -> dict[str, Any]:
-    """`run` and `checkpoint` are as for `load_policy`. Gives the description that is stored in the file."""
+    """Write a run's greedy policy to the ONNX file `out`, and return the description that is stored in it.
+
+    `run` and `checkpoint` are as for `load_policy`.
+    """
     add_to_path(Path.cwd())
     source, saved = open_checkpoint(run, checkpoint)
     target = Path(out).expanduser()
@@ -54,8 +57,9 @@ def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "las
 
 
 def _require_writable(target: Path, source: Path) -> None:
-    """Before the seconds that converting takes."""
-    if not can_write_in(folder := nearest_existing(target.absolute().parent)):
+    """Refuse a target that cannot be written, before the conversion takes its seconds."""
+    folder = nearest_existing(target.absolute().parent)
+    if not can_write_in(folder):
         raise ConfigError(f"--out {target} cannot be written: {folder} is not a folder that you may write in.")
     if target.is_dir() or (target.exists() and target.samefile(source)):
         what = "a folder" if target.is_dir() else "the checkpoint itself"
@@ -80,6 +84,7 @@ def _describe(saved: Checkpoint, ports: Ports) -> dict[str, Any]:
 
 
 def _convert(policy: Policy, ports: Ports, description: dict[str, Any]) -> bytes:
+    """Return the ONNX file's content, with `description` in its metadata."""
     examples = made_up_inputs(policy, ports, _TRACED_BATCH, np.random.default_rng(0))
     batch = torch.export.Dim("batch")
     with torch.no_grad():
@@ -105,7 +110,7 @@ def _convert(policy: Policy, ports: Ports, description: dict[str, Any]) -> bytes
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns, logs and prints about its own insides."""
+    """Silence the warnings, logs and prints that the exporter makes about its own workings."""
     with ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings(action="ignore"))
         undo.enter_context(redirect_stdout(io.StringIO()))
@@ -116,7 +121,7 @@ def _quietly() -> Iterator[None]:
 
 
 def _cause_of(error: BaseException, policy: Policy) -> str:
-    """The first line of the innermost error, and the line of the user's encoder that led to it."""
+    """Return the first line of the innermost error, and the line of the user's encoder that led to it."""
     while error.__cause__:
         error = error.__cause__
     encoder = (policy.config.model.encoder or {}).get("_target_", "")
@@ -131,7 +136,8 @@ def _cause_of(error: BaseException, policy: Policy) -> str:
 
 
 def _not_exportable(saved: Checkpoint, cause: str) -> PipelineError:
-    if encoder := saved.config.model.encoder:
+    encoder = saved.config.model.encoder
+    if encoder:
         return PipelineError(
             f"model.encoder={encoder['_target_']} cannot be exported: {cause}. Have its forward use only torch "
             "operations that ONNX has, on a batch of any size, with no numpy, randomness or branch on a tensor's "

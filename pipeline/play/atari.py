@@ -1,4 +1,4 @@
-"""Frames for ALE's vector environment, which has no `render` and observes only a small grey picture."""
+"""Frames for ALE's vector environment, which has no `render` and observes only a small grey image."""
 
 from typing import Any
 
@@ -18,8 +18,8 @@ def is_atari_vector(recipe: Recipe) -> bool:
     return recipe.sized and isinstance(source, EnvSpec) and "AtariVectorEnv" in str(source.vector_entry_point)
 
 
-class WithTwin(VectorWrapper):
-    """A second emulator gets the same seeds and actions, so it plays the same game, and observes it in colour.
+class ColourFrames(VectorWrapper):
+    """Renders by running a second emulator, which gets the same seeds and actions and observes in colour.
 
     The single `AtariEnv` renders, but it preprocesses differently, and the policy would not score as in `eval`.
     """

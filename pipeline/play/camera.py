@@ -15,7 +15,7 @@ from pipeline.envs.calls import inner_layer
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import EnvError
-from pipeline.play.atari import WithTwin, is_atari_vector
+from pipeline.play.atari import ColourFrames, is_atari_vector
 
 _MODE = "rgb_array"
 _USUAL_FPS = 30.0
@@ -24,34 +24,37 @@ _MUJOCO_CURE = "Without a display, MuJoCo needs MUJOCO_GL=egl or MUJOCO_GL=osmes
 
 
 class Camera:
-    """Owns `env`."""
+    """Builds an environment that renders, as `env`, and takes its frames. `close` closes that environment."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.env, self.name = _build(recipe), recipe.name
+        self.env = _build(recipe)
+        self.name = recipe.name
         self._has_rendered = False
         # A factory may have no way to be told, but most environments look at the mode only when they render.
         for layer in self._layers():
             if _MODE in _metadata(layer).get("render_modes", ()):
-                with suppress(AttributeError):  # a wrapper's is read-only
+                with suppress(AttributeError):  # a wrapper's render_mode is read-only
                     layer.render_mode = _MODE
 
     @property
     def fps(self) -> float:
+        """The environment's own frame rate, or a usual one if it declares none."""
         rates = (_metadata(layer).get("render_fps") for layer in self._layers())
         return float(next(filter(None, rates), _USUAL_FPS))
 
     @property
     def action_names(self) -> list[str]:
-        """By ALE's convention, or from an attribute. Empty if there are none."""
+        """The actions' names, from ALE's `get_action_meanings` or an `action_names` attribute. May be empty."""
         for layer in self._layers():
             if hasattr(layer, "get_action_meanings"):
                 return [str(name) for name in layer.get_action_meanings()]
-            if (names := getattr(layer, "action_names", None)) is not None:
+            names = getattr(layer, "action_names", None)
+            if names is not None:
                 return [str(name) for name in names]
         return []
 
     def frame(self) -> np.ndarray:
-        """[height, width, 3] uint8"""
+        """Return the current frame as [height, width, 3] uint8."""
         try:
             rendered = self._render()
         except NotImplementedError:
@@ -61,7 +64,8 @@ class Camera:
                 raise  # a bug, whose traceback is wanted
             cure = _MUJOCO_CURE if hasattr(self.env.unwrapped, "mujoco_renderer") else _CURE
             raise EnvError(f"{self.name} cannot render ({type(error).__name__}: {error}). {cure}") from None
-        if (pixels := _as_rgb(rendered)) is None:
+        pixels = _as_rgb(rendered)
+        if pixels is None:
             found = f"an array of shape {rendered.shape}" if hasattr(rendered, "shape") else type(rendered).__name__
             raise EnvError(f"{self.name} cannot render: it gave {'nothing' if rendered is None else found}. {_CURE}")
         self._has_rendered = True
@@ -81,7 +85,7 @@ class Camera:
         return None if frames is None else frames[0]
 
     def _layers(self) -> Iterator[Any]:
-        """From the outermost wrapper to the environment itself, through games and vector environments."""
+        """Yield the layers from the outermost wrapper to the environment, through games and vector environments."""
         layer: Any = self.env
         while layer is not None:
             yield layer
@@ -89,11 +93,12 @@ class Camera:
 
 
 def _build(recipe: Recipe) -> gym.Env:
+    """Build the environment with `render_mode`, or without it if that fails."""
     if is_atari_vector(recipe):
         assert isinstance(recipe.source, EnvSpec)
         # Innermost, so that it gets the actions as the user's wrappers leave them.
-        twin = partial(WithTwin, spec=recipe.source, kwargs=recipe.kwargs)
-        return replace(recipe, wrappers=(twin, *recipe.wrappers)).build_single(0)
+        colour_frames = partial(ColourFrames, spec=recipe.source, kwargs=recipe.kwargs)
+        return replace(recipe, wrappers=(colour_frames, *recipe.wrappers)).build_single(0)
     # Signatures do not tell who takes the mode: PettingZoo's factories, like many, have only **kwargs.
     # An error that has another cause comes again below.
     with suppress(Exception), warnings.catch_warnings():
@@ -107,7 +112,7 @@ def _metadata(layer: Any) -> dict[str, Any]:
 
 
 def _as_rgb(rendered: Any) -> np.ndarray | None:
-    """Also from grey, from RGBA, and from floats that end at 1."""
+    """Return a frame as RGB bytes, or None if it is no image. It may be grey, RGBA, or floats from 0 to 1."""
     pixels = np.atleast_3d(rendered) if np.ndim(rendered) in (2, 3) else None
     if pixels is None or not pixels.size or pixels.shape[2] not in (1, 3, 4) or pixels.dtype.kind not in "buif":
         return None

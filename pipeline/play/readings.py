@@ -13,7 +13,7 @@ from pipeline.envs.spaces import Leaf
 _DEPTH = "depth"
 
 
-class Option(NamedTuple):
+class OptionRow(NamedTuple):
     """One action of a space that is a single choice."""
 
     label: str
@@ -21,7 +21,7 @@ class Option(NamedTuple):
     taken: bool
 
 
-class Choice(NamedTuple):
+class ChoiceRow(NamedTuple):
     """One of several choices that are made at once."""
 
     label: str
@@ -29,7 +29,7 @@ class Choice(NamedTuple):
     taken: int
 
 
-class Dial(NamedTuple):
+class ContinuousRow(NamedTuple):
     """One continuous element, in the environment's units."""
 
     label: str
@@ -40,19 +40,26 @@ class Dial(NamedTuple):
     high: float
 
 
-Row = Option | Choice | Dial
+ActionRow = OptionRow | ChoiceRow | ContinuousRow
 
 
 class Depth(NamedTuple):
+    """The predicted and the true depth labels of one observation."""
+
     predicted: np.ndarray  # [rows, columns] of bins, like `true`
     true: np.ndarray
     bins: int
 
 
 class ActionTable:
+    """Turns a decision into the rows that show it, for one action space.
+
+    `names` replace the rows' default labels if there is one for each row.
+    """
+
     def __init__(self, space: Space, names: Sequence[str]) -> None:
-        """`names` are used if there is one for each row."""
-        self._codec = codec = ActionCodec(space)
+        codec = ActionCodec(space)
+        self._codec = codec
         self._boxes = [leaf for leaf in codec.leaves if isinstance(leaf.space, Box)]
         self._single = codec.size == 1 and not self._boxes
         if self._single:
@@ -71,29 +78,42 @@ class ActionTable:
             return f"Actions: the {shown} of {len(self):,}"
         return "Actions: mean and deviation" if self._boxes else "Action probabilities"
 
-    def rows(self, action: Any, details: Mapping[str, np.ndarray], most: int) -> list[Row]:
+    def rows(self, action: Any, details: Mapping[str, np.ndarray], most: int) -> list[ActionRow]:
+        """Return at most `most` rows, for an action and the details that `Policy.inspect` gave with it."""
         codec = self._codec
         taken = [int(at) for leaf in codec.choice_leaves for at in np.ravel(leaf.pick(action) - leaf.choices()[0])]
         if self._single:
             return self._likeliest(details["probabilities"][0], taken[0], most)
-        rows: list[Row] = [
-            Choice(self.labels[index], details["probabilities"][index, :count], taken[index])
+        rows: list[ActionRow] = [
+            ChoiceRow(self.labels[index], details["probabilities"][index, :count], taken[index])
             for index, count in enumerate(codec.choice_counts)
         ]
         if self._boxes:
             centre, scale = codec.continuous_units()
             values = np.concatenate([np.ravel(leaf.pick(action)) for leaf in self._boxes])
-            columns = centre + scale * details["mean"], scale * details["std"], values, centre - scale, centre + scale
-            rows += map(Dial, self.labels[len(taken) :], *(column.tolist() for column in columns))
+            means = centre + scale * details["mean"]
+            stds = scale * details["std"]
+            rows += [
+                ContinuousRow(
+                    label,
+                    mean=means[index].item(),
+                    std=stds[index].item(),
+                    taken=values[index].item(),
+                    low=(centre[index] - scale[index]).item(),
+                    high=(centre[index] + scale[index]).item(),
+                )
+                for index, label in enumerate(self.labels[len(taken) :])
+            ]
         return rows[:most]
 
-    def _likeliest(self, probabilities: np.ndarray, taken: int, most: int) -> list[Row]:
-        """In the space's order, so that the rows keep still. The action taken is among them, however unlikely."""
+    def _likeliest(self, probabilities: np.ndarray, taken: int, most: int) -> list[ActionRow]:
+        """Return rows for the action taken and the likeliest others, in the space's order so that they keep still."""
         ranked = [taken, *(index for index in np.argsort(-probabilities, kind="stable")[:most] if index != taken)]
-        return [Option(self.labels[at], float(probabilities[at]), at == taken) for at in sorted(ranked[:most])]
+        return [OptionRow(self.labels[at], float(probabilities[at]), at == taken) for at in sorted(ranked[:most])]
 
 
 def read_depth(observation: Any, details: Mapping[str, np.ndarray]) -> Depth | None:
+    """Return the depth labels of a decision, or None if the model or the observation has none."""
     if _DEPTH not in details or not isinstance(observation, Mapping) or _DEPTH not in observation:
         return None
     logits = details[_DEPTH]

@@ -1,4 +1,4 @@
-"""Turning the episodes of an evaluation into pictures."""
+"""Drawing each step of an evaluation's episodes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,17 +9,21 @@ from PIL import Image
 
 from pipeline.envs.game import names_of
 from pipeline.play.camera import Camera
-from pipeline.play.picture import Layout, Moment
+from pipeline.play.layout import Layout, Moment
 from pipeline.play.readings import ActionTable
 from pipeline.policy import Decision
 
 
 class Show(gym.Wrapper):
-    """Makes a picture before each step, so that a frame goes with the decision made on it, and one at the end."""
+    """A wrapper that draws a canvas before each step, so that a frame goes with the decision made on it.
+
+    Pass `note_decision` to `Evaluation` as `on_decision`, and call `draw` once more after an episode's last step.
+    """
 
     def __init__(self, camera: Camera, present: Callable[[Image.Image], None]) -> None:
         super().__init__(camera.env)
-        self._camera, self._present = camera, present
+        self._camera = camera
+        self._present = present
         self._table = ActionTable(self.action_space, camera.action_names)
         self._layout: Layout | None = None
         self._moment = Moment(episode=0)
@@ -36,15 +40,19 @@ class Show(gym.Wrapper):
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
-        self.take_picture()
+        self.draw()
         result: Any = self.env.step(action)
-        moment, self._has_focus = self._moment, False
+        moment = self._moment
+        self._has_focus = False
         moment.step += 1
-        for agent, reward in (result[0]["rewards"] if names_of(self.env) else {None: result[1]}).items():
+        observation, total_reward = result[:2]
+        rewards = observation["rewards"] if names_of(self.env) else {None: total_reward}
+        for agent, reward in rewards.items():
             moment.returns[agent] = moment.returns.get(agent, 0.0) + float(np.sum(reward))
         return result
 
-    def take_picture(self) -> None:
+    def draw(self) -> None:
+        """Draw the current frame with its panel, and present it."""
         frame = self._camera.frame()
         self._layout = self._layout or Layout(frame, self._table, self._moment.depth is not None)
         self._present(self._layout.draw(frame, self._moment))

@@ -1,4 +1,4 @@
-"""Showing pictures in a window, at the pace of the game."""
+"""Showing images in a window, at the pace of the game."""
 
 import os
 import time
@@ -10,30 +10,34 @@ from PIL import Image
 
 from pipeline.errors import ConfigError
 
-_UNSEEN_DRIVERS = ("offscreen", "dummy")  # what SDL falls back on, without a word
+_UNSEEN_DRIVERS = ("offscreen", "dummy")  # what SDL falls back on, with no error
 _POLL_SECONDS = 0.02
 
 
 class _ClosedError(Exception):
-    """Unwinds from the middle of an episode."""
+    """Raised when the user closes the window, to leave the episode under way."""
 
 
 class Window:
+    """A pygame window. Space pauses it, and Escape or Q closes it."""
+
     def __init__(self, title: str) -> None:
-        self._title, self._paused = title, False
+        self._title = title
+        self._paused = False
         self._due = time.monotonic()
 
-    def show(self, picture: Image.Image, fps: float) -> None:
+    def show(self, image: Image.Image, fps: float) -> None:
         # Looked up each time, since an environment that draws with pygame may have shut it down.
         surface = pygame.display.get_surface()
-        if surface is None or surface.get_size() != picture.size:
-            surface = pygame.display.set_mode(picture.size)
+        if surface is None or surface.get_size() != image.size:
+            surface = pygame.display.set_mode(image.size)
             pygame.display.set_caption(self._title)
-        surface.blit(pygame.image.frombytes(picture.tobytes(), picture.size, "RGB"), (0, 0))
+        surface.blit(pygame.image.frombytes(image.tobytes(), image.size, "RGB"), (0, 0))
         pygame.display.flip()
         self._due = max(self._due + 1 / fps, time.monotonic())
         self._read_events()
-        while (left := _POLL_SECONDS if self._paused else self._due - time.monotonic()) > 0:
+        while self._paused or time.monotonic() < self._due:
+            left = _POLL_SECONDS if self._paused else max(0.0, self._due - time.monotonic())
             time.sleep(min(left, _POLL_SECONDS))
             self._read_events()
 
@@ -42,12 +46,13 @@ class Window:
             key = event.key if event.type == pygame.KEYDOWN else None
             if event.type == pygame.QUIT or key in (pygame.K_ESCAPE, pygame.K_q):
                 raise _ClosedError
-            self._paused ^= key == pygame.K_SPACE
+            if key == pygame.K_SPACE:
+                self._paused = not self._paused
 
 
 @contextmanager
 def open_window(title: str) -> Iterator[Window]:
-    """It appears with the first picture. Closing it leaves the `with` block, with no error."""
+    """Yield a window, which appears with its first image. Closing it leaves the `with` block, with no error."""
     try:
         if any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"))):
             with suppress(pygame.error):

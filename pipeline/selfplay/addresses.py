@@ -6,13 +6,13 @@ import os
 from pipeline.errors import ConfigError
 
 ADDRESS_FILE = "selfplay_api.json"  # in the run folder, while the server is up
-# Not an argument, since those are copied into config.yaml, every checkpoint and the trackers.
+# The token is not an argument, since arguments are copied into config.yaml, every checkpoint and the trackers.
 TOKEN_VARIABLE = "PIPELINE_SELFPLAY_TOKEN"
 _SHORTEST_TOKEN = 16
 
 
 def is_loopback(host: str) -> bool:
-    """Looks up no name, as the answer could change."""
+    """Return whether `host` is localhost or a loopback address. No name is looked up, as the answer could change."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -20,6 +20,7 @@ def is_loopback(host: str) -> bool:
 
 
 def token_for(host: str) -> str | None:
+    """Return the token from the environment, or None. A host that other machines can reach must have one."""
     token = os.environ.get(TOKEN_VARIABLE) or None
     if token is None and not is_loopback(host):
         raise ConfigError(

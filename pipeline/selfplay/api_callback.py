@@ -21,7 +21,10 @@ _HIGHEST_PORT = 65535
 
 
 class SelfplayAPI(BaseCallback):
-    """Port 0 is a free one. A `sample_strategy` replaces the SelfplayCallback's."""
+    """Serves the pool of the run's `SelfplayCallback` over HTTP.
+
+    Port 0 is a free one. A `sample_strategy` replaces the SelfplayCallback's.
+    """
 
     selfplay: SelfplayCallback
     address: str | None = None  # while it is serving
@@ -33,7 +36,8 @@ class SelfplayAPI(BaseCallback):
         super().__init__(verbose)
         if not isinstance(host, str) or not host:
             raise ConfigError(f"host={host} is not allowed. Use an address of this machine, such as 127.0.0.1.")
-        self.host, self.port = host, 0 if port is None else whole_number("port", port, least=0)
+        self.host = host
+        self.port = 0 if port is None else whole_number("port", port, least=0)
         if self.port > _HIGHEST_PORT:
             raise ConfigError(f"port={port} is not allowed. Use up to {_HIGHEST_PORT}, or 0 for a free one.")
         self.sample_strategy = None if sample_strategy is None else configured_strategy(sample_strategy)
@@ -64,5 +68,6 @@ class SelfplayAPI(BaseCallback):
     def _on_training_end(self) -> None:
         if self._server is not None:
             self._server.close()
-            self._server = self.address = None
+            self._server = None
+            self.address = None
             (self.agent.run_dir / ADDRESS_FILE).unlink(missing_ok=True)

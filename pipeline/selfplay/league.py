@@ -22,31 +22,43 @@ from pipeline.selfplay.turnover import is_in_a_checkpoint, next_to_leave
 log = logging.getLogger(__name__)
 
 _RATED_PER_ROUND = 32  # games; a rating takes 30 microseconds, and a small game ends thousands of times a second
-_RECENT_GAMES = 100  # the memory of learner_loss_rate
+_RECENT_GAMES = 100  # learner_loss_rate is a moving average over about this many games
 _OWN_TYPE = "policy"
 
 
 class League:
+    """The opponents of a run, their results and ratings, and the strategy that draws them. It is thread-safe.
+
+    `size` is the most opponents that it keeps. `require_fit` raises `ConfigError` for weights that cannot play.
+    """
+
     def __init__(self, pool: Pool, size: int, strategy: str, seed: str, require_fit: Callable[[Path], None]) -> None:
-        self.steps = 0  # the run's
+        self.steps = 0  # the run's steps so far
         self.learner = Player()
-        self._pool, self._size, self._require_fit = pool, size, require_fit
+        self._pool = pool
+        self._size = size
+        self._require_fit = require_fit
         self._run = secrets.token_hex(8)  # tells whether another run has had the pool since a checkpoint
         self._known: dict[int, Opponent] = {}  # oldest first, with those who have left but still have a file
-        self._random, self._lock, self._is_closed = Random(seed), threading.RLock(), False
+        self._random = Random(seed)
+        self._lock = threading.RLock()
+        self._is_closed = False
         self.set_strategy(strategy)
 
     @property
     def opponents(self) -> list[Opponent]:
+        """The current members, oldest first."""
         with self._lock:
             return [opponent for opponent in self._known.values() if opponent.left is None]
 
     @property
     def has_departed(self) -> bool:
+        """Whether an opponent that has left still has its file."""
         with self._lock:
             return len(self.opponents) < len(self._known)
 
     def standings(self) -> dict[str, Any]:
+        """Return the league's state as plain values, for a checkpoint or the pool's index."""
         with self._lock:
             return {
                 "run": self._run,
@@ -56,10 +68,14 @@ class League:
             }
 
     def begin(self, saved: Mapping[str, Any] | None, clear: bool) -> None:
-        """`saved` are the standings in the checkpoint that the run goes on from."""
+        """Take up the opponents on disk, or with `clear` delete them.
+
+        `saved` are the standings in the checkpoint that the run resumes from, if it resumes.
+        """
         on_disk = self._pool.standings
         if saved:
-            self._run, self.learner = saved["run"], Player(**saved["learner"])
+            self._run = saved["run"]
+            self.learner = Player(**saved["learner"])
         if saved and on_disk.get("run") == self._run:
             entries = saved["opponents"]  # what happened after the checkpoint is about to happen again
         else:
@@ -68,7 +84,8 @@ class League:
             anew = {"joined": 0, "learner_loss_rate": UNTRIED_LOSS_RATE}
             entries = [] if clear else [each | anew for each in on_disk.get("opponents", ()) if each["left"] is None]
         for opponent in (Opponent(**entry) for entry in entries):
-            if (path := self._pool.path_of(opponent.number)) and (opponent.left is not None or self._fits(path)):
+            path = self._pool.path_of(opponent.number)
+            if path and (opponent.left is not None or self._fits(path)):
                 opponent.opponent_path = str(path)  # the folder may have moved
                 self._known[opponent.number] = opponent
             elif opponent.left is None:
@@ -91,12 +108,15 @@ class League:
 
     def set_strategy(self, name: str) -> None:
         with self._while_open():
-            self._strategy, self._strategy_name = SampleStrategyFactory.get_sample_strategy(name)(), name
+            self._strategy = SampleStrategyFactory.get_sample_strategy(name)()
+            self._strategy_name = name
             self._strategy.random = self._random
 
     def draw(self) -> Opponent:
+        """Return the opponent that the strategy picks."""
         with self._while_open():
-            if not (opponents := self.opponents):
+            opponents = self.opponents
+            if not opponents:
                 raise NotReady("The pool has no opponent yet.")
             drawn = self._strategy.sample_opponent(tuple(opponents))
             if not any(drawn is opponent for opponent in opponents):
@@ -106,15 +126,20 @@ class League:
             return drawn
 
     def add_own(self, name: str, write: Callable[[Path], object]) -> Opponent:
-        """The learner as it is now, so with its rating."""
+        """Add a copy of the learner, with the learner's rating. `write` saves its weights to a path."""
         with self._while_open():
-            opponent_id, copy = name, 1
+            opponent_id = name
+            copy = 1
             while opponent_id in self._players():  # an earlier run's, or another epoch of the same round
-                opponent_id = f"{name}_{(copy := copy + 1)}"
+                copy += 1
+                opponent_id = f"{name}_{copy}"
             return self._add(opponent_id, write, opponent_type=_OWN_TYPE, mu=self.learner.mu, sigma=self.learner.sigma)
 
     def add_guest(self, opponent_id: str, opponent_path: str, opponent_type: str) -> Opponent:
-        """The pool plays a copy, which nobody can swap or take away, and which is the pool's to delete."""
+        """Add an opponent from outside the run, whose checkpoint is inside the pool's folder.
+
+        The pool plays a copy, so that nobody can swap or remove the weights, and it may delete them itself.
+        """
         source = inside(self._pool.folder, opponent_path)
         try:
             is_file = source.is_file()
@@ -134,27 +159,30 @@ class League:
             return self._add(opponent_id, copy, opponent_type=opponent_type, is_guest=True)
 
     def add_games(self, numbers: Sequence[int], outcomes: Sequence[int]) -> None:
-        """The learner's games of one round. All are counted, and a sample is rated."""
+        """Add the learner's games of one round, by opponent number. All are counted, and a sample is rated."""
         with self._while_open():
             rated = set(self._random.sample(range(len(numbers)), min(len(numbers), _RATED_PER_ROUND)))
-            for place, (number, outcome) in enumerate(zip(numbers, outcomes, strict=True)):
-                if opponent := self._known.get(number):
-                    self._add_game(self.learner, opponent, outcome, place in rated)
-                else:  # the learner itself, or one who is long gone
+            for index, (number, outcome) in enumerate(zip(numbers, outcomes, strict=True)):
+                opponent = self._known.get(number)
+                if opponent:
+                    self._add_game(self.learner, opponent, outcome, index in rated)
+                else:  # it played itself, or an opponent whose file has been deleted
                     self.learner.count(outcome)
 
     def add_battle(self, first_id: str, second_id: str, outcome: int) -> None:
-        """A game that was played elsewhere. `outcome` is the first player's."""
+        """Add a game that was played elsewhere. `outcome` is the first player's."""
         with self._while_open():
             players = self._players()
             for name in (first_id, second_id):
                 if name not in players:
                     raise ConfigError(f"{name} is not in the pool.{did_you_mean(name, players)}")
             if second_id == LEARNER_ID:
-                first_id, second_id, outcome = second_id, first_id, -outcome
-            self._add_game(players[first_id], players[second_id], outcome, is_rated=True)
+                self._add_game(self.learner, players[first_id], -outcome, is_rated=True)
+            else:
+                self._add_game(players[first_id], players[second_id], outcome, is_rated=True)
 
     def delete_departed(self, in_play: Collection[int], checkpoint_steps: Collection[int]) -> None:
+        """Delete the files of opponents that have left, unless a game or one of those checkpoints needs them."""
         with self._while_open():
             needed = {
                 number: opponent
@@ -168,6 +196,7 @@ class League:
 
     @contextmanager
     def _while_open(self) -> Iterator[None]:
+        """Hold the lock, or raise `NotReady` if the run has ended."""
         with self._lock:
             if self._is_closed:
                 raise NotReady("The run has ended.")
@@ -177,6 +206,7 @@ class League:
         return {player.opponent_id: player for player in (self.learner, *self.opponents)}
 
     def _fits(self, path: Path) -> bool:
+        """Return whether the weights can be read. Raise `ConfigError` if they can, but are of another network."""
         try:
             self._require_fit(inside(self._pool.folder, path))
         except Unreadable:
@@ -203,13 +233,15 @@ class League:
         return opponent
 
     def _trim(self) -> None:
-        while len(opponents := self.opponents) > self._size:
-            next_to_leave(opponents, self._size).left = self.steps
+        """Mark opponents as having left, until the league is within its size."""
+        while len(self.opponents) > self._size:
+            next_to_leave(self.opponents, self._size).left = self.steps
 
     def _add_game(self, first: Player, second: Player, outcome: int, is_rated: bool) -> None:
         first.count(outcome)
         second.count(-outcome)
         if first is self.learner and isinstance(second, Opponent):
-            second.learner_loss_rate += ((outcome < 0) - second.learner_loss_rate) / _RECENT_GAMES
+            loss = 1.0 if outcome < 0 else 0.0
+            second.learner_loss_rate += (loss - second.learner_loss_rate) / _RECENT_GAMES
         if is_rated:
             rate(first, second, outcome)

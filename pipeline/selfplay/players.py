@@ -11,6 +11,8 @@ UNTRIED_LOSS_RATE = 0.5  # so that a newcomer is soon played
 
 @dataclass(kw_only=True)
 class Player:
+    """A rating and a tally of games. The learner is one, with the default id."""
+
     opponent_id: str = LEARNER_ID
     mu: float = 25.0
     sigma: float = 25.0 / 3
@@ -19,18 +21,23 @@ class Player:
     losses: int = 0
 
     def count(self, outcome: int) -> None:
-        """1 is a win, 0 a draw and -1 a loss."""
-        self.wins += outcome > 0
-        self.draws += outcome == 0
-        self.losses += outcome < 0
+        """Add a game to the tally: 1 is a win, 0 a draw and -1 a loss."""
+        if outcome > 0:
+            self.wins += 1
+        elif outcome < 0:
+            self.losses += 1
+        else:
+            self.draws += 1
 
 
 @dataclass(kw_only=True)
 class Opponent(Player):
-    number: int  # what the data path knows it by; never used twice in a pool
+    """A player whose weights are in the pool."""
+
+    number: int  # its id in the actors and predictors; a pool never uses one twice
     opponent_path: str
     opponent_type: str
     is_guest: bool = False  # added over HTTP
-    joined: int = 0  # the run's steps then
-    left: int | None = None
-    learner_loss_rate: float = UNTRIED_LOSS_RATE  # in their recent games
+    joined: int = 0  # the run's steps when it joined
+    left: int | None = None  # the run's steps when it left, or None for a member
+    learner_loss_rate: float = UNTRIED_LOSS_RATE  # the share of their recent games that the learner lost

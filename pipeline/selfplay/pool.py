@@ -18,7 +18,10 @@ _ELSEWHERE = "Give this run another opponent_pool_path, or null for one in its o
 
 
 def weights_of(pool_folder: Path, number: int) -> Path:
-    """For any process. Raises KeyError or OSError for a number that the pool does not hold."""
+    """Return the file of an opponent's weights. It takes no lock, so any process may call it.
+
+    It raises KeyError or OSError for a number that the pool does not hold.
+    """
     name = json.loads((pool_folder / _INDEX).read_bytes())["files"][str(number)]
     try:
         return inside(pool_folder, name)
@@ -27,7 +30,7 @@ def weights_of(pool_folder: Path, number: int) -> Path:
 
 
 def inside(pool_folder: Path, path: str | Path) -> Path:
-    """Where `path` leads, with every link followed. A relative one starts at the pool."""
+    """Resolve `path` from the pool's folder, following links, and raise `OutsidePool` if it leads out."""
     found = Path(os.path.realpath(pool_folder / path))
     if not found.is_relative_to(os.path.realpath(pool_folder)):
         raise OutsidePool(f"{path} leads outside the pool. Copy the file into {pool_folder}.")
@@ -35,7 +38,7 @@ def inside(pool_folder: Path, path: str | Path) -> Path:
 
 
 class Pool:
-    """Holds the folder's lock until it is closed."""
+    """The files of a pool of opponents. It holds the folder's lock until it is closed."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -62,18 +65,19 @@ class Pool:
         return self.folder / self._files[number] if number in self._files else None
 
     def reserve(self, opponent_id: str) -> tuple[int, Path]:
-        """A number and a path for new weights. The index names the file first, so a kill leaves no stray one."""
+        """Return a number and a path for new weights. The index names the file first, so a kill leaves no stray one."""
         while True:
-            number, self._next_number = self._next_number, self._next_number + 1
+            number = self._next_number
+            self._next_number += 1
             name = f"opponents/{number:04}_{opponent_id}.safetensors"
-            if not os.path.lexists(self.folder / name):  # or it is somebody else's
+            if not os.path.lexists(self.folder / name):  # a file that is there already is not the pool's
                 break
         self._files[number] = name
         self.write()
         return number, self.folder / name
 
     def keep_only(self, numbers: Collection[int]) -> None:
-        """Delete the other files that the pool wrote."""
+        """Delete the files that the pool wrote for any opponent but these."""
         for number in self._files.keys() - numbers:
             path = self.folder / self._files[number]
             for each in (path, *path.parent.glob(f".{path.name}.*.partial")):
@@ -81,6 +85,7 @@ class Pool:
             del self._files[number]
 
     def write(self) -> None:
+        """Write the index."""
         index = {"format": POOL_FORMAT, "next_number": self._next_number, "files": self._files}
         write_atomically(self.folder / _INDEX, json.dumps(index | {"standings": self.standings}, indent=1).encode())
 
@@ -98,7 +103,8 @@ class Pool:
             index = json.loads(path.read_bytes())
             version = index["format"]
             if version <= POOL_FORMAT:
-                self._next_number, self.standings = int(index["next_number"]), dict(index["standings"])
+                self._next_number = int(index["next_number"])
+                self.standings = dict(index["standings"])
                 self._files = {int(number): name for number, name in index["files"].items()}
                 if not all(map(_WEIGHTS.fullmatch, self._files.values())):
                     raise ValueError("it names a file that no pool writes")

@@ -23,9 +23,10 @@ _KINDS: dict[type, str] = {str: "a string", dict: "an object", list: "a list"}
 
 
 def build_app(league: League, token: str | None) -> Flask:
+    """Return the Flask application that serves a league. With a token, every request must carry it."""
     app = Flask(__name__, static_folder=None)
     app.debug = False  # whatever FLASK_DEBUG says
-    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES + 1  # Werkzeug cuts a chunked body there without a word
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES + 1  # Werkzeug cuts a chunked body there with no error
     app.before_request(lambda: _admit(token))
     app.register_error_handler(Exception, _answer_error)
 
@@ -37,7 +38,8 @@ def build_app(league: League, token: str | None) -> Flask:
     @app.post("/selfplay/add_opponent")
     def add_opponent() -> dict[str, Any]:
         body = _body()
-        opponent_id, info = _name(body, "opponent_id"), _field(body, "opponent_info", dict)
+        opponent_id = _name(body, "opponent_id")
+        info = _field(body, "opponent_info", dict)
         path = _field(info, "opponent_path", str)
         if not path.isprintable():
             abort(400, "opponent_path holds a character that cannot be printed.")
@@ -52,23 +54,27 @@ def build_app(league: League, token: str | None) -> Flask:
     @app.post("/selfplay/add_battle_result")
     def add_battle_result() -> dict[str, Any]:
         info = _field(_body(), "battle_info", dict)
-        winners, losers = _field(info, "winner_ids", list), _field(info, "loser_ids", list)
+        winners = _field(info, "winner_ids", list)
+        losers = _field(info, "loser_ids", list)
         ids = [*winners, *losers]
         if not winners or len(ids) != 2 or not all(isinstance(each, str) for each in ids) or ids[0] == ids[1]:
             abort(400, "Give the ids of two different players: a winner and a loser, or for a draw two winners.")
-        league.add_battle(ids[0], ids[1], outcome=len(losers))
+        league.add_battle(ids[0], ids[1], outcome=1 if losers else 0)
         return {"success": True}
 
     @app.get("/selfplay/get_ratings")
     def get_ratings() -> dict[str, Any]:
         standings = league.standings()
-        opponents = [each for each in standings["opponents"] if each.pop("left") is None]
+        opponents = [each for each in standings["opponents"] if each["left"] is None]
+        for each in opponents:
+            del each["left"]
         return {key: standings[key] for key in ("sample_strategy", "learner")} | {"opponents": opponents}
 
     return app
 
 
 def _admit(token: str | None) -> None:
+    """Refuse a request that lacks the token or, where there is none, is not addressed to loopback."""
     if token:
         offered = request.headers.get("Authorization", "")
         if not hmac.compare_digest(offered.encode(), f"Bearer {token}".encode()):
@@ -81,12 +87,13 @@ def _admit(token: str | None) -> None:
 
 
 def _body() -> dict[str, Any]:
+    """Return the request's body, which must be a small JSON object."""
     if not request.is_json:  # which a web page cannot send to another site unasked
         abort(415, "Send JSON, with the header Content-Type: application/json.")
-    if (request.content_length or 0) > MAX_BODY_BYTES or len(data := request.get_data()) > MAX_BODY_BYTES:
+    if (request.content_length or 0) > MAX_BODY_BYTES or len(request.get_data()) > MAX_BODY_BYTES:
         abort(413, f"The body is larger than {MAX_BODY_BYTES} bytes.")
     try:
-        body = json.loads(data)
+        body = json.loads(request.get_data())  # Werkzeug has cached it
     except (ValueError, RecursionError):
         abort(400, "The body is not valid JSON.")
     if not isinstance(body, dict):
@@ -101,21 +108,26 @@ def _field(body: Mapping[str, Any], key: str, kind: type) -> Any:
 
 
 def _name(body: Mapping[str, Any], key: str) -> str:
-    if not NAME.fullmatch(name := _field(body, key, str)):
+    name = _field(body, key, str)
+    if not NAME.fullmatch(name):
         abort(400, f"{key} is not allowed. Use {NAME_RULE}.")
     return name
 
 
 def _answer_error(error: Exception) -> Response:
+    """Turn any error into a JSON response with a fitting status."""
     headers: list[tuple[str, str]] = []
     if isinstance(error, HTTPException):
-        status, message = error.code or 500, error.description
+        status = error.code or 500
+        message = error.description
         headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
     elif isinstance(error, ConfigError):
-        status, message = _STATUS.get(type(error), 400), str(error)
+        status = _STATUS.get(type(error), 400)
+        message = str(error)
     else:
         log.error("The self-play API failed on %s.", request.path, exc_info=error)
-        status, message = 500, "The request failed. The run's log has the cause."
+        status = 500
+        message = "The request failed. The run's log has the cause."
     response = jsonify(success=False, error=message)
     response.status_code = status
     response.headers.extend([*headers, ("WWW-Authenticate", "Bearer")] if status == 401 else headers)

@@ -26,11 +26,12 @@ class _Handler(WSGIRequestHandler):
 
 
 class Server:
+    """An HTTP server for a league, which runs from its creation until `close`. Port 0 picks a free port."""
+
     def __init__(self, league: League, host: str, port: int) -> None:
-        """Port 0 is a free one."""
         app = build_app(league, token_for(host))
         host = "127.0.0.1" if host.lower() == "localhost" else host
-        # Bound here, because Werkzeug exits the process if it cannot bind.
+        # The socket is bound here, because Werkzeug exits the process if it cannot bind.
         try:
             listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except OSError as error:
@@ -43,7 +44,9 @@ class Server:
             self._server = make_server(host, port, app, threaded=True, request_handler=_Handler, fd=listener.fileno())
         if ipaddress.ip_address(host).is_unspecified:
             host = socket.gethostname()
-        self.address = f"http://{f'[{host}]' if ':' in host else host}:{port}/selfplay/"
+        if ":" in host:  # IPv6
+            host = f"[{host}]"
+        self.address = f"http://{host}:{port}/selfplay/"
         self._thread = threading.Thread(
             target=self._server.serve_forever, args=(_POLL_SECONDS,), name="selfplay-api", daemon=True
         )

@@ -56,6 +56,7 @@ class RunningAgent:
     ) -> None:
         self.config, self.run_dir, self.model = parts.config, run_dir, parts.learner.model
         self.training_env = RemoteEnvs(leader)
+        self.resumes_between_rounds = parts.config.deterministic
         self._parts, self._leader, self._logbook, self._saver = parts, leader, logbook, saver
         self._evaluators = 0
 

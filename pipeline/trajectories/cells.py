@@ -19,20 +19,24 @@ def _digest(arrays: list[np.ndarray]) -> str:
 
 
 class Cells:
+    """Converts one environment's observations and actions to the text of a table's cells, and actions back."""
+
     def __init__(self, observation_space: Space, action_space: Space) -> None:
         self._action_space = action_space
         self._observations = leaves_of(observation_space, "observation")
         self._actions = leaves_of(action_space, "action")
 
     def digest(self, observation: Any) -> str:
+        """Return a short hash of an observation."""
         return _digest([np.asarray(leaf.pick(observation)) for leaf in self._observations])
 
     def write_action(self, action: Any) -> str:
-        """JSON, which keeps floats exact. A nested action is the list of its leaves."""
+        """Return an action as JSON, which keeps floats exact. A nested action becomes the list of its leaves."""
         values = [np.asarray(leaf.pick(action)).tolist() for leaf in self._actions]
         return json.dumps(values if self._actions[0].path else values[0])
 
     def read_action(self, cell: str) -> Any:
+        """Return the action that `write_action` wrote."""
         values = json.loads(cell) if self._actions[0].path else [json.loads(cell)]
         leaves = [
             int(value) if isinstance(leaf.space, Discrete) else np.array(value, leaf.space.dtype)
@@ -42,15 +46,16 @@ class Cells:
 
 
 class GameCells(Cells):
-    """An observation is a turn, and an action is an object with one entry per acting agent."""
+    """The cells of a game: an observation is a turn, and an action has one entry per acting agent."""
 
     def __init__(self, game: Any) -> None:
         super().__init__(game.observation_space, game.action_space)
         self._names = {str(name): name for name in names_of(game)}
 
     def digest(self, observation: Any) -> str:
-        """Of who acts on what, who has ended, and each one's reward."""
-        turn, digest_one = observation, super().digest
+        """Return a short hash of who acts on what, who has ended, and each agent's reward."""
+        turn = observation
+        digest_one = super().digest
         acting = {str(name): digest_one(each) for name, each in turn["acting"].items()}
         ended = {str(name): name in turn["truncated"] for name in turn["ended"]}
         rewards = {str(name): reward for name, reward in turn["rewards"].items()}
@@ -70,12 +75,12 @@ def cells_of(env: Any) -> Cells:
 
 
 def mask_reader_of(env: Any, info: dict[str, Any]) -> Callable[[Any, dict[str, Any]], Any]:
-    """`info` is from a reset. A game's masks are in its turns."""
+    """Return the `mask_fetcher` of `env`, given a reset's info. A game's gives None, as its masks are in its turns."""
     return mask_fetcher(None if names_of(env) else find_mask_source(env, env.observation_space, info), env)
 
 
 def write_info(info: Mapping[Any, Any] | None) -> str:
-    """JSON of its numbers and text. An array leaves its digest, and any other object its type's name."""
+    """Return an info as JSON. An array is replaced by its digest, and an unknown object by its type's name."""
     return json.dumps(_plain(info)) if info else "{}"
 
 

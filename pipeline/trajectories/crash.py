@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pipeline.envs.calls import EnvCall
+from pipeline.envs.calls import CallReplay, EnvCall
 from pipeline.envs.faults import read_reward
 from pipeline.envs.observations import ObservationReader
 from pipeline.errors import ConfigError
@@ -17,16 +17,21 @@ from pipeline.trajectories.cells import Cells
 from pipeline.trajectories.origin import Origin
 from pipeline.trajectories.snapshot import TRAJECTORY_FORMAT, pickled_calls, require_known_format, unpickle_calls
 
-CAUSE, _EPISODE, _ENVIRONMENT, _CALLS = "cause.txt", "episode.json", "environment.pkl", "calls.pkl"
+CAUSE = "cause.txt"
+_EPISODE = "episode.json"
+_ENVIRONMENT = "environment.pkl"
+_CALLS = "calls.pkl"
 
 
 @dataclass(frozen=True)
 class Crash:
+    """An episode up to the call in which its environment crashed or hung."""
+
     origin: Origin
     seed: int
-    actions: list[Any]  # as in a trajectory's table; the last is the fatal one, and there are none if the reset was
+    actions: list[Any]  # as in a trajectory's table; the last one failed, or the reset did if there are none
     calls: list[tuple[int, EnvCall]]  # as in `Record.calls`; all are made before the reset
-    game_steps: int | None = None  # of a game, whose `actions` are one list per seat
+    game_steps: int | None = None  # set only for a game, whose `actions` are one list per seat
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / _ENVIRONMENT, self.origin.content)
@@ -39,15 +44,17 @@ class Crash:
 
     @staticmethod
     def locate(path: Path) -> list[Path]:
-        """The folders of those under `path`, or of the one that it is a file of."""
-        causes = (path.parent.glob if path.is_file() else path.rglob)(CAUSE)
+        """Return the folders of the crashes under `path`, or of the crash that `path` is a file of."""
+        causes = path.parent.glob(CAUSE) if path.is_file() else path.rglob(CAUSE)
         return sorted(cause.parent for cause in causes if cause.with_name(_EPISODE).exists())
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         try:
             episode = json.loads((folder / _EPISODE).read_bytes())
-            version, seed, actions = episode["format"], episode["seed"], episode["actions"]
+            version = episode["format"]
+            seed = episode["seed"]
+            actions = episode["actions"]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ConfigError(f"{folder / _EPISODE} is damaged ({error!r}). Replay another crash.") from None
         require_known_format(version, folder / _EPISODE)
@@ -59,13 +66,13 @@ class Crash:
         return len(self.actions) if self.game_steps is None else self.game_steps
 
     def replay(self) -> None:
-        """In the calling thread, with nothing caught. It returns only if the crash does not come back."""
+        """Play the episode again in this thread, catching nothing. It returns only if the crash does not come back."""
         with closing(self.origin.build()) as env:
-            cells, reader = Cells(env.observation_space, env.action_space), ObservationReader(env.observation_space)
+            cells = Cells(env.observation_space, env.action_space)
+            reader = ObservationReader(env.observation_space)
             if self.calls:  # they may need what a reset sets up
                 env.reset(seed=0)
-            for _, call in self.calls:
-                call.apply(env)
+            CallReplay(env, self.calls).finish()
             if self.game_steps is None:
                 self._play(env, cells, reader)
             else:
@@ -79,7 +86,7 @@ class Crash:
             read_reward(reward, "reward")
 
     def _play_game(self, game: Any, cells: Cells, reader: ObservationReader) -> None:
-        queues = dict(zip(game.names, map(deque, self.actions), strict=True))
+        queues = {name: deque(actions) for name, actions in zip(game.names, self.actions, strict=True)}
         turn, _ = game.reset(seed=self.seed)
         for step in itertools.count():
             for observation in turn["acting"].values():

@@ -20,20 +20,21 @@ from pipeline.envs.calls import inner_layer
 from pipeline.envs.game import Game, is_game
 from pipeline.envs.unbatch import Unbatched
 
-_SAVE_HOOK, _LOAD_HOOK = "snapshot_state", "restore_snapshot_state"
+_SAVE_HOOK = "snapshot_state"
+_LOAD_HOOK = "restore_snapshot_state"
 _EXTRAS_HOOK = "snapshot_extras"
 
 
 def capture_state(env: gym.Env) -> bytes | None:
-    """None if some of it cannot be had, and the episode must be replayed instead."""
+    """Return the pickled state of every layer of `env`, or None if some of it cannot be pickled."""
     layers = _layers(env)
     states = [_state_of(layer) for layer in layers]
-    places = {id(layer): place for place, layer in enumerate(layers)}
+    indices = {id(layer): index for index, layer in enumerate(layers)}
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]  # cloudpickle has no annotations
         def persistent_id(self, value: Any) -> int | None:
-            """A reference to a layer, as in a bound method, must come back as one to the fresh layer."""
-            return places.get(id(value))
+            """Store a reference to a layer, as in a bound method, by its index, so that it means the fresh layer."""
+            return indices.get(id(value))
 
     buffer = io.BytesIO()
     try:
@@ -44,36 +45,40 @@ def capture_state(env: gym.Env) -> bytes | None:
 
 
 def capture_extras(env: gym.Env) -> dict[str, Any]:
-    """What its layers want at the top of a snapshot's file, for a simulator's own loader. No restore reads it."""
+    """Return the keys that the layers want at the top of a snapshot's file, for a simulator's own loader."""
     layers = (layer for layer in _layers(env) if inspect.getattr_static(layer, _EXTRAS_HOOK, None))
     return {key: value for layer in layers for key, value in getattr(layer, _EXTRAS_HOOK)().items()}
 
 
 def apply_state(env: gym.Env, state: bytes) -> None:
-    """`env` is built like the one that `state` came from, and has been reset."""
+    """Put a captured state into `env`, which is built like the one that it came from, and has been reset."""
     layers = _layers(env)
 
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, place: int) -> Any:
-            return layers[place]
+        def persistent_load(self, index: int) -> Any:
+            return layers[index]
 
     for layer, (attributes, engine) in zip(layers, Unpickler(io.BytesIO(state)).load(), strict=True):
         vars(layer).update(attributes)
-        if _keeps_its_own(layer):
+        if _has_snapshot_hooks(layer):
             getattr(layer, _LOAD_HOOK)(engine)
         elif _is_ale(layer):
             layer.ale.restoreState(engine)
         elif _is_mujoco(layer):
-            _set_mujoco_state(layer, *engine)
+            physics, positions = engine
+            _set_mujoco_state(layer, physics, positions)
 
 
 def has_sticky_actions(env: gym.Env) -> bool:
-    """ALE may repeat the last action, which its state leaves out. Take that action before `apply_state`."""
+    """Return whether `env` may repeat its last action, as ALE does.
+
+    ALE's state leaves that action out, so take it before calling `apply_state`.
+    """
     return any(map(_is_ale, _layers(env)))
 
 
 def _layers(env: Any) -> list[Any]:
-    """It, and every wrapper and environment inside it."""
+    """Return `env`, and every wrapper and environment inside it."""
     inner: Sequence[Any] = ()
     if isinstance(env, gym.Wrapper | VectorWrapper):
         inner = [env.env]
@@ -81,27 +86,29 @@ def _layers(env: Any) -> list[Any]:
         inner = [env.vector]
     elif isinstance(env, SyncVectorEnv):
         inner = env.envs
-    elif isinstance(env, Game) or (is_game(env) and not _keeps_its_own(env) and is_game(inner_layer(env))):
+    elif isinstance(env, Game) or (is_game(env) and not _has_snapshot_hooks(env) and is_game(inner_layer(env))):
         inner = [inner_layer(env)]
     return [env, *(layer for each in inner for layer in _layers(each))]
 
 
-def _keeps_its_own(layer: Any) -> bool:
-    """Not by `hasattr`, since PettingZoo's wrappers forward what is inside them."""
+def _has_snapshot_hooks(layer: Any) -> bool:
+    """Return whether this very layer saves its own state. `hasattr` would see through PettingZoo's wrappers."""
     return inspect.getattr_static(layer, _SAVE_HOOK, None) is not None
 
 
 def _state_of(layer: Any) -> tuple[dict[str, Any], Any]:
-    """Its plain attributes, and whatever a simulator or the user's hook keeps."""
-    if _keeps_its_own(layer):
+    """Return a layer's plain attributes, and the state that its simulator or the user's hook keeps."""
+    if _has_snapshot_hooks(layer):
         randomness = {name: value for name, value in vars(layer).items() if "_np_random" in name}
         return randomness, getattr(layer, _SAVE_HOOK)()
     engine: Any = None
     handles = []
     if _is_ale(layer):
-        engine, handles = layer.clone_state(include_rng=True), ["ale"]
+        engine = layer.clone_state(include_rng=True)
+        handles = ["ale"]
     elif _is_mujoco(layer):
-        engine, handles = _mujoco_state(layer), ["model", "data", "mujoco_renderer"]
+        engine = _mujoco_state(layer)
+        handles = ["model", "data", "mujoco_renderer"]
     attributes = {
         name: value
         for name, value in vars(layer).items()
@@ -111,7 +118,7 @@ def _state_of(layer: Any) -> tuple[dict[str, Any], Any]:
 
 
 def _is_instance(layer: Any, module: str, name: str) -> bool:
-    """Without importing an extra that this environment does not use."""
+    """Return whether `layer` is of the named class, without importing an extra that is not in use."""
     return module in sys.modules and isinstance(layer, getattr(sys.modules[module], name))
 
 

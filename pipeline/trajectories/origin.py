@@ -15,6 +15,8 @@ from pipeline.trajectories.snapshot import pickled, unpickle
 
 @dataclass(frozen=True)
 class Origin:
+    """The recipe and the number of a recorded environment."""
+
     recipe: Recipe
     index: int
 
@@ -23,17 +25,17 @@ class Origin:
 
     @cached_property
     def content(self) -> bytes:
-        """Field by field, so that the file does not depend on this package's classes."""
+        """The pickle that stores it, field by field, so that the file does not depend on this package's classes."""
         return pickled(index=self.index, **vars(self.recipe))
 
     @cached_property
     def file_name(self) -> str:
-        """By its content, so that all of an environment's episodes share one file."""
+        """A name made from the content's hash, so that all of an environment's episodes share one file."""
         return f"{hashlib.sha256(self.content).hexdigest()[:16]}.pkl"
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        add_to_path(Path.cwd())  # where training found the modules that it names
+        add_to_path(Path.cwd())  # the pickle may name modules that training found there
         content = unpickle(path)
         index = content.pop("index")
         return cls(Recipe(**content), index)

@@ -24,12 +24,17 @@ from pipeline.trajectories.snapshot import (
     unpickle_calls,
 )
 
-_LOGS, _SNAPSHOTS, _ORIGINS = "event_logs", "serialised_state", "environments"
+_LOGS = "event_logs"
+_SNAPSHOTS = "serialised_state"
+_ORIGINS = "environments"
 
 
 @dataclass
 class Row:
-    """Row t holds what step t gave (row 0, the reset), and the action that was taken next."""
+    """One row of an episode's table.
+
+    Row t holds what step t gave (row 0, the reset), and the action that was taken next.
+    """
 
     observation: str  # a digest
     reward: float = 0.0
@@ -44,6 +49,8 @@ class Row:
 
 
 class Difference(NamedTuple):
+    """One value in which two episodes differ."""
+
     step: int
     field: str
     ours: Any
@@ -54,8 +61,11 @@ _COLUMNS = ["episode_id", "env_time", "agent_id", *(field.name for field in fiel
 
 
 class Record:
+    """A recorded episode in memory, and the reading and writing of its files."""
+
     def __init__(self, data_dir: str | Path, ep_id: str | None = None) -> None:
-        self.data_dir, self.ep_id = Path(data_dir).absolute(), ep_id or str(uuid.uuid4())
+        self.data_dir = Path(data_dir).absolute()
+        self.ep_id = ep_id or str(uuid.uuid4())
         if not re.fullmatch(r"\w[\w.-]*", self.ep_id):
             raise ConfigError(f"ep_id={ep_id!r} names files. Use letters, digits, and _ . or - after the first.")
         self.seed: int | None = None
@@ -66,10 +76,11 @@ class Record:
         self._origin: Origin | str | None = None  # a file's name, until it is needed
 
     def __len__(self) -> int:
-        """Steps taken."""
+        """Return the number of steps taken."""
         return max(0, len(self.rows) - 1)
 
     def __bool__(self) -> bool:
+        """Return True, even for an episode with no steps."""
         return True
 
     @property
@@ -92,8 +103,11 @@ class Record:
         self.snapshot_dir = folder.absolute() / _SNAPSHOTS
 
     def snapshot_steps(self) -> list[int]:
-        names = (path.stem for path in self.snapshot_dir.glob(f"{glob.escape(self.ep_id)}_step*.pkl"))
-        return sorted(int(step) for name in names if (step := name.removeprefix(f"{self.ep_id}_step")).isdecimal())
+        """Return the steps that have a snapshot on disk, in order."""
+        prefix = f"{self.ep_id}_step"
+        paths = self.snapshot_dir.glob(f"{glob.escape(prefix)}*.pkl")
+        steps = (path.stem.removeprefix(prefix) for path in paths)
+        return sorted(int(step) for step in steps if step.isdecimal())
 
     def latest_snapshot_step(self, up_to: int) -> int | None:
         return max((step for step in self.snapshot_steps() if step <= up_to), default=None)
@@ -105,7 +119,10 @@ class Record:
         return Snapshot.load(self.snapshot_path(step))
 
     def persist(self) -> list[Path]:
-        """Write it all, however often it is called, and give the files. The header makes it exist, so it is last."""
+        """Write the table, the calls and the header, and return their paths. Calling it again rewrites them.
+
+        The header is written last, because an episode is found by its header.
+        """
         origin_file = self.data_dir / _ORIGINS / self.origin.file_name if self._origin else None
         if origin_file and not origin_file.exists():
             write_atomically(origin_file, self.origin.content, durable=False)
@@ -142,7 +159,7 @@ class Record:
 
     @staticmethod
     def locate(path: str | Path) -> list[tuple[Path, str]]:
-        """The data folder and id of each episode under a folder, or of the one whose table or header `path` is."""
+        """Return the data folder and id of each episode under a folder, or of the one that `path` is a file of."""
         path = Path(path).absolute()
         headers = [path.with_suffix(".json")] if path.is_file() else sorted(path.rglob("*.json"))
         return [(header.parents[1], header.stem) for header in headers if header.parent.name == _LOGS]
@@ -150,7 +167,9 @@ class Record:
     def _read(self) -> None:
         header = json.loads(self._log_file("json").read_bytes())
         require_known_format(header["format"], self._log_file("json"))
-        self.seed, self.agent_id, self._origin = header["seed"], header["agent_id"], header["environment"]
+        self.seed = header["seed"]
+        self.agent_id = header["agent_id"]
+        self._origin = header["environment"]
         self.snapshot_dir = Path(header["snapshot_dir"] or self.snapshot_dir)
         self.rows = list(self._read_rows())
         if self._origin and len(self.rows) <= header["steps"]:
@@ -158,15 +177,20 @@ class Record:
         self.calls = unpickle_calls(self._log_file("calls.pkl"))
 
     def _read_rows(self) -> Iterator[Row]:
-        """Up to the first that is missing or cut short."""
+        """Yield the table's rows, up to the first that is missing or cut short."""
         csv.field_size_limit(sys.maxsize)  # an info or an action can be longer than the default allows
         with self.table_path.open(encoding="utf-8-sig", newline="") as file:
             for step, cells in enumerate(csv.DictReader(file, delimiter="\t")):
                 if None in cells.values() or int(cells["env_time"]) != step:
                     return
-                terminated, truncated = (cells[name].lower() == "true" for name in ("terminated", "truncated"))
-                reward = float(cells["reward"])
-                yield Row(cells["observation"], reward, terminated, truncated, cells["info"], cells["action"])
+                yield Row(
+                    observation=cells["observation"],
+                    reward=float(cells["reward"]),
+                    terminated=cells["terminated"].lower() == "true",
+                    truncated=cells["truncated"].lower() == "true",
+                    info=cells["info"],
+                    action=cells["action"],
+                )
 
     def _log_file(self, suffix: str) -> Path:
         return self.data_dir / _LOGS / f"{self.ep_id}.{suffix}"

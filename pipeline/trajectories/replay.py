@@ -1,6 +1,5 @@
 """Running a recorded episode again, checked against its record at every step."""
 
-import copy
 import json
 import logging
 from contextlib import ExitStack, closing
@@ -10,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pipeline.envs.calls import BEFORE_RESET, CallReplay
 from pipeline.envs.game import CHECKED, names_of
 from pipeline.errors import ConfigError, PipelineError
 from pipeline.trajectories.cells import Cells, cells_of, mask_reader_of, write_info
@@ -19,7 +19,7 @@ from pipeline.trajectories.snapshot import AgentState, Snapshot
 
 log = logging.getLogger(__name__)
 
-_TRIAL_STEPS = 100  # that a restored state must repeat before it is believed
+_TRIAL_STEPS = 100  # the recorded steps that a restored state must repeat before it is trusted
 
 
 class ReplayError(PipelineError):
@@ -43,10 +43,14 @@ class Restored:
 
 
 class Player:
-    """A fresh environment, at the episode's start or at a snapshot."""
+    """Steps a fresh environment through a recorded episode, from its start or from a snapshot.
+
+    `at` is the point that it has reached, and `reward` is the last step's.
+    """
 
     def __init__(self, record: Record, snapshot: Snapshot | None = None) -> None:
-        self._record, self._env = record, record.origin.build()
+        self._record = record
+        self._env = record.origin.build()
         try:
             self._open(snapshot)
         except BaseException:
@@ -54,54 +58,64 @@ class Player:
             raise
 
     def _open(self, snapshot: Snapshot | None) -> None:
-        record, env = self._record, self._env
+        record = self._record
+        env = self._env
         self.cells = cells_of(env)
-        if any(step < 0 for step, _ in record.calls):  # they may need what a reset sets up
+        self._calls = CallReplay(env, record.calls)
+        if any(step <= BEFORE_RESET for step, _ in record.calls):  # they may need what a reset sets up
             env.reset(seed=record.seed)
-        self._make_calls(after=range(-1, 0))
+        self._calls.advance_to(BEFORE_RESET)
         observation, info = env.reset(seed=record.seed)
         self._fetch_mask = mask_reader_of(env, info)
         if snapshot is None:
-            self.at = Restored(env, 0, observation, self._fetch_mask(observation, info), None)
+            self.at = Restored(env, 0, observation, self._fetch_mask(observation, info), from_snapshot=None)
             self._compare(Row(self.cells.digest(observation), info=write_info(info)))
         else:
             self._jump_to(snapshot)
-        self.reward = record.rows[self.at.step].reward  # of the last step
+        self.reward = record.rows[self.at.step].reward
 
     def _jump_to(self, snapshot: Snapshot) -> None:
         assert snapshot.env_state is not None
-        self._make_calls(after=range(snapshot.step))
+        self._calls.advance_to(snapshot.step - 1)
         if snapshot.step and has_sticky_actions(self._env):
             self._env.step(self._action(snapshot.step - 1))
         apply_state(self._env, snapshot.env_state)
-        self.at = Restored(self._env, snapshot.step, snapshot.observation, snapshot.action_mask, snapshot.step)
+        self.at = Restored(
+            self._env, snapshot.step, snapshot.observation, snapshot.action_mask, from_snapshot=snapshot.step
+        )
 
     def close(self) -> None:
         self._env.close()
 
     def take(self, action: Any) -> Row:
-        """One step, which need not be the recorded one."""
+        """Take one step with any action, and return its row."""
         at = self.at
         at.observation, reward, terminated, truncated, info = self._env.step(action)
         row = outcome_row(self.cells, at.observation, reward, terminated, truncated, info)
-        at.step, self.reward = at.step + 1, row.reward
+        at.step += 1
+        self.reward = row.reward
         at.action_mask = None if row.ended else self._fetch_mask(at.observation, info)
         return row
 
-    def left_out(self, action: Any) -> str:
-        """Of a game, the agents that must act now and that `action` has nothing for. It might make one up."""
+    def agents_without_action(self, action: Any) -> str:
+        """Return the names, joined by commas, of a game's agents that must act now and are not in `action`.
+
+        Callers refuse such a step, because the environment might make up the missing actions.
+        """
         acting = self.at.observation["acting"] if names_of(self._env) else ()
         return ", ".join(str(name) for name in acting if name not in action)
 
     def play_to(self, step: int) -> None:
-        while (now := self.at.step) < step:
-            self._make_calls(after=range(now, now + 1))
+        """Take the recorded actions up to `step`, and raise `ReplayError` at the first result that differs."""
+        for now in range(self.at.step, step):
+            self._calls.advance_to(now)
             action = self._action(now)
-            if missing := self.left_out(action):
+            missing = self.agents_without_action(action)
+            if missing:
                 raise ReplayError(f"{self._record.ep_id}: the action of {missing} at step {now} is missing.")
             try:
                 row = self.take(action)
-            except Exception as error:  # it did not when it was recorded, so this is a difference too
+            except Exception as error:  # the recorded step raised nothing, so this is a difference too
                 raise ReplayError(
                     f"{self._record.ep_id} differs at step {now + 1}: the environment raised {error!r}."
                 ) from error
@@ -115,18 +129,20 @@ class Player:
             problem = f"the action of agent {record.agent_id} at step {step} is missing or unreadable"
             raise ReplayError(f"{record.ep_id}: {problem}.") from None
 
-    def _make_calls(self, after: range) -> None:
-        for step, call in self._record.calls:
-            if step in after:
-                copy.deepcopy(call).apply(self._env)  # the environment may keep an argument, and change it
-
     def _compare(self, replayed: Row) -> None:
-        """Not the infos, which often hold times and counts from earlier episodes; but a game's `replay_checks()`."""
-        step, rows = self.at.step, (self._record.rows[self.at.step], replayed)
-        checked: list[dict] = [json.loads(row.info).get(CHECKED, {}) if names_of(self._env) else {} for row in rows]
-        fields = {name: (value, checked[1].get(name)) for name, value in checked[0].items()}
+        """Raise `ReplayError` if the current step differs from its record.
+
+        Infos often hold times and counts from earlier episodes, so only a game's `replay_checks()` are taken from them.
+        """
+        step = self.at.step
+        recorded = self._record.rows[step]
+        fields = {}
+        if names_of(self._env):
+            recorded_checks = json.loads(recorded.info).get(CHECKED, {})
+            replayed_checks = json.loads(replayed.info).get(CHECKED, {})
+            fields = {name: (value, replayed_checks.get(name)) for name, value in recorded_checks.items()}
         for name in ("observation", "reward", "terminated", "truncated"):
-            fields[name] = getattr(rows[0], name), getattr(rows[1], name)
+            fields[name] = getattr(recorded, name), getattr(replayed, name)
         for name, (was, now) in fields.items():
             if was != now:
                 raise ReplayError(
@@ -138,18 +154,20 @@ class Player:
 
 
 def outcome_row(cells: Cells, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Row:
+    """Return the row for what a step gave, with no action yet."""
     reward = float(np.asarray(reward).item())
     return Row(cells.digest(observation), reward, bool(terminated), bool(truncated), write_info(info))
 
 
 def verify(record: Record, start_step: int | None = None) -> int | None:
-    """Check every step to the end. Gives the snapshot that it began at, or None for the episode's start."""
+    """Check every step to the end. Return the step of the snapshot that it began at, or None for the reset."""
     with closing(open_near(record, start_step) if start_step is not None else Player(record)) as player:
         player.play_to(len(record))
         return player.at.from_snapshot
 
 
 def restore(record: Record, step: int) -> Restored:
+    """Return a new environment at `step` of the episode. The caller closes it."""
     with ExitStack() as on_error:
         player = on_error.enter_context(closing(open_near(record, step)))
         player.play_to(step)
@@ -160,11 +178,14 @@ def restore(record: Record, step: int) -> Restored:
 
 
 def open_near(record: Record, step: int) -> Player:
-    """At the latest snapshot up to `step`, if its state proves to go on as recorded; otherwise at the start."""
+    """Return a player at the latest snapshot up to `step`, or at the reset if that snapshot fails its trial."""
     require_step(record, step)
-    # One at the last step has nothing after it to be tried on.
+    # A snapshot at the last step cannot be used, as there are no later steps to try it on.
     nearest = record.latest_snapshot_step(min(step, len(record) - 1))
-    if nearest is not None and (snapshot := record.snapshot(nearest)).env_state is not None:
+    if nearest is None:
+        return Player(record)
+    snapshot = record.snapshot(nearest)
+    if snapshot.env_state is not None:
         try:
             with closing(Player(record, snapshot)) as trial:
                 trial.play_to(min(len(record), max(step, nearest + _TRIAL_STEPS)))

@@ -21,6 +21,7 @@ def require_known_format(version: int, path: Path) -> None:
 
 
 def unpickle(path: Path) -> dict[str, Any]:
+    """Return the dictionary that `pickled` wrote, or raise `ConfigError` if it is damaged or too new."""
     try:
         content = pickle.loads(path.read_bytes())
         version = content.pop("format")
@@ -31,29 +32,34 @@ def unpickle(path: Path) -> dict[str, Any]:
 
 
 def pickled(**content: Any) -> bytes:
+    """Return a pickle of `content` and the format's version."""
     return cloudpickle.dumps({"format": TRAJECTORY_FORMAT, **content})
 
 
 def pickled_calls(calls: list[tuple[int, EnvCall]]) -> bytes:
-    """As plain tuples, so that the file does not depend on this package's classes."""
-    return pickled(calls=[(step, *call) for step, call in calls])
+    """Return a pickle of calls as plain tuples, so that the file does not depend on this package's classes."""
+    return pickled(calls=[(step, call.kind, call.name, call.args, call.kwargs) for step, call in calls])
 
 
 def unpickle_calls(path: Path) -> list[tuple[int, EnvCall]]:
-    """An episode with no calls has no file."""
-    return [(step, EnvCall(*call)) for step, *call in unpickle(path)["calls"]] if path.exists() else []
+    """Return the calls that `pickled_calls` wrote. An episode with no calls has no such file."""
+    if not path.exists():
+        return []
+    return [(step, EnvCall(kind, name, args, kwargs)) for step, kind, name, args, kwargs in unpickle(path)["calls"]]
 
 
 class AgentState(NamedTuple):
     """The agent as it is about to see an observation. In a game, `state` and `sampling` have one entry per seat."""
 
-    state: np.ndarray  # c and h, as `policy.act` takes them
+    state: np.ndarray  # the recurrent state, as `policy.act` takes them
     sampling: tuple[int, int, int] | list[tuple[int, int, int]]  # the seed, agent number and counter of its next draw
     weights_version: int  # gradient steps behind the weights that acted last
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The environment and the agent at one step of an episode."""
+
     step: int
     env_state: bytes | None  # None where the environment must be replayed to this step
     observation: Any
@@ -61,13 +67,18 @@ class Snapshot:
     agent: AgentState | None
 
     def to_bytes(self, extras: Mapping[str, Any] | None = None) -> bytes:
-        """`extras` go beside its own keys, and `load` passes over them."""
-        if taken := sorted({"format", *vars(self)}.intersection(extras or ())):
+        """Return the snapshot's pickle. The keys of `extras` go beside its own, and `load` ignores them."""
+        extras = extras or {}
+        taken = sorted({"format", *vars(self)}.intersection(extras))
+        if taken:
             raise ConfigError(f"snapshot_extras() gives {taken}, which a snapshot uses itself. Choose other keys.")
-        return pickled(**{**(extras or {}), **vars(self), "agent": self.agent and self.agent._asdict()})
+        agent = None if self.agent is None else self.agent._asdict()
+        return pickled(**{**extras, **vars(self), "agent": agent})
 
     @classmethod
     def load(cls, path: Path) -> Self:
         names = {field.name for field in fields(cls)}
         content = {name: value for name, value in unpickle(path).items() if name in names}
-        return cls(**{**content, "agent": content["agent"] and AgentState(**content["agent"])})
+        if content["agent"] is not None:
+            content["agent"] = AgentState(**content["agent"])
+        return cls(**content)

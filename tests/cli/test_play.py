@@ -22,8 +22,8 @@ from pipeline.config.compose import compose
 from pipeline.envs.recipe import Recipe
 from pipeline.play import charts
 from pipeline.play.camera import Camera
-from pipeline.play.picture import Layout, Moment
-from pipeline.play.readings import ActionTable, Depth, Dial, Option
+from pipeline.play.layout import Layout, Moment
+from pipeline.play.readings import ActionTable, ContinuousRow, Depth, OptionRow
 from pipeline.play.video import open_video
 from tests.support.running import PIPELINE, contents_of, environ, eventually, execute, train_inline
 from tests.support.toys import LENGTH, Paid
@@ -187,7 +187,7 @@ def test_of_2000_actions_the_likeliest_and_the_one_taken_are_shown():
     probabilities = np.zeros((1, 2000))
     probabilities[0, [1500, 30, 700]] = 0.5, 0.3, 0.2
     rows = ActionTable(Discrete(2000), []).rows(1999, {"probabilities": probabilities}, most=3)
-    assert rows == [Option("30", 0.3, False), Option("1500", 0.5, False), Option("1999", 0, True)]
+    assert rows == [OptionRow("30", 0.3, False), OptionRow("1500", 0.5, False), OptionRow("1999", 0, True)]
     assert len(drawn(Discrete(2000), 1999, {"probabilities": probabilities})) <= 480
 
 
@@ -201,7 +201,7 @@ def test_mixed_actions_get_a_row_each_and_continuous_ones_the_environments_units
     }
     first, second, arm = ActionTable(space, []).rows(action, details, most=9)
     assert (first.label, first.probabilities.tolist(), second.taken) == ("gear[0]", [0.5, 0.5], 2)
-    assert arm == Dial("arm", mean=6, std=1, taken=5, low=0, high=8)
+    assert arm == ContinuousRow("arm", mean=6, std=1, taken=5, low=0, high=8)
     assert where(drawn(space, action, details), charts.TAKEN).any(axis=1).sum() == 3 * 12
 
 

@@ -16,7 +16,7 @@ from pipeline import ConfigError, EnvError
 from pipeline.cli import eval as eval_command
 from pipeline.config.compose import compose, conf_dir
 from pipeline.config.schema import EnvConfig
-from pipeline.envs.envpool import Pool
+from pipeline.envs.envpool import EnvPoolVectorEnv
 from pipeline.envs.probe import probe
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.vector import VectorEnvs
@@ -128,13 +128,16 @@ def test_a_deterministic_run_repeats_across_an_interruption():
 
 
 def test_a_seed_starts_it_afresh_and_no_seed_goes_on():
-    with closing(Pool("CartPole-v1", 2)) as pool:
+    with closing(EnvPoolVectorEnv("CartPole-v1", 2)) as pool:
         starts = [pool.reset(seed=seed)[0].tobytes() for seed in (1, None, 2**40 + 5, 1)]
     assert (starts[3], len(set(starts))) == (starts[0], 3)
 
 
 def test_results_keep_their_order_with_several_threads_and_are_not_overwritten():
-    with closing(Pool("CartPole-v1", 16, num_threads=4)) as pool, closing(Pool("CartPole-v1", 1)) as last:
+    with (
+        closing(EnvPoolVectorEnv("CartPole-v1", 16, num_threads=4)) as pool,
+        closing(EnvPoolVectorEnv("CartPole-v1", 1)) as last,
+    ):
         pool.reset(seed=0), last.reset(seed=15)
         kept = [pool.step(np.arange(16) % 2)[0] for _ in range(200)]
         alone = [last.step(np.ones(1, int))[0][0].copy() for _ in range(200)]
@@ -151,7 +154,10 @@ def test_it_steps_on_one_thread_and_closing_ends_its_threads():
         return threads() - before
 
     gc.collect()
-    with closing(Pool("CartPole-v1", 8)) as usual, closing(Pool("CartPole-v1", 8, num_threads=3)) as three:
+    with (
+        closing(EnvPoolVectorEnv("CartPole-v1", 8)) as usual,
+        closing(EnvPoolVectorEnv("CartPole-v1", 8, num_threads=3)) as three,
+    ):
         few, more = started_by(usual), started_by(three)
     assert len(more) - len(few) == 2
     assert eventually(lambda: not (few | more) & threads(), seconds=5)

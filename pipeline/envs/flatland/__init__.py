@@ -23,7 +23,7 @@ def make_flatland(
     prediction_steps: int = 0,
     shaped: bool = True,
 ) -> Any:
-    """The factory of `env=flatland`."""
+    """Check the settings of `env=flatland`, and build its environment."""
     require_extra("flatland", "flatland.envs", "env=flatland")
     from pipeline.envs.flatland.trains import Trains
 
@@ -57,7 +57,8 @@ def _speeds(speeds: Any) -> tuple[float, ...]:
 
 def _rate(rate: Any) -> float:
     name = "env.kwargs.malfunction_rate"
-    if not 0 <= (value := number(name, rate)) <= 1:
+    value = number(name, rate)
+    if not 0 <= value <= 1:
         raise ConfigError(f"{name}={rate} is not allowed. Use breakdowns per train and step, from 0 to 1.")
     return value
 

@@ -10,7 +10,10 @@ NOTHING, LEFT, FORWARD, RIGHT, STOP = range(ACTIONS)  # Flatland's numbers
 
 
 def has_choice(env: RailEnv, train: EnvAgent) -> bool:
-    """When to depart, which way to take at a switch, and whether to wait in front of a switch or a crossing."""
+    """Return whether a train has a decision to make.
+
+    It decides when to depart, which way to take at a switch, and whether to wait in front of a switch or a crossing.
+    """
     if train.malfunction_handler.in_malfunction:
         return False
     if train.state == TrainState.READY_TO_DEPART:
@@ -24,7 +27,7 @@ def has_choice(env: RailEnv, train: EnvAgent) -> bool:
 
 
 def action_mask(env: RailEnv, train: EnvAgent) -> np.ndarray:
-    """One action for each way on, and stopping. The others would only repeat one of these."""
+    """Return a mask that allows stopping, and one action for each way on. Any other would repeat one of these."""
     position, direction = train.current_configuration or train.initial_configuration
     exits = env.rail.get_transitions((position, direction))
     mask = np.zeros(ACTIONS, np.int8)
@@ -37,7 +40,10 @@ def action_mask(env: RailEnv, train: EnvAgent) -> np.ndarray:
 
 
 def action_without_choice(env: RailEnv, train: EnvAgent) -> int:
-    """Forward follows a curve too. Off the map, it would depart as a breakdown ends, without being asked."""
+    """Return the action of a train that is not asked. On the map it goes forward, which follows a curve too.
+
+    Off the map it does nothing, because forward would make it depart unasked when a breakdown ends.
+    """
     if not train.state.is_on_map_state():
         return NOTHING
     # A switch that leads only left and right halts a slow train that goes forward, short of where it would be asked.
@@ -45,12 +51,14 @@ def action_without_choice(env: RailEnv, train: EnvAgent) -> int:
 
 
 def deadlocked(env: RailEnv) -> set[int]:
-    """The handles of the trains whose every way on is held by another of them. Trains cannot reverse."""
+    """Return the handles of the trains whose every way on is held by another of them. Trains cannot reverse."""
     stuck = {train.current_configuration[0]: train for train in env.agents if train.current_configuration}
-    while free := [cell for cell, train in stuck.items() if not _cells_ahead(env, train) <= stuck.keys()]:
+    while True:
+        free = [cell for cell, train in stuck.items() if not _cells_ahead(env, train) <= stuck.keys()]
+        if not free:
+            return {train.handle for train in stuck.values()}
         for cell in free:
             del stuck[cell]
-    return {train.handle for train in stuck.values()}
 
 
 def _cells_ahead(env: RailEnv, train: EnvAgent) -> set[tuple[int, int]]:

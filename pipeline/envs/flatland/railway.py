@@ -1,4 +1,4 @@
-"""One `RailEnv`, kept so that each episode follows from its seed alone and leaves nothing behind."""
+"""Building, resetting, saving and loading a `RailEnv`, so that each episode follows from its seed alone."""
 
 import itertools
 import warnings
@@ -41,9 +41,11 @@ def build(scenario: Scenario) -> RailEnv:
 
 
 def reset(env: RailEnv, scenario: Scenario, seed: int | None) -> None:
-    if next(_maps_made) % _MAPS_CACHED == 0:
+    """Begin an episode on a new map, with nothing left over from earlier episodes."""
+    map_number = next(_maps_made)
+    if map_number % _MAPS_CACHED == 0:
         _forget_old_maps()
-    # `RailEnv.reset` keeps all three: the breakdowns drawn in the first episode, every visit, and every seed.
+    # `RailEnv.reset` would keep the breakdowns drawn in the first episode, every visit, and every seed.
     _renew_malfunctions(env, scenario)
     env.rewards = DefaultRewards()
     del env.seed_history[:-1]
@@ -68,13 +70,15 @@ def load(env: RailEnv, saved: dict[str, Any]) -> None:
 
 def _renew_malfunctions(env: RailEnv, scenario: Scenario) -> None:
     generator = ParamMalfunctionGen(MalfunctionParameters(scenario.malfunction_rate, *scenario.malfunction_steps))
-    env.malfunction_generator, env.malfunction_process_data = generator, generator.get_process_data()
+    env.malfunction_generator = generator
+    env.malfunction_process_data = generator.get_process_data()
     # A generator draws a million numbers when it is first asked, even at a rate of 0.
     env.effects_generator = MalfunctionEffectsGenerator(generator) if scenario.malfunction_rate else EffectsGenerator()
 
 
 def _forget_old_maps() -> None:
-    """The map's methods cache millions of results for each class, which would grow to gigabytes in a long run."""
+    """Clear the caches of the map's methods, which all maps share. They would grow to gigabytes in a long run."""
     for name in dir(RailGridTransitionMap):
-        if clear := getattr(getattr(RailGridTransitionMap, name), "cache_clear", None):
-            clear()
+        member = getattr(RailGridTransitionMap, name)
+        if hasattr(member, "cache_clear"):
+            member.cache_clear()

@@ -7,6 +7,8 @@ from pipeline.errors import ConfigError
 
 @dataclass(frozen=True)
 class Scenario:
+    """The checked settings of Flatland's generators."""
+
     trains: int
     width: int
     height: int
@@ -18,7 +20,7 @@ class Scenario:
     malfunction_steps: tuple[int, int]  # the shortest and the longest
 
     def require_room(self) -> None:
-        """By the generator's own rule, whose error names no setting."""
+        """Refuse a map too small for two cities. The generator would too, with an error that names no setting."""
         side = 2 * (self.rail_pairs_in_city + 3)
         if ((self.width - 2) // side) * ((self.height - 2) // side) < 2:
             raise ConfigError(

@@ -11,13 +11,19 @@ from pipeline.envs.flatland.tree import FlatTrees
 
 ByTrain = dict[str, Any]
 
-_ARRIVAL_REWARD, _DEADLOCK_REWARD, _STEP_REWARD = 1.0, -1.0, -0.01
+_ARRIVAL_REWARD = 1.0
+_DEADLOCK_REWARD = -1.0
+_STEP_REWARD = -0.01
 
 
 class Trains:
+    """Flatland's trains as the agents of a parallel PettingZoo environment."""
+
     def __init__(self, scenario: Scenario, depth: int, prediction_steps: int, shaped: bool) -> None:
-        self._scenario, self._shaped = scenario, shaped
-        self._env = self.callback_env = railway.build(scenario)
+        self._scenario = scenario
+        self._shaped = shaped
+        self._env = railway.build(scenario)
+        self.callback_env = self._env
         self._trees = FlatTrees(self._env, depth, prediction_steps)
         self._observation_space = Dict(observation=self._trees.space, action_mask=MultiBinary(choices.ACTIONS))
         self._action_space: Discrete = Discrete(choices.ACTIONS)
@@ -26,7 +32,7 @@ class Trains:
 
     @property
     def unwrapped(self) -> Self:
-        """PettingZoo's wrappers ask for it."""
+        """The environment itself, which PettingZoo's wrappers ask for."""
         return self
 
     def observation_space(self, agent: str) -> Dict:
@@ -37,22 +43,28 @@ class Trains:
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByTrain, ByTrain]:
         railway.reset(self._env, self._scenario, seed)
-        self._take_up_map()
+        self._on_new_map()
         # No train may depart before the first step, so none has a choice.
         return {}, {name: {} for name in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[ByTrain, ByTrain, ByTrain, ByTrain, ByTrain]:
-        env, running = self._env, self._running()
+        env = self._env
+        running = self._running()
         moves = {
             train.handle: int(actions[name]) if name in actions else choices.action_without_choice(env, train)
             for name, train in running.items()
         }
         _, earned, dones, _ = env.step(moves)
         stuck = choices.deadlocked(env)
-        rewards, terminated, truncated, observing = {}, {}, {}, []
+        rewards = {}
+        terminated = {}
+        truncated = {}
+        observing = []
         infos: ByTrain = {}
         for name, train in running.items():
-            over, arrived, is_stuck = dones[train.handle], train.arrival_time is not None, train.handle in stuck
+            over = dones[train.handle]
+            arrived = train.arrival_time is not None
+            is_stuck = train.handle in stuck
             rewards[name] = float(earned[train.handle])
             # More time would not help a deadlocked train, so it has no value to bootstrap from.
             terminated[name] = arrived or (over and is_stuck)
@@ -66,10 +78,10 @@ class Trains:
         return self._observe(observing), rewards, terminated, truncated, infos
 
     def close(self) -> None:
-        """A `RailEnv` holds nothing to release."""
+        """Do nothing, as a `RailEnv` holds nothing to release."""
 
     def replay_checks(self) -> dict[str, Any]:
-        """Each train's row, column and direction, or None off the map."""
+        """Return each train's row, column and direction, or None for a train that is off the map."""
         places = (train.current_configuration for train in self._env.agents)
         return {
             f"position of {name}": place and [*place[0], int(place[1])]
@@ -81,17 +93,18 @@ class Trains:
 
     def restore_snapshot_state(self, state: dict[str, Any]) -> None:
         railway.load(self._env, state)
-        self._take_up_map()
+        self._on_new_map()
 
     def snapshot_extras(self) -> dict[str, Any]:
-        """At the top of a snapshot's file, where `RailEnvPersister` looks for them."""
+        """Return the keys that `RailEnvPersister` looks for at the top of a snapshot's file."""
         return railway.save(self._env)
 
-    def _take_up_map(self) -> None:
+    def _on_new_map(self) -> None:
         self._trees.reset()
         self.agents = list(self._running())
 
     def _running(self) -> ByTrain:
+        """Return the trains whose episodes have not ended, by name."""
         env = self._env
         return {self.possible_agents[train.handle]: train for train in env.agents if not env.dones[train.handle]}
 
@@ -106,7 +119,10 @@ class Trains:
         }
 
     def _training_reward(self, train: Any, ends_deadlocked: bool) -> float:
-        """Flatland's own reward comes once, and is 0 for a train that is on time, however close it came."""
+        """Return a train's shaped reward for this step.
+
+        Flatland's own reward comes only once, and is 0 for any train that is on time.
+        """
         if train.arrival_time is not None:
             return _ARRIVAL_REWARD
         if ends_deadlocked:

@@ -10,13 +10,17 @@ from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 from flatland.envs.rail_env import RailEnv
 from gymnasium.spaces import Box
 
-OWN_FEATURES, NODE_FEATURES = 6, 13
+OWN_FEATURES = 6
+NODE_FEATURES = 13
 SHORTEST = 2  # the feature of a node that says whether it is on a shortest way to the target
 _CELLS = 10.0  # the distance, or the number of steps, that reads as one half
 
 
 class _ChosenTrees(TreeObsForRailEnv):  # type: ignore[misc]  # flatland-rl has no type information
-    """`get_many` must be given every train to predict conflicts between them, but few of them need a tree."""
+    """Flatland's tree observation, built only for the `chosen` trains.
+
+    `get_many` must be given every train to predict conflicts between them, but few of them need a tree.
+    """
 
     chosen: Collection[int] = ()
 
@@ -25,20 +29,21 @@ class _ChosenTrees(TreeObsForRailEnv):  # type: ignore[misc]  # flatland-rl has 
 
 
 class FlatTrees:
-    """The train's own features, then the branches to its left, ahead and to its right.
+    """Builds a train's observation: its own features, then the branches to its left, ahead and to its right.
 
     Flatland gives each node four children, of which a switch fills two. Below the root only those two are kept, the
     one nearer the target first, so the size doubles with each level where it would quadruple.
     """
 
     def __init__(self, env: RailEnv, depth: int, prediction_steps: int) -> None:
-        self._env, self._depth = env, depth
+        self._env = env
+        self._depth = depth
         predictor = ShortestPathPredictorForRailEnv(prediction_steps) if prediction_steps else None
         self._trees = _ChosenTrees(depth, predictor)
         self.space = Box(0.0, 1.0, (OWN_FEATURES + 3 * _branch_size(depth),), np.float32)
 
     def reset(self) -> None:
-        """Whenever the environment has a new map."""
+        """Prepare for a new map. Call it whenever the environment has one."""
         self._trees.reset(self._env)
 
     def observe(self, handles: Collection[int]) -> dict[int, np.ndarray]:
@@ -49,15 +54,17 @@ class FlatTrees:
         return {handle: self._flatten(handle, roots[handle]) for handle in handles}
 
     def _flatten(self, handle: int, root: Node) -> np.ndarray:
-        env, train, distance = self._env, self._env.agents[handle], root.dist_min_to_target
+        env = self._env
+        train = self._env.agents[handle]
+        distance = root.dist_min_to_target
         steps_needed = distance / float(train.speed_counter.max_speed)
         values = [
             float(train.state.is_on_map_state()),
             float(root.speed_min_fractional),
-            _much(root.num_agents_malfunctioning),
-            _near(distance),
-            _much(train.latest_arrival - env._elapsed_steps - steps_needed),
-            _much(env._max_episode_steps - env._elapsed_steps - steps_needed),
+            _squashed(root.num_agents_malfunctioning),
+            _closeness(distance),
+            _squashed(train.latest_arrival - env._elapsed_steps - steps_needed),
+            _squashed(env._max_episode_steps - env._elapsed_steps - steps_needed),
         ]
         for side in "LFR":
             values += _branch(root.childs[side], self._depth, distance)
@@ -69,44 +76,46 @@ def _branch_size(depth: int) -> int:
 
 
 def _branch(node: Any, depth: int, shortest: float) -> list[float]:
+    """Return the features of a node and its descendants, or zeros if there is no such branch."""
     if not isinstance(node, Node):
         return [0.0] * _branch_size(depth)
     values = _features(node, shortest)
     if depth > 1:
-        children = sorted((child for child in node.childs.values() if isinstance(child, Node)), key=_way_through)
+        children = sorted((child for child in node.childs.values() if isinstance(child, Node)), key=_distance_through)
         for child in [*children, None, None][:2]:
             values += _branch(child, depth - 1, shortest)
     return values
 
 
 def _features(node: Node, shortest: float) -> list[float]:
-    way = _way_through(node)
+    way = _distance_through(node)
     return [
         1.0,  # there is such a branch
-        _near(way - shortest if way < inf else inf),
+        _closeness(way - shortest if way < inf else inf),
         float(way <= shortest < inf),
-        _near(node.dist_own_target_encountered),
-        _near(node.dist_other_target_encountered),
-        _near(node.dist_other_agent_encountered),
-        _near(node.dist_potential_conflict),
-        _near(node.dist_unusable_switch),
-        _near(node.dist_to_next_branch),
+        _closeness(node.dist_own_target_encountered),
+        _closeness(node.dist_other_target_encountered),
+        _closeness(node.dist_other_agent_encountered),
+        _closeness(node.dist_potential_conflict),
+        _closeness(node.dist_unusable_switch),
+        _closeness(node.dist_to_next_branch),
         min(node.num_agents_same_direction, 1),
         min(node.num_agents_opposite_direction, 1),
-        _much(node.num_agents_malfunctioning),
+        _squashed(node.num_agents_malfunctioning),
         1.0 - float(node.speed_min_fractional),
     ]
 
 
-def _way_through(node: Node) -> float:
-    """Cells from the train to its target, by way of this node."""
+def _distance_through(node: Node) -> float:
+    """Return the number of cells from the train to its target, by way of this node."""
     return node.dist_to_next_branch + node.dist_min_to_target
 
 
-def _near(cells: float) -> float:
-    """1 for here, and 0 for never, which Flatland writes as infinity."""
+def _closeness(cells: float) -> float:
+    """Map a distance to (0, 1]: 1 is here. Flatland writes "never" as infinity, which gives 0."""
     return _CELLS / (_CELLS + max(cells, 0))
 
 
-def _much(steps: float) -> float:
-    return 1.0 - _near(steps)
+def _squashed(steps: float) -> float:
+    """Map a count to [0, 1], rising from 0."""
+    return 1.0 - _closeness(steps)

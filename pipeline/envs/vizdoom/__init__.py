@@ -13,8 +13,9 @@ from pipeline.imports import require_extra
 MAZE_EDGES = (2, 3, 4, 7, 12, 22, 40)
 HALL_EDGES = (6, 16, 24, 30, 38, 48, 58)
 _MAZE = "my_way_home"
-# 4x16 of its 120x160 pixels: around the horizon, where depth says most.
-DEPTH_ROWS, DEPTH_COLUMNS = (33, 79, 15), (5, 160, 10)
+# The labels are from 4x16 of the buffer's 120x160 pixels, around the horizon, where depth says most.
+DEPTH_ROWS = (33, 79, 15)
+DEPTH_COLUMNS = (5, 160, 10)
 
 
 def make(
@@ -23,7 +24,7 @@ def make(
     depth_edges: Sequence[float] | None = None,
     render_mode: str | None = None,
 ) -> gym.Env:
-    """The factory of `env=vizdoom`. `scenario` is a shipped one's name or a .cfg file, and my_way_home by default."""
+    """Build the environment of `env=vizdoom`. `scenario` is a shipped one's name, or a .cfg file."""
     require_extra("vizdoom", "vizdoom", "env=vizdoom")
     import vizdoom
 

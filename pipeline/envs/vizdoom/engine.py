@@ -15,8 +15,9 @@ import vizdoom
 
 _SHARED_FILES = ("/dev/shm/ViZDoomMQCtr", "/dev/shm/ViZDoomMQDoom", "/dev/shm/ViZDoomSM")  # each + an instance's id
 # ViZDoom tells that random id only once the engine is up, which is too late for a kill during start-up. So launch.sh
-# tells the keeper, whose input ends when the owner closes it or dies. The grep guards against a reused process id.
-_KEEPER = f"""trap '' INT TERM USR1 USR2 HUP
+# tells the keeper: a shell that kills the engine and removes its files once the owner closes its input or dies.
+# The grep guards against a reused process id.
+_KEEPER_SCRIPT = f"""trap '' INT TERM USR1 USR2 HUP
 if read pid id && [ -n "$id" ]; then
     read nothing
     grep -qsF "$id" "/proc/$pid/cmdline" && kill -9 "$pid"
@@ -28,10 +29,11 @@ rm -rf "$0"
 
 @contextmanager
 def running(game: vizdoom.DoomGame) -> Iterator[None]:
+    """Run the game's engine for the length of the `with` block."""
     folder = Path(tempfile.mkdtemp(prefix="pipeline-vizdoom-"))
-    # In its own session and without a worker's tag, so that it is not killed with the worker that it tidies after.
+    # The keeper has its own session and no worker's tag, so that it outlives the worker that it cleans up for.
     with subprocess.Popen(
-        ["/bin/sh", "-c", _KEEPER, folder],
+        ["/bin/sh", "-c", _KEEPER_SCRIPT, folder],
         bufsize=0,
         stdin=subprocess.PIPE,
         env={"PATH": os.environ.get("PATH", os.defpath)},
@@ -48,6 +50,7 @@ def running(game: vizdoom.DoomGame) -> Iterator[None]:
 
 
 def _start(game: vizdoom.DoomGame, folder: Path, keeper: int) -> None:
+    """Start the engine through launch.sh, which writes its process id and instance id to the pipe `keeper`."""
     (folder / "launch").symlink_to(Path(__file__).absolute().with_name("launch.sh"))
     (folder / "vizdoom").symlink_to(vizdoom.exe_path)
     (folder / "keeper").symlink_to(f"/proc/{os.getpid()}/fd/{keeper}")
