@@ -230,7 +230,7 @@ def test_a_nav_agent_shows_its_own_prediction_and_the_labels():
     width = (strip.shape[1] - 3 * 14) // 2
     for left, labels in ((14, predicted), (28 + width, Deep.SEEN["depth"])):
         expected = Image.new("RGB", (width, 56))
-        charts.draw_depth(expected, charts.Box(0, 0, width, 56), labels, bins=8)
+        charts.draw_depth(expected, charts.Rect(0, 0, width, 56), labels, bins=8)
         np.testing.assert_allclose(strip[-56:, left : left + width], np.asarray(expected), atol=8)
 
 

@@ -215,7 +215,7 @@ def test_an_atari_episode_is_a_whole_game_with_the_games_own_score():
     rewards, lives, down = [], set(), np.full((1, 1), 5, np.float32)
     with ExitStack() as owner:
         group = VectorEnvs(recipe, probe(recipe, 0), range(1), 0, owner)
-        [pictures] = group.reset().observations
+        [pictures] = group.reset().leaves
         while not (outcome := group.step(down)).ended[0]:
             rewards.append(outcome.rewards[0])
             lives.add(int(outcome.final_info(0)["lives"]))
