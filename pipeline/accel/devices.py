@@ -8,7 +8,7 @@ import torch
 
 from pipeline.accel.allocator import retained_memory
 from pipeline.config.schema import Config
-from pipeline.envs.images import has_pictures
+from pipeline.envs.images import has_large_images
 from pipeline.errors import ConfigError
 from pipeline.models.interface import PolicyModel
 
@@ -59,7 +59,7 @@ def place(model: PolicyModel, device: torch.device, bf16: bool) -> PolicyModel:
         bf16
         and device.type == "cuda"
         and torch.cuda.get_device_capability(device) >= _FIRST_WITH_BF16
-        and has_pictures(model.spec.observation_space)
+        and has_large_images(model.spec.observation_space)
     )
     return model.to(device)
 

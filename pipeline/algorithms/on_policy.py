@@ -16,7 +16,7 @@ from pipeline.algorithms.optimizers import build_optimizer
 from pipeline.algorithms.schedules import Rates, scheduled_rates
 from pipeline.config.schema import Config
 from pipeline.data.batch import Batch
-from pipeline.envs.images import has_pictures
+from pipeline.envs.images import has_large_images
 from pipeline.envs.seeding import fresh_seed
 from pipeline.errors import TrainingError
 from pipeline.models.actor_critic import ActorCritic
@@ -62,8 +62,8 @@ class OnPolicy(Algorithm):
             return
         functions = dict(self._functions)
         standardizes = any(isinstance(normalizer, Standardize) for normalizer in self.model.normalizers)
-        if has_pictures(self.model.spec.input_space) or not standardizes:
-            # Its graph would be empty, or would copy a round of pictures for the sake of their first rows.
+        if has_large_images(self.model.spec.input_space) or not standardizes:
+            # Its graph would be empty, or would copy a round of images for the sake of their first rows.
             del functions["observe"]
         self._graphed_names = set(functions)
         self.graphs = UpdateGraphs(functions, self.model, self._gradients, recorder, self._settings_in_graphs)

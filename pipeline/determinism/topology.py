@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from pipeline.config.schema import Config
 from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
-from pipeline.envs.images import has_pictures
+from pipeline.envs.images import has_large_images
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
 from pipeline.topology.planning import Topology, plan_topology, usual_agents
 
 _BLOCKS = 4  # so that a group seldom waits for a pass much larger than itself
 _LARGEST_BLOCK = 256
-_PICTURE_BLOCK = 4  # on a CPU, where every row of padding costs a whole convolution
+_IMAGE_BLOCK = 4  # on a CPU, where every row of padding costs a whole convolution
 
 
 def plan_lockstep_topology(
@@ -20,7 +20,7 @@ def plan_lockstep_topology(
 ) -> Topology:
     """Size one rank. `earlier` has the `envs` and `learner_threads` of the run that is being resumed."""
     asked = config.topology
-    usual = max(2, usual_agents(config, has_pictures(facts.observation_space)) // facts.trained_seats)
+    usual = max(2, usual_agents(config, has_large_images(facts.observation_space)) // facts.trained_seats)
     envs = earlier["envs"] if earlier else config.env.num_envs or usual
     threads = earlier["learner_threads"] if earlier else 1
     asked = replace(asked, learner_threads=asked.learner_threads or threads)
@@ -44,6 +44,6 @@ def timetable_of(config: Config, facts: EnvFacts, topology: Topology, on_gpu: bo
     if on_gpu:
         block = topology.agents
     else:
-        largest = _PICTURE_BLOCK if has_pictures(facts.observation_space) else _LARGEST_BLOCK
+        largest = _IMAGE_BLOCK if has_large_images(facts.observation_space) else _LARGEST_BLOCK
         block = min(largest, math.ceil(topology.agents / _BLOCKS))
     return Timetable(topology.agents_of(), config.algo.sequences_per_round, block)

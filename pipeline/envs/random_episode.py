@@ -6,13 +6,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pipeline.envs.acting import RandomPlayer
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import refuse_old_step, require_new_api
 from pipeline.envs.game import Turn
 from pipeline.envs.masks import mask_fetcher
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.probe import EnvFacts
-from pipeline.envs.troupe import RandomPlayer
 
 
 def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""From a checkpoint to a checked ONNX file."""
+"""Converting a checkpoint to an ONNX file, which is checked before it is written."""
 
 import io
 import json
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from pipeline.accel.devices import one_thread
+from pipeline.config.schema import Config
 from pipeline.errors import ConfigError, PipelineError
 from pipeline.export.checking import differing_output, made_up_inputs
 from pipeline.export.graph import GreedyStep
@@ -30,7 +31,10 @@ _TRACED_BATCH = 2  # an axis of 1 would be taken for a constant
 
 
 def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "last") -> dict[str, Any]:
-    """`run` and `checkpoint` are as for `load_policy`. Gives the description that is stored in the file."""
+    """Write a run's greedy policy to the ONNX file `out`, and return the description that is stored in it.
+
+    `run` and `checkpoint` are as for `load_policy`.
+    """
     add_to_path(Path.cwd())
     source, saved = open_checkpoint(run, checkpoint)
     target = Path(out).expanduser()
@@ -54,8 +58,9 @@ def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "las
 
 
 def _require_writable(target: Path, source: Path) -> None:
-    """Before the seconds that converting takes."""
-    if not can_write_in(folder := nearest_existing(target.absolute().parent)):
+    """Refuse a target that cannot be written, before the conversion takes its seconds."""
+    folder = nearest_existing(target.absolute().parent)
+    if not can_write_in(folder):
         raise ConfigError(f"--out {target} cannot be written: {folder} is not a folder that you may write in.")
     if target.is_dir() or (target.exists() and target.samefile(source)):
         what = "a folder" if target.is_dir() else "the checkpoint itself"
@@ -80,6 +85,7 @@ def _describe(saved: Checkpoint, ports: Ports) -> dict[str, Any]:
 
 
 def _convert(policy: Policy, ports: Ports, description: dict[str, Any]) -> bytes:
+    """Return the ONNX file's content, with `description` in its metadata."""
     examples = made_up_inputs(policy, ports, _TRACED_BATCH, np.random.default_rng(0))
     batch = torch.export.Dim("batch")
     with torch.no_grad():
@@ -105,7 +111,7 @@ def _convert(policy: Policy, ports: Ports, description: dict[str, Any]) -> bytes
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns, logs and prints about its own insides."""
+    """Silence the warnings, logs and prints that the exporter makes about its own workings."""
     with ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings(action="ignore"))
         undo.enter_context(redirect_stdout(io.StringIO()))
@@ -115,25 +121,36 @@ def _quietly() -> Iterator[None]:
         yield
 
 
+def _users_classes(config: Config) -> dict[str, str]:
+    """Return the import path of each class of the user's that acting runs, by its setting."""
+    paths = {
+        "model.encoder": (config.model.encoder or {}).get("_target_"),
+        "model.memory": (config.model.memory or {}).get("_target_"),
+        "algo._target_": config.algo._target_,
+    }
+    return {setting: path for setting, path in paths.items() if path and not path.startswith("pipeline.")}
+
+
 def _cause_of(error: BaseException, policy: Policy) -> str:
-    """The first line of the innermost error, and the line of the user's encoder that led to it."""
+    """Return the first line of the innermost error, and the line of the user's code that led to it."""
     while error.__cause__:
         error = error.__cause__
-    encoder = (policy.config.model.encoder or {}).get("_target_", "")
-    module = encoder.partition(":")[0] if ":" in encoder else encoder.rpartition(".")[0]
+    paths = _users_classes(policy.config).values()
+    modules = tuple(f"{path.partition(':')[0] if ':' in path else path.rpartition('.')[0]}." for path in paths)
     places = [
         f" (at {frame.f_code.co_filename}:{line})"
         for frame, line in walk_tb(error.__traceback__)
-        if f"{frame.f_globals.get('__name__')}.".startswith(f"{module}.")
+        if f"{frame.f_globals.get('__name__')}.".startswith(modules)
     ]
     first_line = str(error).strip().partition("\n")[0][:300].rstrip(".")
     return f"{type(error).__name__}: {first_line}{''.join(places[-1:])}"
 
 
 def _not_exportable(saved: Checkpoint, cause: str) -> PipelineError:
-    if encoder := saved.config.model.encoder:
+    classes = " with ".join(f"{setting}={path}" for setting, path in _users_classes(saved.config).items())
+    if classes:
         return PipelineError(
-            f"model.encoder={encoder['_target_']} cannot be exported: {cause}. Have its forward use only torch "
+            f"{classes} cannot be exported: {cause}. Have its forward use only torch "
             "operations that ONNX has, on a batch of any size, with no numpy, randomness or branch on a tensor's "
             "values. The checkpoint still loads if the weights keep their names."
         )

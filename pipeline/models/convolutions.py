@@ -17,7 +17,7 @@ class ConvEncoder(nn.Module):
     """The Nature CNN (Mnih et al., 2015) or A3C's, with finer kernels for small images and more layers for large."""
 
     def __init__(self, image: Image, features: int, brightest: int, small: bool = False) -> None:
-        """Build an encoder of normalised floats, or of a picture's bytes, which it divides by `brightest`."""
+        """Build an encoder of normalised floats, or of an image's pixels, which it divides by `brightest`."""
         super().__init__()
         self._image = image
         self._scale = 1 / brightest

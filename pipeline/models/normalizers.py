@@ -77,7 +77,7 @@ class Standardize(nn.Module):
     """Subtracts the running mean, divides by the running deviation, and clips."""
 
     def __init__(self, shape: tuple[int, ...], from_first_rows: bool = False) -> None:
-        """`from_first_rows` is for pictures, which are large and much like the ones that follow them."""
+        """`from_first_rows` is for images of pixels, which are large and much like the ones that follow them."""
         super().__init__()
         self.moments = RunningMoments(shape)
         self._rows = slice(1 if from_first_rows else None)
@@ -127,7 +127,7 @@ class OneHot(nn.Module):
 
 
 def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False, by_pixel: bool = False) -> nn.Module:
-    """Return a module from a stored leaf to float32. `keep_bytes` leaves pictures to the convolutional encoder."""
+    """Return a module from a stored leaf to float32. `keep_bytes` leaves pixels to the convolutional encoder."""
     if isinstance(leaf.space, MultiBinary):
         return Rescale(1.0)
     if not isinstance(leaf.space, Box):

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Self
 
 from pipeline.config.schema import Config
-from pipeline.envs.images import has_pictures
+from pipeline.envs.images import has_large_images
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
 from pipeline.transport.ring import Columns
@@ -90,12 +90,12 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     """Keep what the user set, and size the rest for `cpus`. The first `hooked` environments have callbacks."""
     check_limits(config)
     asked = config.topology
-    pictures = has_pictures(facts.observation_space)
-    usual_predictors, usual_threads = _compute_shares(cpus, heavy=pictures and not on_gpu, on_gpu=on_gpu)
+    large_images = has_large_images(facts.observation_space)
+    usual_predictors, usual_threads = _compute_shares(cpus, heavy=large_images and not on_gpu, on_gpu=on_gpu)
     predictors = asked.predictors or usual_predictors
     threads = asked.learner_threads or usual_threads
     is_small = cpus <= _SMALL_MACHINE
-    learner_first = pictures and not on_gpu and is_small
+    learner_first = large_images and not on_gpu and is_small
     learner_cores = 1 if learner_first else 0
     actors = asked.actors or max(1, cpus - learner_cores if is_small else cpus - predictors - threads)
     if asked.inline:
@@ -105,7 +105,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     if asked.envs_per_actor:
         shares = [asked.envs_per_actor] * actors
     else:
-        shares = _default_shares(config, facts, actors, pictures)
+        shares = _default_shares(config, facts, actors, large_images)
     seats = facts.trained_seats
     columns = seats + facts.frozen_seats
     if sum(shares) * seats > MOST_AGENTS:
@@ -155,9 +155,9 @@ def lag_warning(config: Config, topology: Topology) -> str | None:
     )
 
 
-def usual_agents(config: Config, pictures: bool) -> int:
+def usual_agents(config: Config, large_images: bool) -> int:
     """Return the default number of agents. More make predictions cheaper, but each rollout of theirs adds lag."""
-    return 32 if pictures else max(32, min(256, _within_lag(config, _DEFAULT_LAG)))
+    return 32 if large_images else max(32, min(256, _within_lag(config, _DEFAULT_LAG)))
 
 
 def _within_lag(config: Config, lag: int) -> int:
@@ -171,14 +171,14 @@ def _compute_shares(cpus: int, heavy: bool, on_gpu: bool) -> tuple[int, int]:
     return (cpus // 4, cpus // 2) if heavy else (max(1, cpus // 8), min(4, cpus // 4))
 
 
-def _default_shares(config: Config, facts: EnvFacts, actors: int, pictures: bool) -> list[int]:
+def _default_shares(config: Config, facts: EnvFacts, actors: int, large_images: bool) -> list[int]:
     """Return the environments per actor. Their total shapes learning, so more CPUs spread it before they raise it."""
-    smallest_share = 2 if pictures or facts.build_seconds > 0.1 or facts.trained_seats > 1 else 8
+    smallest_share = 2 if large_images or facts.build_seconds > 0.1 or facts.trained_seats > 1 else 8
     total = config.env.num_envs
     if total is None:
-        for_the_actors = (4 if pictures else smallest_share) * actors * facts.trained_seats
-        total = max(usual_agents(config, pictures), min(for_the_actors, _within_lag(config, _HARMFUL_LAG)))
-        if facts.vector and not (facts.fixed_size or pictures):  # it costs by the call, much as a prediction does
+        for_the_actors = (4 if large_images else smallest_share) * actors * facts.trained_seats
+        total = max(usual_agents(config, large_images), min(for_the_actors, _within_lag(config, _HARMFUL_LAG)))
+        if facts.vector and not (facts.fixed_size or large_images):  # it costs by the call, much as a prediction does
             total = max(total, min(512, _within_lag(config, _VECTOR_LAG)))
         total = max(2, total // facts.trained_seats)
         affordable = max(1.0, _BUILD_BUDGET_SECONDS / max(facts.build_seconds, 1e-6))

@@ -41,6 +41,12 @@ MODELS = {
         {"hidden": [8], "lstm": [6, 5], "shared_encoder": False},
         None,
     ),
+    "gru": (
+        VECTOR,
+        Discrete(3),
+        {"memory": {"_target_": "pipeline.models.cores.gru.GRUStack", "widths": [5, 4]}},
+        None,
+    ),
     "nav": (
         Dict(
             camera=Box(0, 255, (36, 36, 3), np.uint8),
