@@ -1,1 +1,1 @@
-"""The interface of a run's mode, and the usual, asynchronous one. The other is in `pipeline.determinism`."""
+"""The interface of a run's mode, and the usual, asynchronous one."""

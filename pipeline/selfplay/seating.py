@@ -76,12 +76,17 @@ def _outcome(name: Any, info: Mapping[Any, Any], lead: float) -> int:
 
 
 def write_line_up(numbers: Sequence[int], rings: list[Ring]) -> None:
-    for ring in rings:
+    for ring in _with_line_up(rings):
         ring.shared["line_up"][:] = np.resize(numbers, _LINE_UP)
 
 
 def opponents_in_play(rings: list[Ring]) -> set[int]:
     """Return the opponents that are in the line-up, or in a game under way."""
+    rings = _with_line_up(rings)
     numbers = {number for ring in rings for number in ring.shared["line_up"].tolist()}
     numbers |= {number for ring in rings for number in ring.carried["player"][-1].tolist()}
     return numbers - {_LEARNER}
+
+
+def _with_line_up(rings: list[Ring]) -> list[Ring]:
+    return [ring for ring in rings if "line_up" in ring.shared]
