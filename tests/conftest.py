@@ -1,11 +1,38 @@
 import signal
+from contextlib import ExitStack, nullcontext
 
 import pytest
 from hypothesis import settings
 
+from tests.support import hydra_cache
+from tests.support.forking import linux, popen
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="start every process as a new interpreter, and cache nothing")
+
+
+def pytest_collection(session):
+    """Start the fork servers, which import while this process collects. The controller of xdist needs none."""
+    config = session.config
+    if config.option.cold or config.option.collectonly or config.pluginmanager.has_plugin("dsession"):
+        return
+    hydra_cache.install()
+    if linux.can_set_proc_entries():
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        popen.install({kind: stack.enter_context(popen.running_server(kind)) for kind in ("torch", "actor")})
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Apply the `cold` marker, to the fixtures that the test sets up too."""
+    with popen.cold_starts() if item.get_closest_marker("cold") else nullcontext():
+        return (yield)
 
 
 def pytest_collection_modifyitems(items):

@@ -71,7 +71,7 @@ class Run:
         return (self.folder / "blocked").exists()
 
     def has_a_worker(self):
-        return bool(self.main.children())
+        return any("pipeline.workers" in child.cmdline() for child in self.main.children())
 
     def worker(self, role, number):
         return next(child for child in self.main.children() if f" {role} {number} " in " ".join(child.cmdline()))
