@@ -11,7 +11,7 @@ import pipeline
 from pipeline.callbacks import EpisodeCallbacks, EvalCallback
 from pipeline.trajectories import Trajectory
 from pipeline.trajectories.crash import Crash
-from tests.determinism.test_same_weights import Gale, at_round, story, train, train_in_pieces
+from tests.determinism.runs import Gale, at_round, story, train, train_in_pieces
 from tests.games.worlds import Duel, Relay
 from tests.support.running import command, episodes_of, train_in_processes, train_inline
 

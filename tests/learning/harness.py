@@ -2,17 +2,14 @@
 
 import copy
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
 
 import pipeline
 from pipeline.callbacks import BaseCallback
+from tests.support.running import command
 
-ROOT = Path(__file__).resolve().parents[2]
 SETTINGS = {
     "callbacks": "[]",
     "device": "cpu",
@@ -62,17 +59,8 @@ def train(env, settings=None, callbacks=(), run_dir="run"):
     return pipeline.train(env, overrides, callbacks, run_dir)
 
 
-def metrics_of(run_dir):
-    def refuse(constant):
-        raise AssertionError(f"metrics.jsonl holds {constant}")
-
-    lines = (Path(run_dir) / "metrics.jsonl").read_text().splitlines()
-    return [json.loads(line, parse_constant=refuse) for line in lines]
-
-
 def evaluate_in_new_process(run_dir, episodes):
-    command = [sys.executable, "-m", "pipeline", "eval", str(run_dir), "--episodes", str(episodes), "--json"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    done = command("eval", run_dir, "--episodes", episodes, "--json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 

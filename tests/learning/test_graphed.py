@@ -6,7 +6,7 @@ from pipeline.accel.graphed import RECORDERS, Graphed
 from pipeline.algorithms.on_policy import Learner
 from pipeline.algorithms.schedules import Rates
 from pipeline.config.schema import AlgoConfig
-from tests.learning.test_learner import ALGORITHMS, DESCENT
+from tests.learning.settings import ALGORITHMS, DESCENT
 from tests.models.builders import KINDS, Dense, build_model, play
 from tests.support.paper_cuda import gpu  # noqa: F401
 

@@ -8,22 +8,10 @@ from pipeline import TrainingError
 from pipeline.algorithms.on_policy import Learner
 from pipeline.algorithms.schedules import Rates
 from pipeline.config.schema import AlgoConfig
+from tests.learning.settings import ALGORITHMS, DESCENT
 from tests.models.builders import KINDS, build_model, play
 
 RATES = Rates(lr=0.01, entropy_coef=0.01)
-ALGORITHMS = {
-    "appo": {"returns": "gae", "clip": 0.2, "normalize_advantages": True},
-    "impala": {"returns": "vtrace", "clip": None},
-    "a3c": {
-        "returns": "nstep",
-        "clip": None,
-        "normalize_advantages": False,
-        "loss_reduction": "sum",
-        "optimizer": "rmsprop",
-    },
-}
-# RMSProp that never leaves its first mean of 1 is plain gradient descent.
-DESCENT = {"optimizer": "rmsprop", "rmsprop_decay": 1.0, "optimizer_eps": 1e-12}
 
 
 def learner_of(model, spare_rows=True, **algo):

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,16 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.running import DEADLINE_SECONDS, environ, episodes_of, eventually, execute, summary_of
+from tests.support.running import DEADLINE_SECONDS, environ, episodes_of, eventually, execute, free_port, summary_of
 
 SCRIPT = Path(__file__).with_name("script.py")
 TINY = ["env.num_envs=4", "algo.rollout=8", "algo.batch_size=32", "callbacks=[]", "topology.inline=true"]
 ENDLESS = [*TINY, "total_steps=1e9"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def said(folder, name):

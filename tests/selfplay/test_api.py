@@ -15,19 +15,13 @@ import pipeline
 from pipeline import ConfigError
 from pipeline.selfplay import SampleStrategyFactory
 from pipeline.selfplay.addresses import TOKEN_VARIABLE, token_for
+from tests.selfplay.client import call
 from tests.selfplay.duels import Oldest, always, games_of, running, selfplay, standings_in, train, write_changed
 from tests.support.running import eventually, summary_of
 
 FIRST, LEARNER = "opponent_0_steps", "training_agent"
 TOKEN = "sixteen-letters-or-more"
 JSON = {"Content-Type": "application/json"}
-
-
-def call(address, route, body=None, **options):
-    with requests.Session() as session:
-        session.trust_env = False  # no proxy
-        method = "GET" if body is None and "data" not in options else "POST"
-        return session.request(method, address + route, json=body, timeout=30, **options)
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ import torch
 from pipeline import ConfigError
 from pipeline.callbacks import BaseCallback, EveryNTimesteps, SelfplayAPI, SelfplayCallback
 from pipeline.runs.checkpoints import open_checkpoint
-from tests.ranks.test_training import free_port
 from tests.recovery.commands import training
+from tests.selfplay.client import call
 from tests.selfplay.duels import (
     DUEL,
     SEAT,
@@ -25,8 +25,7 @@ from tests.selfplay.duels import (
     train,
     write_changed,
 )
-from tests.selfplay.test_api import call
-from tests.support.running import INLINE, OnStep, eventually, execute, metrics_of, summary_of, train_inline
+from tests.support.running import INLINE, OnStep, eventually, execute, free_port, metrics_of, summary_of, train_inline
 
 NINE = """
 - {id: SelfplayAPI, args: {host: 127.0.0.1, port: 0, sample_strategy: LastOpponent}}

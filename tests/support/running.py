@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -73,7 +74,11 @@ def summary_of(run_dir):
 
 
 def metrics_of(run_dir):
-    return [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
+    def refuse(constant):
+        raise AssertionError(f"metrics.jsonl holds {constant}")
+
+    lines = (Path(run_dir) / "metrics.jsonl").read_text().splitlines()
+    return [json.loads(line, parse_constant=refuse) for line in lines]
 
 
 def episodes_of(run_dir):
@@ -104,3 +109,8 @@ class OnStep(BaseCallback):
     def _on_step(self):
         self.seen.append(self.look(self))
         return True
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import pipeline
+from tests.recovery.commands import CLEAN_UP_SECONDS, is_alive
 from tests.support.running import (
     DEADLINE_SECONDS,
     PIPELINE,
@@ -23,14 +24,6 @@ from tests.support.running import (
     shared_memory_of,
     summary_of,
 )
-
-CLEAN_UP_SECONDS = 15
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 class Run:

@@ -11,8 +11,9 @@ import pytest
 import pipeline
 from pipeline import EnvError, TrainingError
 from pipeline.callbacks import BaseCallback
-from tests.learning.harness import PROCESSES, Recorder, metrics_of, train
+from tests.learning.harness import PROCESSES, Recorder, train
 from tests.support.probes import LAYOUTS, Constant, Poisoned, laid_out
+from tests.support.running import metrics_of
 
 
 def is_finite(model):

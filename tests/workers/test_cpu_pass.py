@@ -5,7 +5,7 @@ from pipeline.accel.cpu_pass import CpuPass
 from pipeline.accel.flat import FlatWeights
 from pipeline.predictor.forward_pass import ForwardPass
 from tests.models.builders import KINDS, build_model
-from tests.workers.test_cuda_pass import CAPACITY, answers, shape_of
+from tests.workers.passes import CAPACITY, answers, shape_of
 
 
 @pytest.mark.parametrize("kind", KINDS)

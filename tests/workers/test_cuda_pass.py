@@ -5,48 +5,19 @@ import torch
 from pipeline.accel.cuda_pass import CudaPass, padded_sizes
 from pipeline.accel.devices import place
 from pipeline.accel.flat import FlatWeights
-from pipeline.envs.actions import ActionCodec
-from pipeline.envs.spaces import leaves_of
 from pipeline.predictor.forward_pass import ForwardPass
-from pipeline.transport.ring import RingShape
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
-from tests.models.builders import KINDS, Dense, build_model, random_masks, random_noise, random_observations
+from tests.models.builders import KINDS, Dense, build_model
 from tests.support.paper_cuda import gpu  # noqa: F401
 from tests.support.probes import Counter
+from tests.workers.passes import CAPACITY, answers, shape_of
 
-CAPACITY, SMALLEST = 20, 3
-
-
-def shape_of(model, masked):
-    spec, codec = model.spec, ActionCodec(model.spec.action_space)
-    return RingShape(
-        rollouts=2,
-        steps=4,
-        observations=tuple((leaf.shape, leaf.dtype) for leaf in leaves_of(spec.observation_space, "observation")),
-        action_size=codec.size,
-        mask_size=sum(codec.choice_counts) if masked else 0,
-        state_size=spec.config.state_size,
-        log_keys=0,
-    )
+SMALLEST = 3
 
 
 def cuda_pass_of(model, device, masked=False, bf16=False):
     weights = FlatWeights(place(model, device, bf16).eval())
     return CudaPass(model, shape_of(model, masked), CAPACITY, SMALLEST, device), weights
-
-
-def answers(forward, model, masked, size):
-    """To the same random requests, whichever pass is asked."""
-    torch.manual_seed(size)
-    spec = model.spec
-    leaves = random_observations(spec.observation_space, size)
-    requests = dict(zip(shape_of(model, masked).observation_names, leaves, strict=True))
-    requests |= {"state": torch.randn(size, spec.config.state_size), "noise": random_noise(spec.action_space, size)}
-    if masked:
-        requests["mask"] = random_masks(spec.action_space, size)
-    for name, values in requests.items():
-        forward.inputs[name][:size] = values.numpy()
-    return {name: values[:size].copy() for name, values in forward.run(size).items()}
 
 
 def assert_answers_as_on_a_cpu(forward, model, masked, slots=None, tolerance=1e-3):
