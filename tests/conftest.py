@@ -1,3 +1,5 @@
+import gc
+import os
 import signal
 from contextlib import ExitStack, nullcontext
 
@@ -10,6 +12,7 @@ from tests.support.forking import linux, popen
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # torch's idle threads would spin on the other tests' cores
 
 
 def pytest_addoption(parser):
@@ -26,6 +29,12 @@ def pytest_collection(session):
         stack = ExitStack()
         config.add_cleanup(stack.close)
         popen.install({kind: stack.enter_context(popen.running_server(kind)) for kind in ("torch", "actor")})
+
+
+def pytest_collection_finish():
+    """Keep the modules out of garbage collections, of which every run in processes starts one."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,18 +1,22 @@
-"""Caches inside Hydra and OmegaConf, for a process that composes many configurations.
+"""Shortcuts inside Hydra and OmegaConf, for a process that composes many configurations.
 
-Only parsers are cached, by the whole of their input. Every file is still read, and every configuration composed.
+Parsers are cached by the whole of their input, and copies that nothing reads are left out. Every file is still read,
+and every configuration is still composed.
 """
 
 import copy
 import functools
 import pickle
+from collections import defaultdict
 
 import omegaconf._utils
 import omegaconf.base
+from hydra._internal import defaults_list
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
+_interpolation_map = defaults_list._create_interpolation_map
 _load = OmegaConf.load
 _parse_rule = OverridesParser.parse_rule
 _parse_interpolation = functools.cache(omegaconf.base.parse)
@@ -27,6 +31,8 @@ def install() -> None:
     OverridesParser.parse_rule = _parse_rule_once
     # Hydra copies its whole store for each composition, and then copies again each entry that it loads.
     ConfigStore.__deepcopy__ = lambda store, _: store
+    omegaconf.base.Metadata.__deepcopy__ = _copy_metadata
+    defaults_list._create_interpolation_map = _interpolation_map_if_used
 
 
 def _load_once(file):
@@ -46,3 +52,21 @@ def _parse_rule_once(parser, text, rule_name):
     if (text, rule_name) not in _overrides:
         _overrides[text, rule_name] = _parse_rule(parser, text, rule_name)
     return copy.deepcopy(_overrides[text, rule_name])
+
+
+def _copy_metadata(metadata, memo):
+    """Copy the two fields that can change. The others are types, keys and booleans."""
+    result = object.__new__(type(metadata))
+    vars(result).update(vars(metadata))
+    result.flags = dict(metadata.flags)
+    result.resolver_cache = (
+        copy.deepcopy(metadata.resolver_cache, memo) if metadata.resolver_cache else defaultdict(dict)
+    )
+    return result
+
+
+def _interpolation_map_if_used(overrides, defaults, self_added):
+    """Hydra builds one for every file, and reads it only where an entry of `defaults` is an interpolation."""
+    if any(entry.is_interpolation() for entry in defaults):
+        return _interpolation_map(overrides, defaults, self_added)
+    return None

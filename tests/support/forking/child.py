@@ -1,5 +1,6 @@
 """What a forked process does in place of the interpreter's start."""
 
+import atexit
 import fcntl
 import importlib
 import io
@@ -9,11 +10,14 @@ import runpy
 import signal
 import sys
 import tempfile
+import threading
 import types
 from pathlib import Path
+from typing import NoReturn
 
 from tests.support.forking.request import Program, Request
 
+_FLUSH_FAILED = 120  # the interpreter's own status for it
 _SITE_PATH = sys.path[1:]  # without the server's PYTHONPATH
 
 
@@ -28,15 +32,43 @@ def inherit(request: Request, descriptors: list[int]) -> None:
         resource.setrlimit(limit, values)
 
 
-def run_program(request: Request) -> None:
-    """Run the program as `__main__`. The interpreter then ends as it always does."""
+def run_program(request: Request) -> NoReturn:
+    """Run the program as `__main__`, and exit as the interpreter would, but without unloading the modules."""
     program = request.program
     _open_streams(unbuffered="-u" in program.flags or bool(os.environ.get("PYTHONUNBUFFERED")))
     _set_search_path(program)
     _reseed()
     tempfile.tempdir = None
-    _set_signals(request)
     sys.orig_argv = request.argv
+    try:
+        _set_signals(request)
+        _run_as_main(program)
+        status = 0
+    except SystemExit as error:
+        status = _status_of(error)
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        status = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            status = _FLUSH_FAILED
+    os._exit(status)
+
+
+def _status_of(error: SystemExit) -> int:
+    if error.code is None:
+        return 0
+    if isinstance(error.code, int):
+        return error.code
+    print(error.code, file=sys.stderr)
+    return 1
+
+
+def _run_as_main(program: Program) -> None:
     main = types.ModuleType("__main__")
     sys.modules["__main__"] = main
     if program.kind == "-m":
