@@ -1,14 +1,13 @@
 """docs/examples.md, saved and run as a reader would."""
 
 import re
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from safetensors import safe_open
 
-from tests.support.running import ROOT, episodes_of, execute, metrics_of, summary_of
+from tests.support.running import ROOT, episodes_of, forked_python, metrics_of, summary_of
 
 # In one interpreter, as importing torch for each command would take longer than the commands do.
 IN_TURN = """
@@ -34,7 +33,7 @@ def page(tmp_path_factory):
             commands += code.replace("\\\n", "").splitlines()
         else:
             (folder / re.match(r"# (\S+)\n", code)[1]).write_text(code)
-    done = execute(sys.executable, "-P", "-c", IN_TURN, *commands, cwd=folder)
+    done = forked_python("-P", "-c", IN_TURN, *commands, cwd=folder)
     assert done.returncode == 0, done.stderr
     return Followed(folder, done.stdout)
 

@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from pipeline.actor.episode_info import InfoNumbers
 from pipeline.callbacks import TensorBoardCallback
 from tests.callbacks.subjects import train
+from tests.support.forking.popen import forked_scripts
 from tests.support.probes import laid_out
 from tests.support.running import INLINE, PIPELINE, OnStep, execute, metrics_of, train_in_processes
 from tests.support.toys import Paid
@@ -75,7 +76,7 @@ def test_an_info_number_is_counted_only_where_it_is_there_and_finite():
 def execute_with_wandb(home, *argv):
     """In a child, since wandb's helper process lasts as long as its caller."""
     pytest.importorskip("wandb")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, forked_scripts():
         for name in ("CACHE", "CONFIG", "DATA"):
             patch.setenv(f"WANDB_{name}_DIR", str(home / name))
         patch.setenv("WANDB_ERROR_REPORTING", "false")

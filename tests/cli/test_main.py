@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.running import command, execute
 
+pytestmark = pytest.mark.cold
+
 
 def test_the_installed_command_is_the_same_as_the_module():
     installed = execute(Path(sys.executable).with_name("pipeline"), "--help")

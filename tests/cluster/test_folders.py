@@ -70,6 +70,7 @@ def test_tasks_share_a_folder_only_if_they_train_one_model(override, folders, mo
     assert len(found) == folders
 
 
+@pytest.mark.cold  # each start has another hash seed
 def test_a_sweep_in_a_batch_job_finds_its_folder_again():
     for values in ("2", "2", "3"):  # refused at once, after their folders are made
         command("train", "-m", f"algo.gamma={values}")

@@ -21,7 +21,7 @@ from pipeline.envs.spaces import leaves_of
 from pipeline.models.actor_critic import build_model
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.checkpoints import Checkpoint, save_checkpoint
-from tests.support.running import ROOT, execute
+from tests.support.running import ROOT, execute, forked_python
 
 EPISODES, STEPS = 3, 20
 VECTOR = Box(-2, 2, (4,))
@@ -131,7 +131,7 @@ def exported(tmp_path_factory):
     for name in REFUSED:
         (folder / f"{name}.onnx").write_text("an earlier export")
     commands = {name: [name, "--out", f"{name}.onnx"] for name in MODELS | REFUSED}
-    done = execute(sys.executable, "-c", SEVERAL_COMMANDS, json.dumps(commands), cwd=folder)
+    done = forked_python("-c", SEVERAL_COMMANDS, json.dumps(commands), cwd=folder)
     printed = {name: [(folder / f"{name}.{stream}").read_text() for stream in ("out", "err")] for name in commands}
     assert done.returncode == 0, printed
     assert [printed[name][1] for name in MODELS] == [""] * len(MODELS)

@@ -10,7 +10,16 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.running import DEADLINE_SECONDS, environ, episodes_of, eventually, execute, free_port, summary_of
+from tests.support.forking.popen import forked_scripts
+from tests.support.running import (
+    DEADLINE_SECONDS,
+    environ,
+    episodes_of,
+    eventually,
+    forked_python,
+    free_port,
+    summary_of,
+)
 
 SCRIPT = Path(__file__).with_name("script.py")
 TINY = ["env.num_envs=4", "algo.rollout=8", "algo.batch_size=32", "callbacks=[]", "topology.inline=true"]
@@ -25,16 +34,17 @@ def said(folder, name):
 def ranks(*arguments):
     """As a launcher starts them, but with nobody to end one when the other fails. Each has its own arguments."""
     common = environ() | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    started = [
-        psutil.Popen(
-            [sys.executable, SCRIPT, *arguments[rank % len(arguments)]],
-            env=common | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": "lo"},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        for rank in range(2)
-    ]
+    with forked_scripts():
+        started = [
+            psutil.Popen(
+                [sys.executable, SCRIPT, *arguments[rank % len(arguments)]],
+                env=common | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": "lo"},
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            for rank in range(2)
+        ]
     try:
         yield started
     finally:
@@ -59,7 +69,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torchrun")
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     settings = ["env.num_envs=32", "algo.batch_size=512", "target_return=300", "total_steps=600000"]
-    done = execute(sys.executable, *launcher, f"--master-port={free_port()}", SCRIPT, "run", *settings, cwd=folder)
+    done = forked_python(*launcher, f"--master-port={free_port()}", SCRIPT, "run", *settings, cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder
 

@@ -25,7 +25,16 @@ from tests.selfplay.duels import (
     train,
     write_changed,
 )
-from tests.support.running import INLINE, OnStep, eventually, execute, free_port, metrics_of, summary_of, train_inline
+from tests.support.running import (
+    INLINE,
+    OnStep,
+    eventually,
+    forked_python,
+    free_port,
+    metrics_of,
+    summary_of,
+    train_inline,
+)
 
 NINE = """
 - {id: SelfplayAPI, args: {host: 127.0.0.1, port: 0, sample_strategy: LastOpponent}}
@@ -202,7 +211,7 @@ def test_two_ranks_play_one_pool():
         f"--master-port={free_port()}",
     ]
     settings = ["env=gym", DUEL, "total_steps=1024", "callbacks=[selfplay]", *selfplay(save_freq=64, max_opponents=2)]
-    done = execute(sys.executable, "-m", *launcher, "-m", "pipeline", "train", *INLINE, *settings, "hydra.run.dir=run")
+    done = forked_python("-m", *launcher, "-m", "pipeline", "train", *INLINE, *settings, "hydra.run.dir=run")
     assert done.returncode == 0, done.stderr
     standings = standings_in()
     assert games_of(standings["learner"]) == summary_of(Path("run"))["episodes"]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pipeline
 from pipeline.callbacks import BaseCallback
+from tests.support.forking.popen import forked_scripts
 
 ROOT = Path(__file__).resolve().parents[2]
 DEADLINE_SECONDS = 90
@@ -55,6 +56,12 @@ def execute(*argv, cwd=None):
         text=True,
         timeout=DEADLINE_SECONDS,
     )
+
+
+def forked_python(*arguments, cwd=None):
+    """Run a Python program that does not care which modules are loaded when it starts."""
+    with forked_scripts():
+        return execute(sys.executable, *arguments, cwd=cwd)
 
 
 def command(*arguments, cwd=None):

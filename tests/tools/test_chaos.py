@@ -12,13 +12,16 @@ from stress import audit
 from stress.faults import Kind, draw_faults
 from stress.launch import Failure
 
+from tests.support.forking.popen import forked_scripts
 from tests.support.running import ROOT, train_inline
 
 
 def test_a_run_gets_over_one_fault_of_each_kind_and_learns(tmp_path):
     argv = [sys.executable, "-m", "stress.chaos", "--faults", str(len(Kind)), "--seed", "0"]
     variables = {**os.environ, "PYTHONPATH": str(ROOT / "tools"), "TMPDIR": str(tmp_path)}
-    with subprocess.Popen(argv, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as tool:
+    with forked_scripts():
+        tool = subprocess.Popen(argv, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    with tool:
         try:
             output, _ = tool.communicate()
         finally:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import pytest
 
 import pipeline
 from tests.recovery.commands import CLEAN_UP_SECONDS, is_alive
+from tests.support.forking.popen import cold_starts
 from tests.support.running import (
     DEADLINE_SECONDS,
     PIPELINE,
@@ -64,7 +65,7 @@ class Run:
         return (self.folder / "blocked").exists()
 
     def has_a_worker(self):
-        return any("pipeline.workers" in child.cmdline() for child in self.main.children())
+        return bool(self.main.children())
 
     def worker(self, role, number):
         return next(child for child in self.main.children() if f" {role} {number} " in " ".join(child.cmdline()))
@@ -107,12 +108,13 @@ class Scenario:
     act: Callable[[Run], None]
     override: str | None = None
     when: Callable[[Run], bool] = Run.has_trained
+    cold: bool = False  # its processes are new interpreters, which take time to start
 
 
 SCENARIOS = {
     "Ctrl-C": Scenario(Run.ctrl_c),
     "SIGTERM to every process": Scenario(lambda run: run.signal_all(signal.SIGTERM)),
-    "Ctrl-C as the first worker starts": Scenario(Run.ctrl_c, when=Run.has_a_worker),
+    "Ctrl-C as the first worker starts": Scenario(Run.ctrl_c, when=Run.has_a_worker, cold=True),
     "Ctrl-C in a slow build": Scenario(Run.ctrl_c, "+env.kwargs.slow_start=true", Run.is_blocked),
     "Ctrl-C in a blocked step": Scenario(lambda run: run.once_blocked(run.ctrl_c), "+env.kwargs.mishap=block"),
     "exception": Scenario(Run.trigger, "+env.kwargs.mishap=raise"),
@@ -146,7 +148,8 @@ def ended(tmp_path_factory):
     @functools.cache
     def after(name):
         scenario = SCENARIOS[name]
-        run = Run(tmp_path_factory.mktemp("ending"), [scenario.override] if scenario.override else [])
+        with cold_starts() if scenario.cold else nullcontext():
+            run = Run(tmp_path_factory.mktemp("ending"), [scenario.override] if scenario.override else [])
         run.go_through(scenario)
         return run
 

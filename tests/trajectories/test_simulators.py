@@ -1,14 +1,13 @@
 """Real environments, recorded in this process, then restored and forked at step 20 in a new one."""
 
 import json
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from pipeline.trajectories import Trajectory
-from tests.support.running import execute
+from tests.support.running import forked_python
 from tests.trajectories.recording import actions_of, record, whole_episodes
 
 STEP = 20
@@ -47,7 +46,7 @@ def visit(request, tmp_path_factory):
     overrides = ["topology.envs_per_actor=1", f"snapshots.interval={STEP}", *case.overrides.split()]
     run_dir = record(None, *overrides, run_dir=folder / "run")
     episode = max(whole_episodes(run_dir)[1:], key=len)
-    done = execute(sys.executable, "-m", "tests.trajectories.elsewhere", run_dir, episode.ep_id, STEP, cwd=folder)
+    done = forked_python("-m", "tests.trajectories.elsewhere", run_dir, episode.ep_id, STEP, cwd=folder)
     assert done.returncode == 0, done.stderr
     return Visit(case, episode, json.loads(done.stdout), folder / "forks")
 

@@ -10,6 +10,8 @@ import pytest
 from tests.support.running import OnStep, episodes_of, train_in_processes
 from tests.support.toys import Paid
 
+pytestmark = pytest.mark.cold
+
 
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):

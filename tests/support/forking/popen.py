@@ -25,6 +25,7 @@ _SERVER_VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
 }
 _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CORE, resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE)
+_UNSUPPORTED = ("shell", "executable", "preexec_fn", "uid", "gid", "gids")
 _PIPE_ENDS = ("p2cread", "p2cwrite", "c2pread", "c2pwrite", "errread", "errwrite")
 _execute_child = subprocess.Popen._execute_child
 _SIGNATURE = inspect.signature(_execute_child)
@@ -128,7 +129,7 @@ def _server_for(program: Program) -> ServerConnection | None:
 
 def _request_for(options: Mapping[str, Any]) -> Request | None:
     """Return None if `Popen` was asked for something that a fork cannot give."""
-    if not isinstance(options["args"], list | tuple) or options["executable"] or options["preexec_fn"]:
+    if not isinstance(options["args"], list | tuple) or any(options[name] for name in _UNSUPPORTED):
         return None
     argv = [os.fsdecode(word) for word in options["args"]]
     program = parse_program(argv)

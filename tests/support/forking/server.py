@@ -75,7 +75,7 @@ def _prepare(request: Request, descriptors: list[int], to_server: socket.socket)
         _detach(request.descriptors)
         return _serve(theirs)
     theirs.close()
-    popen.install({"torch": popen.ServerConnection(ours)}, forks_scripts=request.program.module != "pipeline")
+    popen.install({"torch": popen.ServerConnection(ours)}, forks_scripts=True)
     return request
 
 
