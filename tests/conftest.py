@@ -9,6 +9,18 @@ from hypothesis import settings
 from tests.support import hydra_cache
 from tests.support.forking import linux, popen
 
+LONGEST_FILES = [
+    "cluster/test_slurm.py",
+    "recovery/test_workers.py",
+    "tools/test_chaos.py",
+    "training/test_endings.py",
+    "training/test_learning_probes.py",
+    "training/test_delivery.py",
+    "ranks/test_training.py",
+    "vizdoom/test_engine.py",
+    "test_examples.py",
+]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
@@ -45,6 +57,17 @@ def pytest_runtest_protocol(item):
 
 
 def pytest_collection_modifyitems(items):
+    _start_with_the_longest(items)
+    _skip_without_a_gpu(items)
+
+
+def _start_with_the_longest(items):
+    """A long file that started last would keep one worker busy after the others had finished."""
+    places = {f"tests/{name}": place for place, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
+
+
+def _skip_without_a_gpu(items):
     marked = [item for item in items if item.get_closest_marker("gpu")]
     if marked:
         import torch
