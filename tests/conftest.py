@@ -43,10 +43,11 @@ def pytest_collection(session):
         popen.install({kind: stack.enter_context(popen.running_server(kind)) for kind in ("torch", "actor")})
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist hands this worker any test
 def pytest_collection_finish():
-    """Keep the modules out of garbage collections, of which every run in processes starts one."""
     gc.collect()
-    gc.freeze()
+    gc.freeze()  # keeps the modules out of later collections, of which every run in processes starts one
+    popen.wait_for_servers()  # or their imports would count against the first test's time limit
 
 
 @pytest.hookimpl(wrapper=True)

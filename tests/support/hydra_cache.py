@@ -1,7 +1,7 @@
 """Shortcuts inside Hydra and OmegaConf, for a process that composes many configurations.
 
-Parsers are cached by the whole of their input, and copies that nothing reads are left out. Every file is still read,
-and every configuration is still composed.
+Parsing and merging are cached by the whole of their input, and copies that nothing reads are left out. Hydra still
+finds and reads every file, and applies every override.
 """
 
 import copy
@@ -12,15 +12,18 @@ from collections import defaultdict
 import omegaconf._utils
 import omegaconf.base
 from hydra._internal import defaults_list
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 _interpolation_map = defaults_list._create_interpolation_map
 _load = OmegaConf.load
+_merge = ConfigLoaderImpl._compose_config_from_defaults_list
 _parse_rule = OverridesParser.parse_rule
 _parse_interpolation = functools.cache(omegaconf.base.parse)
 _files: dict[str, bytes] = {}
+_merged: dict[str, bytes] = {}
 _overrides: dict[tuple[str, str], object] = {}
 
 
@@ -29,6 +32,7 @@ def install() -> None:
     omegaconf._utils.parse = _parse_interpolation
     OmegaConf.load = staticmethod(_load_once)
     OverridesParser.parse_rule = _parse_rule_once
+    ConfigLoaderImpl._compose_config_from_defaults_list = _merge_once
     # Hydra copies its whole store for each composition, and then copies again each entry that it loads.
     ConfigStore.__deepcopy__ = lambda store, _: store
     omegaconf.base.Metadata.__deepcopy__ = _copy_metadata
@@ -52,6 +56,14 @@ def _parse_rule_once(parser, text, rule_name):
     if (text, rule_name) not in _overrides:
         _overrides[text, rule_name] = _parse_rule(parser, text, rule_name)
     return copy.deepcopy(_overrides[text, rule_name])
+
+
+def _merge_once(loader, defaults, repo):
+    files = [repo.load_config(config_path=default.config_path) for default in defaults]
+    key = repr([(vars(default), file and vars(file)) for default, file in zip(defaults, files, strict=True)])
+    if key not in _merged:
+        _merged[key] = pickle.dumps(_merge(loader, defaults, repo))
+    return pickle.loads(_merged[key])
 
 
 def _copy_metadata(metadata, memo):

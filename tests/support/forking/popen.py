@@ -39,6 +39,9 @@ class ServerConnection:
         self._socket.setblocking(True)
         self._lock = threading.Lock()
 
+    def wait_until_ready(self) -> None:
+        self._socket.recv(1, socket.MSG_PEEK)
+
     def fork(self, request: Request, descriptors: list[int]) -> int:
         """Start a child of this process, and return its id."""
         with self._lock:
@@ -83,6 +86,11 @@ def running_server(kind: str) -> Iterator[ServerConnection]:
             yield ServerConnection(ours)
         finally:
             process.kill()
+
+
+def wait_for_servers() -> None:
+    for server in _Settings.servers.values():
+        server.wait_until_ready()
 
 
 def cold_starts() -> AbstractContextManager[None]:
