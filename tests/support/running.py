@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pipeline
 from pipeline.callbacks import BaseCallback
+from tests.support.forking.popen import forked_scripts
 
 ROOT = Path(__file__).resolve().parents[2]
 DEADLINE_SECONDS = 90
@@ -56,6 +58,12 @@ def execute(*argv, cwd=None):
     )
 
 
+def forked_python(*arguments, cwd=None):
+    """Run a Python program that does not care which modules are loaded when it starts."""
+    with forked_scripts():
+        return execute(sys.executable, *arguments, cwd=cwd)
+
+
 def command(*arguments, cwd=None):
     return execute(*PIPELINE, *arguments, cwd=cwd)
 
@@ -73,7 +81,11 @@ def summary_of(run_dir):
 
 
 def metrics_of(run_dir):
-    return [json.loads(line) for line in (run_dir / "metrics.jsonl").read_text().splitlines()]
+    def refuse(constant):
+        raise AssertionError(f"metrics.jsonl holds {constant}")
+
+    lines = (Path(run_dir) / "metrics.jsonl").read_text().splitlines()
+    return [json.loads(line, parse_constant=refuse) for line in lines]
 
 
 def episodes_of(run_dir):
@@ -104,3 +116,8 @@ class OnStep(BaseCallback):
     def _on_step(self):
         self.seen.append(self.look(self))
         return True
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
