@@ -14,9 +14,12 @@ from tests.support.forking.linux import set_proc_entries
 from tests.support.forking.preload import PRELOADS
 from tests.support.forking.request import MAX_DESCRIPTORS, MAX_REQUEST_BYTES, READY, Request
 
+_TITLE = ["fork-server"]  # tests find workers by the words of their command lines, so a server shows none of those
+
 
 def main(kind: str) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    set_proc_entries(_TITLE, {})
     gc.disable()
     PRELOADS[kind]()
     gc.freeze()  # the collector would otherwise make each fork copy all of these objects
@@ -81,7 +84,7 @@ def _prepare(request: Request, descriptors: list[int], to_server: socket.socket)
 
 def _detach(descriptors: list[int]) -> None:
     """Give up the command's name, process group and pipes."""
-    set_proc_entries(["fork-server"], {})
+    set_proc_entries(_TITLE, {})
     os.setpgid(0, 0)
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in descriptors:
