@@ -13,7 +13,7 @@ from pipeline.transport.ring import Ring
 
 
 class CudaSource(RingSource):
-    """Rounds come in the same order as without it, and are released at the same points, so the lag is the same."""
+    """A `RingSource` that prefetches. Rounds come and are released in the same order, so the lag is the same."""
 
     def __init__(self, rings: list[Ring], buffer: RoundBuffer, device: torch.device) -> None:
         """`buffer` must be page-locked."""

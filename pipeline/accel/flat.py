@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.accel.cuda import to_host
+from pipeline.errors import TrainingError
 
 _PARAMETERS = " parameters"  # no buffer's name has a space
 _ALIGNMENT = 16  # floats
@@ -20,6 +21,7 @@ class FlatWeights:
     """
 
     def __init__(self, model: nn.Module) -> None:
+        self._model = model
         self._own = list(model.parameters())
         self._names = [name for name, _ in model.named_parameters()]
         self._buffers = [
@@ -61,6 +63,16 @@ class FlatWeights:
                 parameter.grad = view.zero_() if parameter.grad is None else view.copy_(parameter.grad)
             self._gradient_addresses = self._find_gradients()
 
+    def require_same_parameters(self) -> None:
+        """Refuse a model in which a parameter has been replaced by another object, which would never be trained."""
+        present = set(map(id, self._model.parameters()))
+        for name, parameter in zip(self._names, self._own, strict=True):
+            if id(parameter) not in present:
+                raise TrainingError(
+                    f"The model's {name} has been replaced, and the new parameter would never be trained. "
+                    "Change weights in place, as load_state_dict() does without assign=True."
+                )
+
     def trainable_spans(self) -> list[slice]:
         """Return the longest runs of the vector that hold no frozen parameter."""
         spans: list[slice] = []
@@ -73,7 +85,7 @@ class FlatWeights:
         return spans
 
     def fingerprint(self) -> list[float]:
-        """Return a few sums that change when any weight does. They are computed on the device."""
+        """Return a few sums, computed on the device, that change when weights do, unless they only trade places."""
         self.rebind()
         sums = [self.parameters.view(torch.int32).sum().double()]
         sums += [getattr(module, name).double().nan_to_num(0, 0, 0).sum() for _, module, name in self._buffers]

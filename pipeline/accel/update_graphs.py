@@ -103,6 +103,7 @@ class UpdateGraphs:
         self._parameters = list(model.parameters())
         self._hooks = [getattr(module, name) for module in model.modules() for name in _MODULE_HOOKS]
         self._hooks += [getattr(nn.modules.module, f"_global{name}") for name in _MODULE_HOOKS]
+        self._has_hooks()  # it reads private attributes, so it fails here if torch has renamed one
         self.graphed: dict[str, GraphedFunction] = {}
         self._recorded_under: object = None
         self._latest: object = None

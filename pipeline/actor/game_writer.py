@@ -30,8 +30,9 @@ class _Query(NamedTuple):
 
 
 class GameWriter(RolloutWriter):
-    """A game pauses once one of its agents has filled the rollout, which is finished when all games have paused.
+    """Writes one row for each decision of an agent.
 
+    A game pauses once one of its agents has filled the rollout, which is finished when all games have paused.
     So a rollout's content does not depend on which games share a group.
     """
 

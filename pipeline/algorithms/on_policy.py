@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pipeline.accel.cuda import to_host
-from pipeline.accel.recording import Recorder
+from pipeline.accel.recording import Fallback, Recorder
 from pipeline.accel.update_graphs import Function, Metrics, UpdateGraphs
 from pipeline.algorithms.interface import Algorithm, Progress, Update
 from pipeline.algorithms.objective import Objective
@@ -25,16 +25,22 @@ from pipeline.models.normalizers import Standardize
 from pipeline.ranks.collective import Collective
 
 # No graph depends on these settings, so a callback can change them at no cost.
-_OUTSIDE_GRAPHS = dict.fromkeys(
-    [
-        *["lr", "lr_final_scale", "entropy_coef", "entropy_final_scale", "schedule", "schedule_steps"],
-        *["epochs", "max_grad_norm", "optimizer_eps", "rmsprop_decay"],
-    ]
-)
+_OUTSIDE_GRAPHS = {
+    "lr",
+    "lr_final_scale",
+    "entropy_coef",
+    "entropy_final_scale",
+    "schedule",
+    "schedule_steps",
+    "epochs",
+    "max_grad_norm",
+    "optimizer_eps",
+    "rmsprop_decay",
+}
 
 
 class OnPolicy(Algorithm):
-    """Takes some epochs of gradient steps on each round, and then forgets it. All ranks must make the same calls."""
+    """An algorithm that takes some epochs of gradient steps on each round, and then forgets it."""
 
     model: ActorCritic
     supports_ranks = True
@@ -66,7 +72,8 @@ class OnPolicy(Algorithm):
             # Its graph would be empty, or would copy a round of images for the sake of their first rows.
             del functions["observe"]
         self._graphed_names = set(functions)
-        self.graphs = UpdateGraphs(functions, self.model, self._gradients, recorder, self._settings_in_graphs)
+        build = partial(UpdateGraphs, functions, self.model, self._gradients, recorder, self._settings_in_graphs)
+        self.graphs = Fallback("learner").attempt(build)
 
     def train(self, batch: Batch, progress: Progress) -> Iterator[Update]:
         self._function("observe")(batch)
@@ -130,7 +137,8 @@ class OnPolicy(Algorithm):
         return self.graphs.get(name) if self.graphs and name in self._graphed_names else self._functions[name]
 
     def _settings_in_graphs(self) -> object:
-        return vars(self.hyperparameters) | _OUTSIDE_GRAPHS, dict(vars(self.model.spec.config))
+        algo = {name: value for name, value in vars(self.hyperparameters).items() if name not in _OUTSIDE_GRAPHS}
+        return algo, dict(vars(self.model.spec.config))
 
     def _observe(self, batch: Batch) -> Metrics:
         self.model.update_observation_moments(batch.observations, batch.valid, self._all_reduce)

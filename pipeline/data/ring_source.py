@@ -19,7 +19,7 @@ class _WaitingRollout:
 
 
 class RingSource(BatchSource):
-    """A rollout may be split between rounds, so any number of agents fits any batch size."""
+    """Makes rounds of finished rollouts. It may split one, so any number of agents fits any batch size."""
 
     def __init__(self, rings: list[Ring], buffer: RoundBuffer, action_log_bytes: float = _ACTION_LOG_BYTES) -> None:
         self._buffer = buffer

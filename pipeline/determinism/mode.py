@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 
 class DeterministicMode(RunMode):
-    """Rollouts and weights follow a `Timetable`, and an actor that is restarted or resumed repeats its episodes."""
+    """The mode in which weights follow a `Timetable`, and an actor that is restarted repeats its episodes."""
 
     worker_variables: ClassVar[Mapping[str, str]] = {"PYTHONHASHSEED": "0"}  # the order of a set is chance too
     follows_clock = False
@@ -141,7 +141,7 @@ class DeterministicMode(RunMode):
         return ExactStart(reader.arrived, calls, point)
 
     def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:
-        """The same steps are tried again, so that a chance fault does not change the result."""
+        """Keep the seed, so that the same steps are tried again and a chance fault does not change the result."""
         if failed:
             position = failed.episode.number, failed.episode.steps
             if self._last_failures.get(failed.env) == position:

@@ -15,7 +15,7 @@ from pipeline.transport.weights import WeightsBuffer
 
 
 class LockstepRouter:
-    """Agents are cut into fixed blocks. Each batch is one whole block, with every agent in its own row."""
+    """Routes fixed blocks of agents. Each batch is one whole block, with every agent in its own row."""
 
     def __init__(
         self, rings: list[Ring], owner: ExitStack, *, spec: NetworkSpec, weights: list[Block], timetable: Timetable

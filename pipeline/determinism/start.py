@@ -15,7 +15,7 @@ _DIVERGED = (
 
 @dataclass(frozen=True)
 class ExactStart(Start):
-    """Each of the calls is made again just before the rollout that it first came before."""
+    """A start from a `ResumePoint`. Each call is made again just before the rollout that it first came before."""
 
     point: ResumePoint
 

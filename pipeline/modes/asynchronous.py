@@ -30,7 +30,7 @@ _LARGEST_CALL_THAT_ADDS_UP = 32_000  # bytes; hundreds of maps or networks would
 
 
 class AsynchronousMode(RunMode):
-    """An actor that is restarted or resumed begins new episodes, from a new seed so that they are not the old ones."""
+    """The usual mode. An actor that is restarted or resumed begins new episodes, from a new seed."""
 
     semaphores_per_weight_buffer = 2
     probe = staticmethod(probe)

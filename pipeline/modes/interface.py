@@ -41,7 +41,7 @@ class FailedEpisode(NamedTuple):
 
 
 class RunMode(ABC):
-    """One object per start of a run. Its methods are listed in the order in which the run first calls them."""
+    """The mode of one start of a run. Its methods are listed in the order in which the run first calls them."""
 
     worker_variables: ClassVar[Mapping[str, str]] = {}  # defaults for the workers' environment
     follows_clock: ClassVar[bool] = True  # whether schedules may go by the time

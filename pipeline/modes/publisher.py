@@ -66,7 +66,7 @@ class MailboxPublisher(Publisher):
             self._arena.release([address.block.segment], [address.read, address.unread])
 
     def publish(self) -> None:
-        """A predictor that is reading just now is passed over, and gets the weights at the next call."""
+        """Offer the weights to each predictor that is behind. One that is reading just now gets them next time."""
         version = self._progress.updates
         behind = [subscriber for subscriber in self._subscribers.values() if subscriber.version < version]
         if not behind:

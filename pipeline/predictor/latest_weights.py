@@ -17,7 +17,7 @@ _EVERY_COLUMN = slice(None)
 
 
 class LatestWeightsRouter:
-    """Networks are numbered: first the policies that are being trained, and then the seating's frozen ones."""
+    """Routes each column to a numbered network: first the policies in training, and then the seating's frozen ones."""
 
     def __init__(
         self,

@@ -26,7 +26,10 @@ _QUICK_POLL_SECONDS = 0.02
 
 
 class ProcessPool:
-    """The thread only finds failures. Workers are replaced in the learner's thread, which owns the rings' other end."""
+    """Runs each worker in a process of its own.
+
+    Its thread only finds failures. Workers are replaced in the learner's thread, which owns the rings' other end.
+    """
 
     def __init__(
         self, arena: str, learner_doorbell: str, timeout_seconds: float | None, variables: Mapping[str, str]

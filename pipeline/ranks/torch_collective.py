@@ -33,7 +33,7 @@ _runs = itertools.count()  # of this process; a sweep's jobs must not find each 
 
 
 class TorchCollective(Collective):
-    """Every wait in it hears signals, and ends if another rank falls silent."""
+    """The collective of several ranks. Each of its waits ends if another rank falls silent."""
 
     def __init__(self, launch: Launch, timeout_seconds: float | None, check_signals: Callable[[], None]) -> None:
         self.rank = launch.rank

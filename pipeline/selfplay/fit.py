@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from pipeline.config.schema import ModelConfig
 from pipeline.errors import ConfigError
 from pipeline.models.finite import all_finite
 from pipeline.models.interface import PolicyModel
@@ -14,8 +15,8 @@ _SPARE_BYTES = 64 << 20  # for a checkpoint's header and resume tensors
 _COPIES = 4  # of the weights: themselves, an optimiser's moments, and the earlier versions that a resume may need
 
 
-def require_fit(path: Path, model: PolicyModel) -> None:
-    """Refuse a file that does not fit the model. Nothing that the file names is built or imported."""
+def require_fit(path: Path, model: PolicyModel, config: ModelConfig) -> None:
+    """Refuse a file that does not fit the model, which was built from `config`. Nothing that it names is imported."""
     spec = model.spec
     ours = model.state_dict()
     try:
@@ -26,7 +27,7 @@ def require_fit(path: Path, model: PolicyModel) -> None:
     if checkpoint is None:
         raise ConfigError("The file is too large to be a checkpoint of this network.")
     require_spaces((checkpoint.observation_space, checkpoint.action_space), (spec.observation_space, spec.action_space))
-    needed = overrides_to_match(spec.config, checkpoint.config.model)
+    needed = overrides_to_match(config, checkpoint.config.model)
     if needed:
         raise ConfigError(f"The weights are of another network. This run's has {needed}.")
     layouts = [{name: (each.shape, each.dtype) for name, each in part.items()} for part in (ours, checkpoint.model)]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.config.schema import Config
 from pipeline.envs.calls import EVERYONE, EnvCall
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
@@ -17,6 +16,7 @@ from pipeline.models.interface import PolicyModel
 from pipeline.selfplay.fit import require_fit
 from pipeline.selfplay.seating import opponents_in_play, write_line_up
 from pipeline.training.checkpointer import Checkpointer
+from pipeline.training.live_settings import LiveSettings
 from pipeline.training.metrics_log import MetricsLog
 from pipeline.training.waiter import Waiter
 from pipeline.transport.arena import Arena
@@ -59,7 +59,7 @@ class RunningAgent:
     def __init__(
         self,
         *,
-        config: Config,
+        settings: LiveSettings,
         run_dir: Path,
         model: PolicyModel,
         training_env: RemoteEnvs,
@@ -69,7 +69,8 @@ class RunningAgent:
         arena: Arena,
         visit_rings: Callable[[Callable[[list[Ring]], Any]], list[Any]],  # calls a function with each rank's rings
     ) -> None:
-        self.config = config
+        self.config = settings.live
+        self._launched_model = settings.launched.model
         self.run_dir = run_dir
         self.model = model
         self.training_env = training_env
@@ -102,7 +103,7 @@ class RunningAgent:
         return Path(path)
 
     def check_opponent(self, path: Path) -> None:
-        require_fit(path, self.model)
+        require_fit(path, self.model, self._launched_model)
 
     def seat_opponents(self, numbers: Sequence[int]) -> None:
         self._visit_rings(partial(write_line_up, list(numbers)))

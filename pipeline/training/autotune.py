@@ -38,7 +38,7 @@ def replan(
 
 
 class Tuner:
-    """The number of environments stays, so that what is learnt does not depend on what is found."""
+    """Searches for faster sizes. The number of environments stays, so that the search does not change learning."""
 
     _sampled_at: float  # the time of the last sample
     _steps: int  # at that time

@@ -14,7 +14,7 @@ _BUDGETS = "total_steps", "max_seconds"
 
 
 class LiveSettings:
-    """A checkpoint holds `launched`, so that the same command resumes the run, and the changes beside it."""
+    """The configuration, live and as launched. A checkpoint holds the latter, and the changes beside it."""
 
     def __init__(self, config: Config) -> None:
         self.live = config  # callbacks see it as `agent.config`

@@ -117,7 +117,7 @@ class EveryUpdate(Reporter):
 
 
 class EveryRound(Reporter):
-    """Heeds them once a round is whole, for a mode that can be resumed only from there."""
+    """Heeds callbacks, signals and the clock once a round is whole, for a mode that resumes only from there."""
 
     _latest: dict[str, Any]  # the callbacks' locals for the round's latest update
 

@@ -101,13 +101,17 @@ class Pipeline:
 
     def make_trainer(self) -> Trainer:
         """Open the logs and start the clock, on the first rank."""
-        self._settings.adopt(self._earlier.get("live_settings", {}))
+        changes = self._earlier.get("live_settings")
+        if changes:
+            self._settings.adopt(changes)
+            listed = " ".join(f"{key}={value}" for key, value in changes.items())
+            log.info("The run goes on with the settings that callbacks had changed: %s", listed)
         metrics = self._make_metrics()
         if self._mode.follows_clock:
             self._ranks.clock = lambda: metrics.seconds
         checkpointer = self._make_checkpointer(metrics)
         agent = RunningAgent(
-            config=self._config,
+            settings=self._settings,
             run_dir=self._folder.path,
             model=self._policies[DEFAULT_POLICY].algorithm.model,
             training_env=RemoteEnvs(self._envs_of_all_ranks, self._call_envs),

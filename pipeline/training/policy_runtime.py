@@ -25,6 +25,7 @@ class PolicyRuntime:
 
     def train(self, round_: Round) -> Iterator[Update]:
         """Train on a round, and yield each update once it has been counted. A round with none gives an empty one."""
+        self.algorithm.weights.require_same_parameters()
         progress = self.progress
         batch = round_.batch.to(self.algorithm.device)
         first_update = progress.updates
@@ -50,6 +51,8 @@ class PolicyRuntime:
             yield
             return
         seed = fresh_seed(fresh_seed(algorithm.config.seed, self.progress.updates), algorithm.collective.rank)
+        if algorithm.config.algo._target_:  # it may take no update in a round, and must not draw the same again
+            seed = fresh_seed(seed, self.progress.steps)
         gpus = [algorithm.device.index] if algorithm.device.type == "cuda" else []
         with torch.random.fork_rng(gpus):
             torch.default_generator.manual_seed(seed)

@@ -25,7 +25,7 @@ _EXCHANGE_SECONDS = 0.3  # the longest time between two exchanges while a rank w
 
 
 class RankSync:
-    """The case of one rank, which has nobody to wait for."""
+    """Gives the loop its rounds on a single rank. The subclasses do so on several."""
 
     def __init__(
         self,

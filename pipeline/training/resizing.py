@@ -17,7 +17,7 @@ from pipeline.transport.ring import RingAddress
 
 
 class Resizer:
-    """Every rollout that has been begun is finished before a change, and is trained on as usual."""
+    """Changes the topology. Every rollout that has been begun is finished first, and is trained on as usual."""
 
     def __init__(
         self,

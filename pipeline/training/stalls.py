@@ -23,7 +23,7 @@ class _Stall:
 
 
 class StallDetector:
-    """A ring is stalled if it has room for a rollout, and stands still while its two workers' loops are turning.
+    """Finds rings that have room for a rollout, and stand still while their two workers' loops are turning.
 
     Time does not count while either worker is starting, in a forward pass or in an environment's call. The supervisor
     times those.
@@ -44,7 +44,7 @@ class StallDetector:
             return
         self._checked_at += elapsed
         self._source.collect()
-        earlier = self._stalls
+        earlier = self._stalls if self._pool.ready else {}  # a worker that is restarted gets the whole time again
         self._stalls = {}
         workers = self._launcher.topology.workers_by_group()
         for place, reader in enumerate(self._source.readers):

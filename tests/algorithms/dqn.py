@@ -92,3 +92,11 @@ class Undeclared(DQN):
     class model_class(QNetwork):
         def act(self, observations, state, mask=None, noise=None):
             return super().act(observations, state, mask, noise) | {"q": self.q_values(observations, state)[0]}
+
+
+class OnlyDraws(DQN):
+    draws = []  # noqa: RUF012
+
+    def train(self, batch, progress):
+        self.draws.append(torch.rand(()).item())
+        yield from ()

@@ -11,9 +11,9 @@ from pipeline import ConfigError
 from pipeline.algorithms.build import build_algorithm
 from pipeline.config.parse import parse_config
 from pipeline.ranks.collective import Collective
-from tests.algorithms.dqn import WARM_UP
+from tests.algorithms.dqn import WARM_UP, OnlyDraws
 from tests.learning.harness import PROCESSES, Recorder, one_thread, train  # noqa: F401
-from tests.support.probes import Constant, Counter, FarFromZero, laid_out
+from tests.support.probes import Constant, Counter, FarFromZero, OneLegalAction, laid_out
 from tests.support.running import OnStep, episodes_of, metrics_of
 
 DQN = {"algo._target_": "tests.algorithms.dqn.DQN", "algo.gamma": 0.5, "algo.epochs": 4, "algo.lr": 0.01}
@@ -40,6 +40,18 @@ def test_rounds_without_a_gradient_step_are_counted_and_logged():
     assert WARM_UP // 2 <= result.steps < WARM_UP
     assert pipeline.load_policy(result.run_dir).weights_version == 0
     assert len(episodes_of(result.run_dir)) == result.episodes > 0
+
+
+def test_rounds_without_a_gradient_step_draw_random_numbers_of_their_own():
+    train(Constant, {"algo._target_": "tests.algorithms.dqn.OnlyDraws"})
+    assert len(set(OnlyDraws.draws)) == len(OnlyDraws.draws) > 5
+
+
+def test_a_batch_has_the_mask_of_each_next_observation():
+    train(OneLegalAction, {}, [run := Recorder()])
+    for batch in run.batches:
+        goes_on = batch.valid & ~batch.ended
+        assert torch.equal(batch.next_mask[goes_on], batch.next_observations[0][goes_on].bool())
 
 
 def test_a_deterministic_run_of_it_resumes_exactly():

@@ -67,3 +67,30 @@ class OnlyAnOutput(Leaky):
 class Sizeless(nn.GRUCell):
     def __init__(self, input_size):
         super().__init__(input_size, 8)
+
+
+class MisstatesItsWidth(Leaky):
+    def __init__(self, input_size):
+        super().__init__(input_size)
+        self.state_size = 4
+
+
+class Squeezes(Leaky):
+    def forward(self, x, state):
+        output, state = super().forward(x, state)
+        return output.squeeze(), state
+
+
+class MixesRows(Leaky):
+    def forward(self, x, state):
+        return super().forward(x - x.mean(0), state)
+
+
+class HidesBehindZeros(NeverResets):
+    def __init__(self, input_size):
+        super().__init__(input_size)
+        self.scale = nn.Parameter(torch.zeros(self.output_size))
+
+    def forward(self, x, state):
+        output, state = super().forward(x, state)
+        return output * self.scale, state

@@ -106,6 +106,10 @@ def test_a_core_in_the_users_own_file_resumes_exactly_evaluates_plays_and_export
         ("GrowsItsState", r"next state is .*\[3, 16\]. With state_size=8"),
         ("WrongOutput", r"output is .*\[3, 8\]. With output_size=40"),
         ("OnlyAnOutput", "must return two tensors"),
+        ("MisstatesItsWidth", r"fails on .* state_size=4.*RuntimeError.*cores.py:\d+"),
+        ("Squeezes", r"output is .*\[40\].* a batch of 1"),
+        ("MixesRows", "another output in a batch than alone"),
+        ("HidesBehindZeros", r"unroll\(\) disagrees with forward\(\)"),
         ("Sizeless", "output_size=None. Set self.output_size"),
     ],
 )

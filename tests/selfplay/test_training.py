@@ -232,3 +232,10 @@ def test_games_in_which_the_learner_stands_in_are_not_credited_to_the_opponent(c
     assert {number for numbers in played.seen for number in numbers} == {0}
     assert [games_of(opponent) for opponent in standings["opponents"]] == [0]
     assert games_of(standings["learner"]) > 10
+
+
+def test_a_run_whose_callback_has_changed_a_model_setting_keeps_its_opponents_on_a_resume():
+    train(callbacks=[OnStep(lambda callback: setattr(callback.agent.config.model, "normalize_returns", False))])
+    before = members_of(standings_in())
+    assert train("total_steps=200").status == "finished"
+    assert members_of(standings_in())[: len(before)] == before

@@ -1,5 +1,7 @@
 """What a callback changes of `agent.config` and `agent.model` in mid-run."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,7 @@ def test_the_same_command_resumes_a_run_whose_rate_was_changed_and_goes_on_at_th
     for steps in (400, 600):
         result = train(Counter, {"total_steps": steps}, [run := Recorder()])
         assert result.steps >= steps
+        assert "callbacks had changed: algo.lr=0.000488" in (result.run_dir / "train.log").read_text()
         assert {losses["lr"] for losses in run.losses} == {0.5 / 1024}
 
 
@@ -62,3 +65,15 @@ def test_acceleration_can_be_turned_off_and_gives_the_same_weights(monkeypatch):
     accelerated = train("CartPole-v1", settings | {"topology.inline": False})
     assert attempts
     assert {result.weights_sha256 for result in plain} == {accelerated.weights_sha256}
+
+
+@pytest.mark.parametrize(
+    "replace",
+    [
+        lambda model: model.load_state_dict(copy.deepcopy(model.state_dict()), assign=True),
+        lambda model: setattr(model, "value_head", copy.deepcopy(model.value_head)),
+    ],
+)
+def test_a_parameter_that_is_replaced_is_not_left_untrained_in_silence(replace):
+    with pytest.raises(pipeline.TrainingError, match=r"weight has been replaced.* in place"):
+        train(Counter, {}, [OnStep(lambda callback: replace(callback.agent.model))])

@@ -14,7 +14,7 @@ from pipeline.models.layers import initialize_recurrent, join
 
 
 class GRUStack(Core):
-    """The state is each layer's h."""
+    """GRUs whose state is each layer's h."""
 
     def __init__(self, input_size: int, widths: Sequence[int] = (256,)) -> None:
         super().__init__()

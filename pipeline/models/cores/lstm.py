@@ -16,7 +16,7 @@ warnings.filterwarnings("ignore", "RNN module weights are not part of single con
 
 
 class LSTMStack(Core):
-    """The state is c and then h, layer by layer. With no layers, the input passes through."""
+    """LSTMs whose state is c and then h, layer by layer. With no layers, the input passes through."""
 
     def __init__(self, input_size: int, widths: list[int]) -> None:
         super().__init__()

@@ -12,9 +12,10 @@ _Unroll = Callable[[LSTMStack, Tensor, Tensor, Tensor], Tensor]
 
 
 class NavigationCore(Core):
-    """Lower LSTMs get the encoding and the reward. The last gets the encoding, their output, velocity and action.
+    """Two stacks of LSTMs, which see different parts of the input.
 
-    Its input is the encoding, the velocity, the previous action and the previous reward, side by side.
+    Lower LSTMs get the encoding and the reward. The last gets the encoding, their output, the velocity and the action.
+    The input is the encoding, the velocity, the previous action and the previous reward, side by side.
     """
 
     def __init__(self, encoding: int, velocity: int, previous_action: int, widths: list[int]) -> None:

@@ -1,5 +1,6 @@
 """A user's memory core, which is checked against the contract when it is built."""
 
+import traceback
 from typing import Any
 
 import torch
@@ -48,23 +49,51 @@ class UserCore(Core):
         return int(size)  # type: ignore[arg-type]
 
     def _check(self, input_size: int) -> None:
-        x = torch.randn(2 * _TRIAL_STEPS, _TRIAL_BATCH, input_size, generator=torch.Generator().manual_seed(0))
-        state = torch.zeros(_TRIAL_BATCH, self.state_size)
-        for inputs in x[:_TRIAL_STEPS]:  # this also reaches a state that the core can really be in
-            state = self._checked_step(inputs, state)
-        if self._has_unroll:
-            self._check_unroll(x[_TRIAL_STEPS:], state)
+        generator = torch.Generator().manual_seed(0)
+        x = torch.randn(2 * _TRIAL_STEPS, _TRIAL_BATCH, input_size, generator=generator)
+        zeros = [parameter for parameter in self.parameters() if not parameter.any()]
+        try:
+            for parameter in zeros:  # a layer that starts at zero would hide whatever comes before it
+                parameter.uniform_(0, 0.1, generator=generator)
+            state = torch.zeros(_TRIAL_BATCH, self.state_size)
+            for inputs in x[:_TRIAL_STEPS]:  # this also reaches a state that the core can really be in
+                _, state = self._checked_step(inputs, state)
+            self._check_one_row(x[_TRIAL_STEPS], state)
+            if self._has_unroll:
+                self._check_unroll(x[_TRIAL_STEPS:], state)
+        except ConfigError:
+            raise
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise ConfigError(
+                f"{self._name} fails on inputs of size {input_size} and a state of state_size={self.state_size}, in "
+                f"batches of {_TRIAL_BATCH} and of 1: {error!r}, at {place.filename}:{place.lineno}."
+            ) from error
+        finally:
+            for parameter in zeros:
+                parameter.zero_()
 
-    def _checked_step(self, x: Tensor, state: Tensor) -> Tensor:
-        result = self(x, state)
+    def _check_one_row(self, x: Tensor, state: Tensor) -> None:
+        in_batch, _ = self._checked_step(x, state)
+        again, _ = self._checked_step(x, state)
+        alone, _ = self._checked_step(x[:1], state[:1])
+        is_random = not _are_close(again, in_batch)
+        if not is_random and not _are_close(alone, in_batch[:1]):
+            raise ConfigError(
+                f"{self._name}: forward() gives a row another output in a batch than alone. "
+                "Each row is another agent, so keep the rows apart."
+            )
+
+    def _checked_step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        result = self(x.clone(), state.clone())  # a core may change its arguments in place
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise ConfigError(
                 f"{self._name}: forward(x, state) must return two tensors, the output and the next state."
             )
         output, next_state = result
-        self._require_shape(output, "forward's output", "output_size", [_TRIAL_BATCH, self.output_size])
-        self._require_shape(next_state, "forward's next state", "state_size", [_TRIAL_BATCH, self.state_size])
-        return next_state
+        self._require_shape(output, "forward's output", "output_size", [len(x), self.output_size])
+        self._require_shape(next_state, "forward's next state", "state_size", [len(x), self.state_size])
+        return output, next_state
 
     def _check_unroll(self, x: Tensor, state: Tensor) -> None:
         # One sequence begins with a reset, one has two in a row, and one has none.
@@ -74,8 +103,8 @@ class UserCore(Core):
         expected = super().unroll(x, state, first)
         given = self.unroll(x, state, first)
         self._require_shape(given, "unroll's result", "output_size", list(expected.shape))
-        difference = (given - expected).abs().max()
-        if not difference <= _TOLERANCE * expected.abs().max():
+        if not _are_close(given, expected):
+            difference = (given - expected).abs().max()
             raise ConfigError(
                 f"{self._name}: unroll() disagrees with forward(), by up to {difference:.3g}. It must start from "
                 "`state`, and zero the state before each row where `first` is true. Fix it, or remove it."
@@ -89,6 +118,10 @@ class UserCore(Core):
         else:
             return
         raise ConfigError(
-            f"{self._name}: {what} is {given}. With {attribute}={shape[-1]} and a batch of {_TRIAL_BATCH}, "
+            f"{self._name}: {what} is {given}. With {attribute}={shape[-1]} and a batch of {shape[-2]}, "
             f"it must be one float32 tensor of shape {shape}."
         )
+
+
+def _are_close(given: Tensor, expected: Tensor) -> bool:
+    return bool((given - expected).abs().max() <= _TOLERANCE * expected.abs().max())
