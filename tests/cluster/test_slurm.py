@@ -11,8 +11,6 @@ from tests.cluster.braked import BRAKE, BRAKED, resumes_of, starts_of, under_way
 from tests.cluster.slurm import obstacle, running_cluster
 from tests.support.running import INLINE, PIPELINE, ROOT, eventually, summary_of
 
-pytestmark = pytest.mark.timeout(600)  # a test has several waits, and each has a deadline of its own
-
 SCRIPTS = ROOT / "tools" / "slurm"
 EXACT = [*BRAKED, "deterministic=true"]
 

@@ -14,7 +14,7 @@ from pipeline.callbacks import BaseCallback
 from tests.support.forking.popen import forked_scripts
 
 ROOT = Path(__file__).resolve().parents[2]
-DEADLINE_SECONDS = 90
+DEADLINE_SECONDS = 300  # only ends a hang. The longest command needs most of a minute of CPU, on cores that it shares
 PIPELINE = [sys.executable, "-m", "pipeline"]
 # Everything that a preset might tune and that the tests' counts depend on.
 SMALL = [
