@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pipeline.errors import ConfigError, PipelineError, did_you_mean
 from pipeline.imports import add_to_path, gc_frozen
+from pipeline.processes.streams import fill_closed_descriptors
 
 _COMMANDS = {
     "train": "Train an agent, or a sweep of them with -m",
@@ -42,6 +43,7 @@ def main() -> None:
 
         print(f"pipeline {metadata.version('rl-pipeline')}")
         return
+    fill_closed_descriptors()
     add_to_path(Path.cwd())
     # At exit, collect once and then freeze. Otherwise the interpreter scans all of torch's objects several times.
     atexit.register(gc.freeze)

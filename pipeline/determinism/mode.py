@@ -57,6 +57,7 @@ class DeterministicMode(RunMode):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
+        self._has_begun = False
         self._last_failures: dict[int, tuple[int, int]] = {}  # by environment: the episode and the step
         self._given_up: dict[int, FailedEpisode] = {}  # by environment
 
@@ -117,9 +118,9 @@ class DeterministicMode(RunMode):
         self._source = LockstepSource(rings, buffer, self._timetable, self._versions)
         if resumed:
             self._versions.load(resumed.resume)
-            self._source.open(resumed.progress["exact"]["rounds"], stored_agents.from_tensors(resumed.resume))
+            self._source.start_after(resumed.progress["exact"]["rounds"], stored_agents.from_tensors(resumed.resume))
         else:
-            self._source.open()
+            self._source.start_after(0, None)
         return self._source, self._versions
 
     def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:
@@ -140,6 +141,12 @@ class DeterministicMode(RunMode):
                     point.skip_episode(column, episode.number)
         return ExactStart(reader.arrived, calls, point)
 
+    def begin(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            self._versions.replace_if_changed()
+            self._source.open()
+
     def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:
         """Keep the seed, so that the same steps are tried again and a chance fault does not change the result."""
         if failed:
@@ -151,6 +158,7 @@ class DeterministicMode(RunMode):
         return seed
 
     def before_env_call(self, wait_until: Callable[[Callable[[], bool]], object]) -> int:
+        self.begin()  # a call at the start of training takes effect at the frontier, as any other does
         wait_until(self._source.at_rest)  # timing has no say in which step that is
         return self._source.frontier
 

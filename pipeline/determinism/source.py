@@ -19,8 +19,8 @@ class LockstepSource(RingSource):
         self._versions = versions
         self.rounds = 0  # trained on
 
-    def open(self, rounds: int = 0, point: ResumePoint | None = None) -> None:
-        """Let the actors begin after so many rounds. `point` holds the agents of all ranks."""
+    def start_after(self, rounds: int, point: ResumePoint | None) -> None:
+        """Set the counts of a run that has trained on so many rounds. `point` holds the agents of all ranks."""
         self.rounds = rounds
         rollout, self._trained_agents = self._timetable.position(rounds)
         self._next = rollout * len(self.readers)  # rollouts are queued by number, and then by ring
@@ -29,7 +29,10 @@ class LockstepSource(RingSource):
             reader.granted = rollout
             if point:
                 reader.action_log.start_from(rollout, point.of(reader.ring.agents))
-            reader.grant(self.frontier - rollout)
+
+    def open(self) -> None:
+        for reader in self.readers:
+            reader.grant(self.frontier - reader.granted)
 
     @property
     def frontier(self) -> int:

@@ -21,8 +21,8 @@ class WeightVersions(Publisher):
         self._progress = progress
         self._blocks = create_buffers(arena, weights.to_arrays(), LIVE_GENERATIONS)
         self._buffers = [WeightsBuffer(block) for block in self._blocks]
-        for generation in range(LIVE_GENERATIONS):
-            self.write(generation)
+        self._first_fingerprint = weights.fingerprint()
+        self._write_all()
 
     def connect(self, predictor: int) -> list[Block]:
         return self._blocks
@@ -38,6 +38,11 @@ class WeightVersions(Publisher):
         updates = self._progress.updates
         self._buffers[generation % LIVE_GENERATIONS].write(finite_weights(self._weights, updates), updates)
 
+    def replace_if_changed(self) -> None:
+        """Give every live generation the learner's weights, if those have changed since this object was built."""
+        if self._weights.fingerprint() != self._first_fingerprint:
+            self._write_all()
+
     def to_tensors(self) -> dict[str, Tensor]:
         versions = torch.tensor([buffer.version for buffer in self._buffers])
         return {"weights/versions": versions, **self._views()}
@@ -47,6 +52,10 @@ class WeightVersions(Publisher):
             view.copy_(tensors[name])
         for buffer, version in zip(self._buffers, tensors["weights/versions"].tolist(), strict=True):
             buffer.write(buffer.arrays, version)
+
+    def _write_all(self) -> None:
+        for generation in range(LIVE_GENERATIONS):
+            self.write(generation)
 
     def _views(self) -> dict[str, Tensor]:
         return {

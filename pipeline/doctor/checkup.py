@@ -18,6 +18,7 @@ from pipeline.doctor.trials import Trials
 from pipeline.errors import PipelineError
 from pipeline.models.layout import ModelLayout
 from pipeline.processes.cpus import usable_cpus
+from pipeline.processes.process import waitable_children
 from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
 from pipeline.topology.planning import Topology, lag_warning
@@ -35,7 +36,7 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
     config = replace(config, device="cpu")
     if config.init_from and RunFolder(run_dir).trained_checkpoints():
         config.init_from = None
-    with ExitStack() as stack:
+    with waitable_children(), ExitStack() as stack:
         try:
             process = stack.enter_context(closing(TrialProcess(config, stack.enter_context(Arena()))))
         except (OSError, PipelineError) as error:

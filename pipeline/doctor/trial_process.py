@@ -12,6 +12,7 @@ from pipeline.errors import PipelineError, WorkerError
 from pipeline.processes.handle import ProgressClock, WorkerHandle, start_timeout
 from pipeline.processes.process import WorkerProcess
 from pipeline.processes.protocol import GRACE_SECONDS, WorkerFailure
+from pipeline.processes.surroundings import Surroundings
 from pipeline.transport.arena import Arena
 from pipeline.transport.gauges import ROWS, create_gauges, open_gauge
 
@@ -42,7 +43,8 @@ class TrialProcess:
         """Return a trial's result. `extra_seconds` is for the builds and steps of a trial that shows no progress."""
         if self._handle is None:
             self._gauge[:] = 0
-            self._handle = WorkerHandle("actor", 0, WorkerProcess("actor", 0, self._arena, {}), timeout_seconds=None)
+            process = WorkerProcess("actor", 0, self._arena, {}, Surroundings.capture())
+            self._handle = WorkerHandle("actor", 0, process, timeout_seconds=None)
             self._handle.process.send(self._job)
         answer = self._handle.ask(trial, Future())
         try:

@@ -35,6 +35,10 @@ class AsynchronousMode(RunMode):
     semaphores_per_weight_buffer = 2
     probe = staticmethod(probe)
 
+    # These are set by `connect`.
+    _source: RingSource
+    _publisher: MailboxPublisher
+
     def plan_topology(
         self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None
     ) -> Topology:
@@ -60,9 +64,9 @@ class AsynchronousMode(RunMode):
         from pipeline.data.ring_source import RingSource
 
         prefetches = devices.learner.type == "cuda" and self._config.topology.accelerate
-        source = CudaSource(rings, buffer, devices.learner) if prefetches else RingSource(rings, buffer)
-        source.open()
-        return source, MailboxPublisher(arena, algorithm.weights, progress)
+        self._source = CudaSource(rings, buffer, devices.learner) if prefetches else RingSource(rings, buffer)
+        self._publisher = MailboxPublisher(arena, algorithm.weights, progress)
+        return self._source, self._publisher
 
     def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:
         from pipeline.predictor.latest_weights import LatestWeightsRouter  # it imports torch
@@ -74,6 +78,10 @@ class AsynchronousMode(RunMode):
 
     def start_of(self, reader: RingReader, calls: list[PastCall]) -> Start:
         return Start(reader.arrived, calls)
+
+    def begin(self) -> None:
+        self._publisher.publish_again()
+        self._source.open()
 
     def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:
         for reader in readers:

@@ -98,7 +98,7 @@ class RunMode(ABC):
         devices: Devices,
         resumed: Checkpoint | None,
     ) -> tuple[RingSource, Publisher]:
-        """Build the learner's two ends of the pipeline, and let the actors begin."""
+        """Build the learner's two ends of the pipeline."""
 
     @abstractmethod
     def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:
@@ -113,6 +113,10 @@ class RunMode(ABC):
         """Return where a new actor takes a ring up. `calls` are what callbacks have done to the environments."""
 
     # While training.
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Publish the weights as they are now, and let the actors begin their first rollouts."""
 
     @abstractmethod
     def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:

@@ -65,6 +65,12 @@ class MailboxPublisher(Publisher):
             address = self._subscribers.pop(predictor).address
             self._arena.release([address.block.segment], [address.read, address.unread])
 
+    def publish_again(self) -> None:
+        """Publish weights that may have changed without an update."""
+        for subscriber in self._subscribers.values():
+            subscriber.version = -1
+        self.publish()
+
     def publish(self) -> None:
         """Offer the weights to each predictor that is behind. One that is reading just now gets them next time."""
         version = self._progress.updates

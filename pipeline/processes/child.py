@@ -32,6 +32,7 @@ from pipeline.processes.protocol import (
     timed_step,
 )
 from pipeline.processes.stop_signals import STOP_SIGNALS, handle_here
+from pipeline.processes.streams import tolerant_output
 from pipeline.transport.arena import unlink_all
 from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
@@ -116,9 +117,10 @@ def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
     faulthandler.register(DUMP_STACK, parent.welcome.dump, all_threads=False)
     _adopt(parent)
     try:
-        with _Owner(parent) as owner:
+        with tolerant_output(), _Owner(parent) as owner:
             try:
                 preload()
+                parent.welcome.surroundings.adopt_warning_filters()
                 _serve(parent, owner)
             except _Stopped:
                 pass
@@ -133,15 +135,13 @@ def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
 
 
 def _adopt(parent: _Parent) -> None:
-    """Take over the main process's logging and search path, and yield the core to its learner."""
+    """Take over the main process's logging and surroundings, and yield the core to its learner."""
     with suppress(OSError):
         # A woken worker then does not preempt the one that woke it. On few cores, that makes batches larger.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     handler = logging.handlers.QueueHandler(parent)  # type: ignore[arg-type]  # it only ever puts
-    logging.basicConfig(level=parent.welcome.log_level, format="%(message)s", handlers=[handler])
-    del os.environ["PYTHONPATH"]
-    if parent.welcome.python_path is not None:
-        os.environ["PYTHONPATH"] = parent.welcome.python_path
+    logging.basicConfig(level=parent.welcome.surroundings.log_level, format="%(message)s", handlers=[handler])
+    parent.welcome.surroundings.adopt()
 
 
 def _serve(parent: _Parent, owner: ExitStack) -> None:

@@ -1,9 +1,10 @@
 """The interface of a run's workers, and the pool that runs them in the learner's own thread."""
 
+import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -67,10 +68,12 @@ class InlinePool:
         self.facts: EnvFacts | None = None
 
     def request_probe(self, request: ProbeRequest, actors: int = 1) -> None:
-        self.facts = request.answer()
+        with _exit_as_error("actor", 0):
+            self.facts = request.answer()
 
     def assign(self, role: str, number: int, job: Job) -> None:
-        self._workers[role, number] = job.build(self._owner), open_gauge(job.gauge)
+        with _exit_as_error(role, number):
+            self._workers[role, number] = job.build(self._owner), open_gauge(job.gauge)
 
     def retire(self, role: str, number: int) -> None:
         self._workers.pop((role, number), None)
@@ -81,7 +84,8 @@ class InlinePool:
     def ask(self, role: str, number: int, request: Any) -> Future:
         worker, _ = self._workers[role, number]
         answer: Future = Future()
-        answer.set_result(worker.answer(request))
+        with _exit_as_error(role, number):
+            answer.set_result(worker.answer(request))
         return answer
 
     def lower_priority(self) -> None:
@@ -91,6 +95,21 @@ class InlinePool:
         pass
 
     def wait(self, doorbell: Doorbell) -> None:
-        for worker, gauge in self._workers.values():
-            if timed_step(worker, gauge) and (news := worker.news()):
+        for (role, number), (worker, gauge) in self._workers.items():
+            with _exit_as_error(role, number):
+                worked = timed_step(worker, gauge)
+            if worked and (news := worker.news()):
                 self.news.append(news)
+
+
+@contextmanager
+def _exit_as_error(role: str, number: int) -> Iterator[None]:
+    """Fail the run if a user's code exits. In a process of its own, it would have ended only that worker."""
+    try:
+        yield
+    except SystemExit as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise WorkerError(
+            f"The inline {role} {number} called sys.exit({error.code!r}), at {place.filename}:{place.lineno}. "
+            "Raise an exception there instead, or end the episode."
+        ) from error

@@ -1,6 +1,5 @@
 """Starting, signalling and ending one worker process."""
 
-import logging
 import os
 import signal
 import socket
@@ -8,8 +7,9 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 
 import cloudpickle
@@ -18,6 +18,7 @@ from pipeline.errors import ConfigError
 from pipeline.processes.cleanup import kill_descendants
 from pipeline.processes.protocol import DUMP_STACK, GRACE_SECONDS, TAG_VARIABLE, Welcome
 from pipeline.processes.stop_signals import STOP_SIGNALS
+from pipeline.processes.surroundings import Surroundings
 
 _NICER_BY = 5
 _EMPTY_MESSAGE = bytes(4)  # only its length
@@ -29,29 +30,49 @@ _GUARD = f"""trap '' INT TERM USR1 USR2 HUP; read line; sleep {GRACE_SECONDS:.0f
 kill -9 $(grep -lsxzF "$0" /proc/[0-9]*/environ | cut -d/ -f3) 0 2>/dev/null"""
 
 
+@contextmanager
+def waitable_children() -> Iterator[None]:
+    """Stop ignoring SIGCHLD, which a parent may have passed on: the kernel would discard the workers' endings."""
+    if signal.getsignal(signal.SIGCHLD) is not signal.SIG_IGN:
+        yield
+        return
+    if threading.current_thread() is not threading.main_thread():
+        raise ConfigError(
+            "SIGCHLD is ignored, so the workers could not be supervised. "
+            "Call signal.signal(signal.SIGCHLD, signal.SIG_DFL) in the main thread first."
+        )
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+
 class WorkerProcess:
     """A fresh interpreter, not a fork or a `multiprocessing` child: it never runs the user's script again."""
 
-    def __init__(self, role: str, number: int, arena: str, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, role: str, number: int, arena: str, variables: Mapping[str, str], surroundings: Surroundings
+    ) -> None:
         self.name = f"{role} {number}"
         self._tag = f"{arena}/{role}/{number}/"
         self._dump = tempfile.TemporaryFile()  # noqa: SIM115  # see `close`
         self.connection, theirs = Pipe()
         with self._socket() as connection:  # or one that froze in the middle of a message would hold the supervisor
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", _LONGEST_PAUSE_SECONDS, 0))
-        search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
         # The worker inherits the blocked signals, and so survives one that comes before it has its handlers.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "pipeline.workers", role, str(number), str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
+                cwd=surroundings.working_folder,
                 pass_fds=[theirs.fileno(), self._dump.fileno()],
                 env={
                     **variables,
                     **os.environ,
                     **_ONE_MATHS_THREAD,
-                    "PYTHONPATH": search_path,
+                    "PYTHONPATH": os.pathsep.join(surroundings.search_path),
                     TAG_VARIABLE: self._tag,
                 },
                 process_group=0,  # its simulators can be ended with it, and a terminal's Ctrl-C misses them
@@ -64,8 +85,7 @@ class WorkerProcess:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
             theirs.close()
-        log_level = logging.getLogger().getEffectiveLevel()
-        self.send(Welcome(arena, log_level, os.environ.get("PYTHONPATH"), self._dump.fileno()))
+        self.send(Welcome(arena, surroundings, self._dump.fileno()))
 
     def send(self, message: object) -> None:
         try:

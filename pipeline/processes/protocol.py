@@ -13,6 +13,7 @@ import numpy as np
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import PipelineError, WorkerError
+from pipeline.processes.surroundings import Surroundings
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import BEATS, BUSY_SECONDS
 
@@ -70,8 +71,7 @@ class Welcome:
     """The first message to a worker process."""
 
     arena: str  # to unlink if the main process dies
-    log_level: int
-    python_path: str | None  # the user's own, for simulators that the worker starts
+    surroundings: Surroundings
     dump: int  # the descriptor that takes its stack when it faults or hangs
 
 

@@ -1,6 +1,7 @@
 """The pool of worker processes. A thread supervises it, since an update can keep the learner busy for long."""
 
 import logging
+import signal
 import threading
 import time
 from collections import deque
@@ -15,6 +16,8 @@ from pipeline.processes.cleanup import kill_descendants
 from pipeline.processes.handle import WorkerHandle
 from pipeline.processes.process import WorkerProcess
 from pipeline.processes.protocol import GRACE_SECONDS, Job, ProbeRequest, Report, WorkerFailure, raise_failure
+from pipeline.processes.stop_signals import STOP_SIGNALS
+from pipeline.processes.surroundings import Surroundings
 from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
 
@@ -38,7 +41,10 @@ class ProcessPool:
         self._arena = arena
         self._timeout = timeout_seconds
         self._variables = variables
+        self._surroundings = Surroundings.capture()
         self._doorbell = Doorbell(learner_doorbell)
+        others = signal.valid_signals() - set(STOP_SIGNALS)
+        self._callers_signals = {number for number in others if callable(signal.getsignal(number))}
         self._handles: dict[tuple[str, int], WorkerHandle] = {}  # replaced, not changed: the thread may be reading it
         self._failures: deque[WorkerFailure] = deque()
         self._fatal_error: Exception | None = None
@@ -121,12 +127,20 @@ class ProcessPool:
             raise self._fatal_error
 
     def wait(self, doorbell: Doorbell) -> None:
-        doorbell.wait(_POLL_SECONDS)
+        if not self._callers_signals:
+            doorbell.wait(_POLL_SECONDS)
+            return
+        # posix_ipc discards whatever a handler raises while it waits, so the caller's handlers must run afterwards.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, self._callers_signals)
+        try:
+            doorbell.wait(_POLL_SECONDS)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     def _start(self, role: str, number: int) -> WorkerHandle:
         """Start a process unless it is running. That may be before its job is known, so that imports overlap."""
         if (role, number) not in self._handles:
-            process = WorkerProcess(role, number, self._arena, self._variables)
+            process = WorkerProcess(role, number, self._arena, self._variables, self._surroundings)
             self._handles = {**self._handles, (role, number): WorkerHandle(role, number, process, self._timeout)}
         return self._handles[role, number]
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -28,10 +27,12 @@ class MetricsLog:
         progresses: Sequence[Progress],
         launcher: WorkerLauncher,
         news: deque[Any],
+        clock: Callable[[], float],
         earlier_seconds: float,
         on_row: Callable[[dict[str, float]], None],
     ) -> None:
         self._file = file
+        self._clock = clock
         self.episodes = episodes
         self._progresses = progresses
         self._news = news
@@ -43,7 +44,7 @@ class MetricsLog:
         self._recorded: dict[str, float] = {}
         self._update_seconds = earlier_seconds  # the clock at the latest update
         self._stopped_at: float | None = None
-        self._started = time.monotonic()
+        self._started = self._clock()
 
     @property
     def steps(self) -> int:
@@ -56,7 +57,7 @@ class MetricsLog:
     @property
     def seconds(self) -> float:
         """The time in training, over all starts. It stands still once training has ended."""
-        return self._first_seconds + (self._stopped_at or time.monotonic()) - self._started
+        return self._first_seconds + (self._stopped_at or self._clock()) - self._started
 
     @property
     def steps_per_second(self) -> float:
@@ -64,7 +65,7 @@ class MetricsLog:
         return (self.steps - self._first_steps) / (self.seconds - self._first_seconds)
 
     def stop_clock(self) -> None:
-        self._stopped_at = self._stopped_at or time.monotonic()
+        self._stopped_at = self._stopped_at or self._clock()
 
     def add_update(self, metrics: dict[str, float], started: float, episodes: Episodes) -> None:
         self._update_seconds = self.seconds

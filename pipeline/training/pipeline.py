@@ -30,6 +30,7 @@ from pipeline.topology.planning import Topology, lag_warning, plan_topology
 from pipeline.training.agent import RemoteEnvs, RunningAgent
 from pipeline.training.autotune import Tuner
 from pipeline.training.checkpointer import Checkpointer
+from pipeline.training.clock import RunningClock
 from pipeline.training.crash_records import CrashRecords
 from pipeline.training.env_calls import EnvCalls
 from pipeline.training.launcher import WorkerLauncher
@@ -72,7 +73,7 @@ class Pipeline:
         waiter: Waiter,
         stack: ExitStack,
     ) -> None:
-        """Bring the pipeline up, as far as its first rollout. The waiter's pool is probing the environment already."""
+        """Bring the pipeline up, as far as its first reset. The waiter's pool is probing the environment already."""
         self._config = config
         self._callbacks = callbacks
         self._mode = mode
@@ -133,6 +134,7 @@ class Pipeline:
             metrics=metrics,
             checkpointer=checkpointer,
             restarts=self._count_restarts,
+            begin_collecting=self._begin_on_every_rank,
         )
 
     def follow(self) -> Result:
@@ -245,11 +247,19 @@ class Pipeline:
             self._collective, self._policies, self._waiter, self._settings, lambda: self._recovery.restarts
         )
         self._call_envs = self._ranks.on_every_rank(self._calls.make)
+        self._begin_on_every_rank = self._ranks.on_every_rank(self._begin_collecting)
         self._rank_states = self._ranks.on_every_rank(self._mode.rank_state)
         self._visit_rings = self._ranks.on_every_rank(
             lambda visit: visit([reader.ring for reader in self._source.readers])
         )
         self._collective.gather(None)  # no rank's clock starts before all are ready
+
+    def _begin_collecting(self) -> None:
+        """Let the actors begin, with whatever weights rank 0's callbacks have loaded at the start."""
+        for policy in self._policies.values():
+            for tensor in policy.algorithm.weights.tensors().values():
+                self._collective.broadcast(tensor)
+        self._mode.begin()
 
     def _count_restarts(self) -> int:
         return self._earlier.get("restarts", 0) + self._ranks.restarts
@@ -265,6 +275,7 @@ class Pipeline:
             progresses=[policy.progress for policy in self._policies.values()],
             launcher=self._launcher,
             news=self._waiter.pool.news,
+            clock=self._stack.enter_context(RunningClock()).now,
             earlier_seconds=earlier.get("seconds", 0.0),
             on_row=self._callbacks.on_metrics,
         )

@@ -24,6 +24,7 @@ from pipeline.files import write_atomically
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.modes.asynchronous import AsynchronousMode
 from pipeline.modes.interface import RunMode
+from pipeline.processes.streams import tolerant_output
 from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.logs import logging_to, logging_to_console
@@ -106,7 +107,7 @@ class Run:
         if not self._config.topology.inline:
             gc.collect()  # an earlier job's callbacks and agent form a cycle, which keeps its shared memory mapped
         folder = RunFolder(run_dir)
-        with StopSignals() as signals, logging_to_console(), ExitStack() as stack:
+        with tolerant_output(), StopSignals() as signals, logging_to_console(), ExitStack() as stack:
             try:
                 collective, path = join_ranks(self._config, self._volatile, folder.path, signals, stack)
                 folder = RunFolder(path)

@@ -9,6 +9,7 @@ from pipeline.envs.recipe import Recipe
 from pipeline.modes.interface import RunMode
 from pipeline.processes.cpus import usable_cpus
 from pipeline.processes.pool import InlinePool, WorkerPool
+from pipeline.processes.process import waitable_children
 from pipeline.processes.protocol import ProbeRequest
 from pipeline.processes.supervisor import ProcessPool
 from pipeline.ranks.collective import Collective
@@ -34,6 +35,7 @@ def start_workers(
     if config.topology.inline:
         pool = InlinePool(stack)
     else:
+        stack.enter_context(waitable_children())
         timeout = config.recovery.timeout_seconds
         pool = stack.enter_context(ProcessPool(arena.name, doorbell, timeout, mode.worker_variables))
     pool.request_probe(ProbeRequest(mode.probe, recipe, config.seed), early_actors(config, cpus))

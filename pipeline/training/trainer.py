@@ -30,6 +30,7 @@ class Trainer:
         metrics: MetricsLog,
         checkpointer: Checkpointer,
         restarts: Callable[[], int],
+        begin_collecting: Callable[[], object],
     ) -> None:
         self._ranks = ranks
         self._observer = observer
@@ -39,6 +40,7 @@ class Trainer:
         self._metrics = metrics
         self._checkpointer = checkpointer
         self._restarts = restarts
+        self._begin_collecting = begin_collecting
 
     def train(self) -> Ending:
         """Train until the run is finished or stopped. Any other ending is an exception."""
@@ -49,6 +51,7 @@ class Trainer:
             at_the_end.callback(callbacks.on_training_end)
             callbacks.on_training_start({"total_time_steps": self._agent.config.total_steps}, {})
             at_the_end.callback(self._metrics.report)
+            self._begin_collecting()
             try:
                 training_loop(self._ranks, self._observer)
             except TrainingEnded as ended:

@@ -1,9 +1,11 @@
 """The names that one run holds in /dev/shm: making them, and making sure that they go."""
 
+import errno
 import fcntl
 import math
 import mmap
 import os
+import resource
 import secrets
 import shutil
 from collections.abc import Iterable, Mapping
@@ -87,7 +89,9 @@ class Arena:
             if 0 < free < sum(sizes):  # a tmpfs with no limit reports 0
                 raise _no_room(sum(sizes), free, cure)
             os.posix_fallocate(memory.fd, 0, sum(sizes))
-        except OSError:
+        except OSError as error:
+            if error.errno == errno.EFBIG:
+                raise _over_file_limit(sum(sizes), cure) from None
             raise _no_room(sum(sizes), free, cure) from None
         finally:
             memory.close_fd()
@@ -114,6 +118,14 @@ def _no_room(needed: int, free: int, cure: str) -> ConfigError:
     return ConfigError(
         f"This run needs {needed:,} bytes of shared memory, and {SHM} has {free:,} free. "
         f"Enlarge it (docker run --shm-size={math.ceil(2 * needed / 2**20)}m), or {cure}."
+    )
+
+
+def _over_file_limit(needed: int, cure: str) -> ConfigError:
+    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    return ConfigError(
+        f"This run needs a file of {needed:,} bytes in {SHM}, and `ulimit -f` allows {limit:,}. "
+        f"Raise that limit (ulimit -f unlimited), or {cure}."
     )
 
 
