@@ -35,7 +35,7 @@ class Meter:
         """Return the interval's row, and begin the next interval."""
         row = {name: max(values) if name.endswith("_max") else fmean(values) for name, values in self._metrics.items()}
         row |= {name: float(total / count) for name, (total, count) in self._infos.items()}
-        length = seconds - self.last_row_seconds
+        length = seconds - self._opened_at
         row["steps_per_second"] = (steps - self._steps) / length
         row["updates_per_second"] = (updates - self._updates) / length
 
@@ -59,7 +59,7 @@ class Meter:
     def _open_interval(self, steps: int, updates: int, seconds: float) -> None:
         self._steps = steps
         self._updates = updates
-        self.last_row_seconds = seconds
+        self._opened_at = seconds
         self._learner_seconds = 0.0
         self._metrics.clear()
         self._infos.clear()

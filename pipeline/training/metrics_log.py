@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -45,6 +46,7 @@ class MetricsLog:
         self._update_seconds = earlier_seconds  # the clock at the latest update
         self._stopped_at: float | None = None
         self._started = self._clock()
+        self._reported_at = time.monotonic()  # by the wall clock, so that a row follows a suspension at once
 
     @property
     def steps(self) -> int:
@@ -81,10 +83,11 @@ class MetricsLog:
             self._recorded |= metrics
 
     def report_if_due(self) -> None:
-        if self.seconds - self._meter.last_row_seconds >= _ROW_SECONDS:
+        if time.monotonic() - self._reported_at >= _ROW_SECONDS:
             self.report()
 
     def report(self) -> None:
+        self._reported_at = time.monotonic()
         while self._news:
             self._meter.add_info(self._news.popleft())
         recorded = self._recorded

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from pathlib import Path
@@ -108,15 +109,14 @@ def test_what_the_callers_signal_handler_raises_reaches_it_after_the_save():
     def give_up(*_):
         raise TimeoutError("the script's own limit")
 
-    sender = OnStep(lambda callback: subprocess.Popen(["sh", "-c", f"sleep 0.1; kill -s PROF {os.getpid()}"]))
+    timer = threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGPROF))
+    sender = OnStep(lambda callback: callback.n_calls == 1 and timer.start())
     before = signal.signal(signal.SIGPROF, give_up)
     try:
         with pytest.raises(TimeoutError, match="own limit"):
             train_in_processes(Slow, "callbacks=[]", callbacks=[sender], run_dir="run")
     finally:
-        for process in sender.seen:
-            process.kill()
-            process.wait()
+        timer.cancel()
         signal.signal(signal.SIGPROF, before)
     assert list(Path("run/checkpoints").glob(f"*_{summary_of(Path('run'))['steps']}_steps*"))
 
