@@ -14,7 +14,7 @@ import numpy as np
 from pipeline.envs.acting import RandomPlayer, SeatPolicies
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import Fault, require_new_api
-from pipeline.envs.game import names_of
+from pipeline.envs.game import names_of, training_reward
 from pipeline.envs.group import read_numbers, require_usable_rewards
 from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.envs.probe import checked_reset, spaces_of
@@ -113,8 +113,8 @@ class Evaluation:
             observation, raw_reward, terminated, truncated, info = result
             rewards = read_numbers([raw_reward], np.float64, "reward")
             require_usable_rewards(rewards)
-            reward = rewards.item()
-            scores.returns[-1] += reward
+            scores.returns[-1] += rewards.item()
+            reward = training_reward(rewards.item(), info)
             self._after_step()
             if self._render:
                 env.render()

@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.actor.episode_info import InfoNumbers, log_cells
 from pipeline.actor.layout import OPEN, stored_outputs
 from pipeline.actor.seating import Seating
-from pipeline.envs.game import TRAINING_REWARD, Turn
+from pipeline.envs.game import Turn
 from pipeline.transport.ring import Ring
 
 
@@ -114,7 +114,7 @@ class Decisions:
         agents = len(self._ring.agents)
         if column >= agents:  # a frozen player's episodes are not reported
             return
-        self._info_numbers.add({key: value for key, value in info.items() if key != TRAINING_REWARD})
+        self._info_numbers.add(info)
         game = column * len(self._ring.columns.envs) // agents
         decision["episode_log"][column] = log_cells(info, self._log_keys, game)
         for field, value in self._seating.describe_episode(name, info, columns, self.carry).items():

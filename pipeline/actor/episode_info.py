@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.envs.faults import Fault
+from pipeline.envs.game import TRAINING_REWARD
 
 InfoTotals = dict[str, tuple[float, int]]  # a key -> its sum, and the number of episodes that had it
 
@@ -25,6 +26,8 @@ class InfoNumbers:
 
     def add(self, info: Mapping[Any, Any], prefix: str = "info/") -> None:
         for key, value in info.items():
+            if key == TRAINING_REWARD:  # it is one step's, and so says nothing of the episode
+                continue
             if isinstance(value, np.ndarray) and value.size == 1:
                 value = value.item()
             if isinstance(value, Mapping):

@@ -162,9 +162,10 @@ class SingleWriter(RolloutWriter):
         outcome = self.envs.step(rows["action"][row])
         self._outcome = outcome
         self._returns += outcome.rewards
-        rows["reward"][row] = outcome.rewards
+        learnt_from = outcome.rewards if outcome.training_rewards is None else outcome.training_rewards
+        rows["reward"][row] = learnt_from
         if self._reward_index is not None:
-            state[:, self._reward_index] = outcome.rewards
+            state[:, self._reward_index] = learnt_from
         rows["terminated"][row] = outcome.terminated
         rows["ended"][row] = outcome.ended
         if outcome.ended.any():

@@ -11,7 +11,7 @@ from pipeline.envs.masks import MASK_KEY
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import EnvError
 
-TRAINING_REWARD = "training_reward"  # in an agent's info: learnt from in place of the reward, which is still logged
+TRAINING_REWARD = "training_reward"  # in a step's info: learnt from in place of the reward, which is still logged
 CHECKED = "checked"  # in a step's info: what the environment's `replay_checks()` gave
 _MOST_IDLE_STEPS = 100_000
 
@@ -26,6 +26,13 @@ class Turn(TypedDict):
     ended: dict[Any, Any]  # final observations; None where there was none
     truncated: list[Any]  # the agents in `ended` that were truncated
     over: bool
+
+
+def training_reward(reward: float, info: Any) -> float:
+    """Return the reward that a single agent learns from, given its step's reward and info."""
+    if info and TRAINING_REWARD in info:
+        return read_reward(info[TRAINING_REWARD], f"info[{TRAINING_REWARD!r}]")
+    return reward
 
 
 def is_game(env: Any) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.calls import EnvCall, PastCall, make_call
 from pipeline.envs.faults import LARGEST_FLOAT32, Fault, require_finite
-from pipeline.envs.game import names_of
+from pipeline.envs.game import TRAINING_REWARD, names_of
 from pipeline.envs.masks import MaskReader
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.probe import EnvFacts, spaces_of
@@ -41,6 +41,7 @@ class Outcome(NamedTuple):
     final_info: Callable[[int], dict[str, Any]]  # of an agent that ended
     # Set only if an episode was truncated in a group without spare rows, where `observations` begins the next episode.
     final_observations: list[np.ndarray] | None = None
+    training_rewards: np.ndarray | None = None  # learnt from in place of `rewards`; set only if an info had one
 
 
 class EnvSet:
@@ -161,8 +162,19 @@ def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) ->
     return numbers
 
 
-def require_usable_rewards(rewards: np.ndarray) -> None:
+def read_training_rewards(infos: Sequence[Any], rewards: np.ndarray) -> np.ndarray | None:
+    """Return `rewards` with the training reward of each info that has one, or None if no info has."""
+    if not any(TRAINING_REWARD in info for info in infos if info):
+        return None
+    field = f"info[{TRAINING_REWARD!r}]"
+    given = [(info or {}).get(TRAINING_REWARD, reward) for info, reward in zip(infos, rewards, strict=True)]
+    training_rewards = read_numbers(given, np.float64, field)
+    require_usable_rewards(training_rewards, field)
+    return training_rewards
+
+
+def require_usable_rewards(rewards: np.ndarray, field: str = "reward") -> None:
     """Raise `Fault` for a reward that is not a finite float32."""
     if not np.abs(rewards).max() <= LARGEST_FLOAT32:
         with np.errstate(over="ignore"):
-            require_finite(rewards.astype(np.float32), "reward")
+            require_finite(rewards.astype(np.float32), field)

@@ -8,7 +8,15 @@ import numpy as np
 
 from pipeline.envs.calls import BEFORE_RESET, CallReplay, EnvCall
 from pipeline.envs.faults import refuse_old_step, require_new_api
-from pipeline.envs.group import EnvGroup, Observations, Outcome, read_numbers, require_usable_rewards
+from pipeline.envs.game import TRAINING_REWARD
+from pipeline.envs.group import (
+    EnvGroup,
+    Observations,
+    Outcome,
+    read_numbers,
+    read_training_rewards,
+    require_usable_rewards,
+)
 from pipeline.envs.masks import mask_fetcher
 
 
@@ -94,13 +102,17 @@ class SingleEnvs(EnvGroup):
             seeds = self._randomness.episode_seeds(self._episodes)
             for index in indices:
                 self._steppers[index] = partial(self._begin_episode, index, seeds[index])
-        return Outcome(self._observe(observations, infos, ended), reward, terminated, ended, infos.__getitem__)
+        training_rewards = read_training_rewards(infos, reward) if any(infos) else None
+        observed = self._observe(observations, infos, ended)
+        return Outcome(observed, reward, terminated, ended, infos.__getitem__, training_rewards=training_rewards)
 
     def _begin_episode(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
         """Reset one environment in place of a step, and return the result in the form of a step's."""
         env = self.envs[index]
         self._steppers[index] = env.step
         observation, info = env.reset(seed=seed)
+        if info and TRAINING_REWARD in info:  # no action has earned it
+            info = {key: value for key, value in info.items() if key != TRAINING_REWARD}
         return observation, 0.0, False, False, info
 
     def _observe(self, observations: Sequence[Any], infos: Sequence[Any], ended: np.ndarray) -> Observations:

@@ -9,7 +9,15 @@ from gymnasium.vector.utils import iterate
 
 from pipeline.envs.calls import EnvCall, PerEnvResults
 from pipeline.envs.faults import Fault, require_new_api
-from pipeline.envs.group import EnvGroup, Observations, Outcome, read_numbers, require_usable_rewards
+from pipeline.envs.game import TRAINING_REWARD
+from pipeline.envs.group import (
+    EnvGroup,
+    Observations,
+    Outcome,
+    read_numbers,
+    read_training_rewards,
+    require_usable_rewards,
+)
 from pipeline.envs.masks import MASK_KEY, MaskSource, mask_fetcher
 from pipeline.envs.unbatch import autoreset_mode, info_of
 from pipeline.errors import EnvError
@@ -48,6 +56,7 @@ class VectorEnvs(EnvGroup):
         truncated = ended & ~terminated
         final_observations = None
         final_infos = infos.get("final_info", infos)
+        training_rewards = self._training_rewards(infos, final_infos, reward, ended)
 
         if self._mode is AutoresetMode.NEXT_STEP:
             if "final_obs" in infos:
@@ -64,7 +73,15 @@ class VectorEnvs(EnvGroup):
                 final_observations = [leaf.copy() for leaf in self._observations.split(batch, len(ended))]
             batch, infos = self._reset_some(ended, infos)
         observations = self._observe(batch, infos)
-        return Outcome(observations, reward, terminated, ended, lambda i: info_of(final_infos, i), final_observations)
+        return Outcome(
+            observations,
+            reward,
+            terminated,
+            ended,
+            lambda i: info_of(final_infos, i),
+            final_observations,
+            training_rewards,
+        )
 
     def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
         reached = [number in chosen for number in self.numbers]
@@ -76,6 +93,21 @@ class VectorEnvs(EnvGroup):
         if isinstance(result, PerEnvResults):
             return dict(zip(self.numbers, result, strict=True))
         return dict.fromkeys(self.numbers, result)
+
+    def _training_rewards(
+        self, infos: dict[str, Any], final_infos: dict[str, Any], rewards: np.ndarray, ended: np.ndarray
+    ) -> np.ndarray | None:
+        """Return the rewards to learn from, or None if they are the plain ones."""
+        if TRAINING_REWARD not in infos and TRAINING_REWARD not in final_infos:
+            return None
+        keys = TRAINING_REWARD, f"_{TRAINING_REWARD}"
+        ongoing = {key: infos[key] for key in keys if key in infos}
+        final = {key: final_infos[key] for key in keys if key in final_infos}
+        step_infos = [
+            None if self._resetting[index] else info_of(final if over else ongoing, index)
+            for index, over in enumerate(ended.tolist())
+        ]
+        return read_training_rewards(step_infos, rewards)
 
     def _final_observations(self, infos: dict[str, Any], truncated: np.ndarray) -> list[np.ndarray]:
         """Return the final observations. An agent that was not truncated gets another's, which is never used."""

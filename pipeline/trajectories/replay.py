@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from pipeline.envs.calls import BEFORE_RESET, CallReplay
-from pipeline.envs.game import CHECKED, names_of
+from pipeline.envs.game import CHECKED, names_of, training_reward
 from pipeline.errors import ConfigError, PipelineError
 from pipeline.trajectories.cells import Cells, cells_of, mask_reader_of, write_info
 from pipeline.trajectories.env_state import apply_state, has_sticky_actions
@@ -45,7 +45,7 @@ class Restored:
 class Player:
     """Steps a fresh environment through a recorded episode, from its start or from a snapshot.
 
-    `at` is the point that it has reached, and `reward` is the last step's.
+    `at` is the point that it has reached, and `reward` is what a policy is shown of the last step.
     """
 
     def __init__(self, record: Record, snapshot: Snapshot | None = None) -> None:
@@ -72,7 +72,8 @@ class Player:
             self._compare(Row(self.cells.digest(observation), info=write_info(info)))
         else:
             self._jump_to(snapshot)
-        self.reward = record.rows[self.at.step].reward
+        row = record.rows[self.at.step]
+        self.reward = training_reward(row.reward, json.loads(row.info)) if self.at.step else row.reward
 
     def _jump_to(self, snapshot: Snapshot) -> None:
         assert snapshot.env_state is not None
@@ -93,7 +94,7 @@ class Player:
         at.observation, reward, terminated, truncated, info = self._env.step(action)
         row = outcome_row(self.cells, at.observation, reward, terminated, truncated, info)
         at.step += 1
-        self.reward = row.reward
+        self.reward = training_reward(row.reward, info)
         at.action_mask = None if row.ended else self._fetch_mask(at.observation, info)
         return row
 
