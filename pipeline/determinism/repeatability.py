@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.envs.cautions import normalizer_cautions
 from pipeline.envs.probe import EnvFacts, probe
 from pipeline.envs.random_episode import play_at_random
 from pipeline.envs.recipe import Recipe
@@ -16,6 +17,7 @@ from pipeline.errors import EnvError
 
 _MOST_STEPS = 300  # of each of the two passes
 _MOST_SECONDS = 1.5
+_CURE = "Have it draw only from self.np_random, which reset(seed=...) seeds, and keep nothing between episodes."
 
 
 def probe_repeatable(recipe: Recipe, seed: int) -> EnvFacts:
@@ -49,10 +51,10 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
                 np.random.random()
                 field = _first_difference(was, now)
                 if field:
+                    cure = " ".join(normalizer_cautions(env)) or _CURE
                     raise EnvError(
                         f"{recipe.name} does not repeat from its seed: with seed {episode_seed} and the same actions, "
-                        f"{field} differs at step {step}. Have it draw only from self.np_random, which reset(seed=...) "
-                        "seeds, and keep nothing between episodes. Or use deterministic=false."
+                        f"{field} differs at step {step}. {cure} Or use deterministic=false."
                     )
     return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names)
 

@@ -36,6 +36,8 @@ def describe(name: str, facts: EnvFacts) -> Iterator[Finding]:
     actions = [_leaf_text(leaf) for leaf in leaves_of(facts.action_space, "action")]
     masks = [f"masks: from {facts.mask_source}"] if facts.mask_source else []
     yield Finding(Level.OK, "Spaces", "\n".join(observations + actions + masks))
+    if facts.cautions:
+        yield Finding(Level.WARNING, "Set-up", "\n".join(facts.cautions))
 
 
 def _leaf_text(leaf: Leaf) -> str:

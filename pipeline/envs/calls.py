@@ -4,7 +4,7 @@ import copy
 import inspect
 import math
 from collections import deque
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
@@ -24,6 +24,14 @@ def inner_layer(layer: Any) -> Any:
         if inspect.getattr_static(layer, name, None) is not None:
             return getattr(layer, name)
     return None
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """Yield the layers from the outermost wrapper to the environment. Of a `SyncVectorEnv`, the first is followed."""
+    layer = env
+    while layer is not None:
+        yield layer
+        layer = layer.envs[0] if isinstance(layer, SyncVectorEnv) else inner_layer(layer)
 
 
 class EnvCall(NamedTuple):

@@ -10,6 +10,7 @@ import gymnasium as gym
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from pipeline.envs.actions import ActionCodec
+from pipeline.envs.cautions import wrapper_cautions
 from pipeline.envs.faults import require_new_api
 from pipeline.envs.game import names_of
 from pipeline.envs.masks import MaskSource, find_mask_source, observation_has_mask
@@ -32,6 +33,7 @@ class EnvFacts:
     build_seconds: float
     names: tuple[Any, ...] = ()  # a game's possible agents
     frozen_seats: int = 0  # how many of a game's seats are played by networks that are not trained
+    cautions: tuple[str, ...] = ()  # warnings for the user
 
     @property
     def trained_seats(self) -> int:
@@ -68,6 +70,7 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
             fixed_size=env.num_envs if isinstance(env, VectorEnv) and not recipe.sized else None,
             spare_rows=not isinstance(env, VectorEnv) or autoreset_mode(env) is AutoresetMode.NEXT_STEP,
             build_seconds=build_seconds,
+            cautions=tuple(wrapper_cautions(env)),
         )
 
 

@@ -1,7 +1,6 @@
 """Building a run's environment so that it renders, and taking its frames."""
 
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from pipeline.envs.calls import inner_layer
+from pipeline.envs.calls import layers_of
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import EnvError
@@ -31,7 +30,7 @@ class Camera:
         self.name = recipe.name
         self._has_rendered = False
         # A factory may have no way to be told, but most environments look at the mode only when they render.
-        for layer in self._layers():
+        for layer in layers_of(self.env):
             if _MODE in _metadata(layer).get("render_modes", ()):
                 with suppress(AttributeError):  # a wrapper's render_mode is read-only
                     layer.render_mode = _MODE
@@ -39,13 +38,13 @@ class Camera:
     @property
     def fps(self) -> float:
         """The environment's own frame rate, or a usual one if it declares none."""
-        rates = (_metadata(layer).get("render_fps") for layer in self._layers())
+        rates = (_metadata(layer).get("render_fps") for layer in layers_of(self.env))
         return float(next(filter(None, rates), _USUAL_FPS))
 
     @property
     def action_names(self) -> list[str]:
         """The actions' names, from ALE's `get_action_meanings` or an `action_names` attribute. May be empty."""
-        for layer in self._layers():
+        for layer in layers_of(self.env):
             if hasattr(layer, "get_action_meanings"):
                 return [str(name) for name in layer.get_action_meanings()]
             names = getattr(layer, "action_names", None)
@@ -83,13 +82,6 @@ class Camera:
                 return self.env.render()
             frames = base.vector.render()
         return None if frames is None else frames[0]
-
-    def _layers(self) -> Iterator[Any]:
-        """Yield the layers from the outermost wrapper to the environment, through games and vector environments."""
-        layer: Any = self.env
-        while layer is not None:
-            yield layer
-            layer = layer.envs[0] if isinstance(layer, gym.vector.SyncVectorEnv) else inner_layer(layer)
 
 
 def _build(recipe: Recipe) -> gym.Env:

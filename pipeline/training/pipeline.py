@@ -87,6 +87,8 @@ class Pipeline:
         self._hooks = Hooks(tuple(callbacks.episode_callbacks), folder.trajectories)
         self._devices = resolve_devices(config, collective.local_rank)
         self._facts = seating.adapt(waiter.until(lambda: waiter.pool.facts), recipe.name)
+        for caution in self._facts.cautions:
+            log.warning(caution)
 
         topology = self._plan_topology(resumed)
         stack.enter_context(tuned_torch(topology.learner_threads, config.topology.accelerate))
