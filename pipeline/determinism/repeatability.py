@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.envs.cautions import normalizer_cautions
 from pipeline.envs.probe import EnvFacts, probe
-from pipeline.envs.random_episode import play_at_random
+from pipeline.envs.random_episode import first_difference, play_at_random
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import EnvError
 
@@ -49,7 +49,7 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
                 # Environments that share a process would share the global generators, even if each seeds them.
                 random.random()
                 np.random.random()
-                field = _first_difference(was, now)
+                field = first_difference(was, now)
                 if field:
                     cure = " ".join(normalizer_cautions(env)) or _CURE
                     raise EnvError(
@@ -57,7 +57,3 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
                         f"{field} differs at step {step}. {cure} Or use deterministic=false."
                     )
     return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names)
-
-
-def _first_difference(was: dict[str, Any], now: dict[str, Any]) -> str | None:
-    return next((name for name in was | now if not np.array_equal(was.get(name, ()), now.get(name, ()))), None)

@@ -15,6 +15,7 @@ from pipeline.doctor.environment import EnvChecks, describe
 from pipeline.doctor.findings import Finding, Level, from_error
 from pipeline.doctor.trial_process import TrialProcess
 from pipeline.doctor.trials import Trials
+from pipeline.envs.shared_world import may_share_a_process
 from pipeline.errors import PipelineError
 from pipeline.models.layout import ModelLayout
 from pipeline.processes.cpus import usable_cpus
@@ -71,6 +72,8 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
 
     yield checks.check_steps(topology)
     if checks.timing:
+        if may_share_a_process(config) and not checks.facts.fixed_size:
+            yield checks.check_separate_worlds()
         if not checks.must_repeat:
             yield checks.check_repeats()
         yield checks.check_snapshots(are_taken=run is not None and _takes_snapshots(run.callbacks))

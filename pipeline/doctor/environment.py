@@ -19,6 +19,8 @@ from pipeline.errors import PipelineError
 from pipeline.topology.planning import Topology
 
 _SLOW_BUILD_SECONDS = 0.1
+_SIDE_BY_SIDE_STEPS = 200
+_SIDE_BY_SIDE_SECONDS = 0.1  # for the steps of one episode
 _HOOKS_CURE = "For a direct restore, give the environment snapshot_state() and restore_snapshot_state(state)."
 
 
@@ -80,6 +82,21 @@ class EnvChecks:
             f"{_duration(timing.seconds / timing.steps)} each, or {timing.steps / timing.seconds:,.0f} a second in one "
             f"actor, over {timing.steps:,} random steps and {timing.episodes:,} whole episode(s).",
         )
+
+    def check_separate_worlds(self) -> Finding:
+        """Step two environments side by side. It needs `timing`."""
+        assert self.timing is not None
+        affordable = int(_SIDE_BY_SIDE_SECONDS * self.timing.steps / self.timing.seconds)
+        steps = max(3, min(_SIDE_BY_SIDE_STEPS, affordable))
+        seconds = 10 + 4 * self._extra_seconds()
+        trial = partial(Trials.step_side_by_side, facts=self.facts, steps=steps, seconds=seconds)
+        try:
+            is_decided = self._process.run(trial, seconds)
+        except PipelineError as error:
+            return from_error("Side by side", error)
+        if not is_decided:
+            return Finding(Level.SKIPPED, "Side by side", "It needs two single environments whose episodes repeat.")
+        return Finding(Level.OK, "Side by side", "Two environments in one process do not disturb each other.")
 
     def check_repeats(self) -> Finding:
         """Check that episodes repeat. If they must, `facts` become those of the environment taken singly."""

@@ -20,6 +20,7 @@ from pipeline.envs.kinds import build_group, require_distinct
 from pipeline.envs.probe import EnvFacts, probe
 from pipeline.envs.random_episode import play_at_random
 from pipeline.envs.recipe import Recipe
+from pipeline.envs.shared_world import require_separate_worlds
 from pipeline.errors import EnvError, PipelineError
 from pipeline.processes.protocol import Worker
 from pipeline.trajectories.hooks import Hooks
@@ -81,6 +82,9 @@ class Trials(Worker):
 
     def apply(self, check: Callable[[Recipe, EnvFacts, int], EnvFacts], facts: EnvFacts) -> EnvFacts:
         return check(self._recipe, facts, self._seed)
+
+    def step_side_by_side(self, facts: EnvFacts, steps: int, seconds: float) -> bool:
+        return require_separate_worlds(self._recipe, facts, self._seed, steps, seconds)
 
     def time_steps(self, facts: EnvFacts, size: int) -> Timing:
         """Time random legal actions, through an actor's own groups and so with all of its checks."""

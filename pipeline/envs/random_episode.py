@@ -52,3 +52,8 @@ def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[st
             raise
         require_new_api(result, "step")
         observation, reward, terminated, truncated, info = result
+
+
+def first_difference(was: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """Return the name of the first field in which two steps of `play_at_random` differ, or None."""
+    return next((name for name in was | now if not np.array_equal(was.get(name, ()), now.get(name, ()))), None)

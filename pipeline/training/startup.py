@@ -3,9 +3,11 @@
 import os
 import socket
 from contextlib import ExitStack
+from functools import partial
 
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe
+from pipeline.envs.shared_world import may_share_a_process, probe_side_by_side
 from pipeline.modes.interface import RunMode
 from pipeline.processes.cpus import usable_cpus
 from pipeline.processes.pool import InlinePool, WorkerPool
@@ -36,7 +38,8 @@ def start_workers(
     else:
         timeout = config.recovery.timeout_seconds
         pool = stack.enter_context(ProcessPool(arena.name, doorbell, timeout, mode.worker_variables))
-    pool.request_probe(ProbeRequest(mode.probe, recipe, config.seed), early_actors(config, cpus))
+    probe = partial(probe_side_by_side, mode.probe) if may_share_a_process(config) else mode.probe
+    pool.request_probe(ProbeRequest(probe, recipe, config.seed), early_actors(config, cpus))
     return Waiter(pool, signals, Doorbell(doorbell))
 
 

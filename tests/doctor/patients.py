@@ -47,3 +47,20 @@ def unbuildable(place):
 
 def vector_with_masks(num_envs):
     return SyncVectorEnv([lambda: OneLegal("info")] * num_envs)
+
+
+WORLD = {}
+
+
+class OneWorld(Paid):
+    """Keeps its state in its module, as the binding of a simulator does."""
+
+    def reset(self, *, seed=None, options=None):
+        observation, info = super().reset(seed=seed)
+        WORLD["place"] = self.np_random.random()
+        return observation + WORLD["place"], info
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        WORLD["place"] += action
+        return observation + WORLD["place"], *rest

@@ -65,6 +65,12 @@ def test_without_overrides_the_machine_and_the_default_environment_pass(examine)
     assert not list(Path().iterdir())
 
 
+def test_environments_that_share_one_world_are_a_problem(examine):
+    status, found = examine("env.factory=tests.doctor.patients:OneWorld")
+    assert status == 1
+    assert re.match("problem: .*topology.envs_per_actor=1", found["Side by side"])
+
+
 def test_not_repeating_is_a_warning(examine):
     status, found = examine(UNSEEDED)
     assert status == 0
