@@ -78,7 +78,6 @@ class Evaluation:
 
     def run(self, env: gym.Env, name: str, seeds: range) -> Scores:
         """Play one episode for each seed, which seeds both the environment and the sampling of actions."""
-        require_spaces((self._policy.observation_space, self._policy.action_space), spaces_of(env))
         scores = Scores()
         for seed in seeds:
             scores.returns.append(0.0)
@@ -93,6 +92,12 @@ class Evaluation:
             scores.successes.append(bool(info["is_success"]) if "is_success" in info else None)
         return scores
 
+    def _reset(self, env: gym.Env, seed: int) -> tuple[Any, dict[Any, Any]]:
+        """Reset `env`, and then check its spaces, which the reset may have rebuilt."""
+        result = checked_reset(env, seed)
+        require_spaces((self._policy.observation_space, self._policy.action_space), spaces_of(env))
+        return result
+
     def _decide(self, agent: Any, observation: Any, state: np.ndarray, mask: Any, reward: float) -> Decision:
         if self._on_decision is None:
             return self._policy.act(observation, state, self._sample, mask, reward)
@@ -102,7 +107,7 @@ class Evaluation:
 
     def _play(self, env: gym.Env, seed: int, scores: Scores) -> dict[str, Any]:
         """Play one episode into the last entries of `scores`, and return its last info."""
-        observation, info = checked_reset(env, seed)
+        observation, info = self._reset(env, seed)
         fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, info), env)
         reward = 0.0
         for _ in range(self._max_steps):
@@ -130,11 +135,11 @@ class Evaluation:
         """
         names = names_of(game)
         ours = self._policy.seats_in(names, seed)
-        random_player = RandomPlayer(ActionCodec(game.action_space), seed)
         returns = dict.fromkeys(names, 0.0)
         lengths = Counter[Any]()
         successes = []
-        turn, infos = game.reset(seed=seed)
+        turn, infos = self._reset(game, seed)
+        random_player = RandomPlayer(ActionCodec(game.action_space), seed)
         for step in itertools.count():
             for name, reward in turn["rewards"].items():
                 returns[name] += reward

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.envs.probe import spaces_of
+from pipeline.envs.probe import checked_reset, spaces_of
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import ConfigError
@@ -43,8 +43,10 @@ class Evaluator(Worker):
         owner.callback(self._env.close)
         self._gauge = open_gauge(job.gauge)
         # The spaces are checked now, since the first evaluation may be hours away.
-        ours = spaces_of(self._env)
         theirs = job.model.observation_space, job.model.action_space
+        if not all(map(same_layout, theirs, spaces_of(self._env))):
+            checked_reset(self._env, 0)  # which may rebuild them
+        ours = spaces_of(self._env)
         if not all(map(same_layout, theirs, ours)):
             raise ConfigError(
                 f"eval_env, {job.recipe.name}, has the spaces {ours}, and the training environment has {theirs}. "

@@ -62,12 +62,10 @@ class Game(gym.Env, ABC):
         self.names = tuple(getattr(env, "possible_agents", ()))
         if not self.names:
             raise EnvError(f"{type(env).__name__} has no possible_agents. List every agent that can ever appear.")
-        self.observation_space = self._shared_space("observation_space")
-        self.action_space = self._shared_space("action_space")
+        self._read_spaces()
+        self._was_reset = False
         self.seats = {name: seat for seat, name in enumerate(self.names)}
         self._idle_steps = 0
-        # PettingZoo's tutorial returns {observation, action_mask}, with a space for only the first.
-        self._is_unwrapped = not isinstance(self.observation_space, gym.spaces.Dict)
         self._has_checks = hasattr(getattr(env, "unwrapped", env), "replay_checks")
         self._live: dict[Hashable, None] = {}  # those that have appeared and not ended, in order
 
@@ -83,7 +81,11 @@ class Game(gym.Env, ABC):
         arguments: dict[str, Any] = {"seed": seed}
         if options is not None:
             arguments["options"] = options
-        self._reset(arguments, turn, infos)
+        result = self.env.reset(**arguments)
+        if not self._was_reset:  # some environments rebuild their spaces in `reset`
+            self._read_spaces()
+            self._was_reset = True
+        self._begin(result, turn, infos)
         self._finish_turn(turn, infos)
         if turn["over"]:
             raise Fault(0, "there are no agents after reset(). List those that are there in `agents`.")
@@ -105,8 +107,8 @@ class Game(gym.Env, ABC):
         self.env.close()
 
     @abstractmethod
-    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        """Reset the environment with `arguments`, and fill in `turn` and `infos`."""
+    def _begin(self, result: Any, turn: Turn, infos: dict[Any, Any]) -> None:
+        """Fill in `turn` and `infos` after the environment's reset, which returned `result`."""
 
     @abstractmethod
     def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None:
@@ -151,6 +153,12 @@ class Game(gym.Env, ABC):
             raise Fault(0, f"{problem} Give one to each that should act, and end those that are done.")
         if self._has_checks:
             infos[CHECKED] = getattr(self.env, "unwrapped", self.env).replay_checks()
+
+    def _read_spaces(self) -> None:
+        self.observation_space = self._shared_space("observation_space")
+        self.action_space = self._shared_space("action_space")
+        # PettingZoo's tutorial returns {observation, action_mask}, with a space for only the first.
+        self._is_unwrapped = not isinstance(self.observation_space, gym.spaces.Dict)
 
     def _shared_space(self, kind: str) -> gym.Space:
         """Return the `observation_space` or `action_space` that all agents must share."""

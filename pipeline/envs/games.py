@@ -23,7 +23,9 @@ class GameEnvs(EnvSet):
         return self._randomness.episode_seed(index, episode)
 
     def reset(self, index: int, episode: int) -> tuple[Turn, dict[Any, Any]]:
-        return self._run(index, lambda env: env.reset(seed=self.seed_of(index, episode)))
+        result = self._run(index, lambda env: env.reset(seed=self.seed_of(index, episode)))
+        self._check_spaces(index)
+        return result
 
     def step(self, index: int, actions: dict[Any, Any]) -> tuple[Turn, dict[Any, Any]]:
         turn, *_, infos = self._run(index, lambda env: env.step(actions))

@@ -17,6 +17,7 @@ from pipeline.envs.observations import ObservationReader
 from pipeline.envs.probe import EnvFacts, spaces_of
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.seeding import AgentRandomness
+from pipeline.envs.spaces import same_layout
 from pipeline.errors import EnvError
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,7 @@ class EnvSet:
         self._masks = MaskReader(self._actions)
         self.cursor: Any = (np.zeros(1) if cursor is None else cursor).data  # a memoryview is faster to write to
         self.envs: list[Any] = []
+        self._checked: set[int] = set()  # the places in `envs` of those whose spaces have been checked
         self._build()
 
     def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
@@ -97,11 +99,12 @@ class EnvSet:
 
     def warm_up(self) -> None:
         """Reset every environment once, because calls that are made again may need what a reset sets up."""
-        for env in self.envs:
+        for place, env in enumerate(self.envs):
             self._show_progress()
             # This reset begins no episode, so it goes past the wrapper that runs the episode callbacks.
             unhooked = env.env if hasattr(env, "note_call") else env
             unhooked.reset(seed=0)
+            self._check_spaces(place)
 
     def _build(self) -> None:
         for index in self.numbers:
@@ -112,16 +115,28 @@ class EnvSet:
         """Change the cursor, without pointing it at an environment."""
         self.cursor[0] = min(self.cursor[0], 0) - 1
 
+    def _check_spaces(self, place: int) -> None:
+        """Compare an environment's spaces with environment 0's. Call it after a reset, which may rebuild them."""
+        if place in self._checked:
+            return
+        self._checked.add(place)
+        facts = self._facts
+        observation_space, action_space = spaces_of(self.envs[place])
+        # Actions are scaled to their bounds, so those must agree too.
+        observations_fit = observation_space == facts.observation_space or same_layout(
+            observation_space, facts.observation_space
+        )
+        if not observations_fit or action_space != facts.action_space:
+            raise EnvError(
+                f"Environment {self.numbers[place]} of {self.name} has the spaces {observation_space, action_space}, "
+                f"and environment 0 has {facts.observation_space, facts.action_space}. Give them all the same."
+            )
+
     def _add(self, env: Any, index: int) -> Any:
-        """Add a new environment to the set, and check that it has the spaces and agents of environment 0."""
+        """Add a new environment to the set, and check that it has the agents of environment 0."""
         self._show_progress()
         self._owner.callback(env.close)
         self.envs.append(env)
-        if spaces_of(env) != (self._facts.observation_space, self._facts.action_space):
-            raise EnvError(
-                f"Environment {index} of {self._recipe.name} has the spaces {spaces_of(env)}, and environment 0 "
-                f"has {self._facts.observation_space, self._facts.action_space}. Give them all the same."
-            )
         names = names_of(env)
         if names != self._facts.names:
             raise EnvError(

@@ -16,8 +16,7 @@ def as_game(env: Any) -> Game:
 class ParallelGame(Game):
     """A game with PettingZoo's parallel interface."""
 
-    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        result = self.env.reset(**arguments)
+    def _begin(self, result: Any, turn: Turn, infos: dict[Any, Any]) -> None:
         require_new_api(result, "reset")
         observations, agent_infos = result
         infos |= agent_infos
@@ -46,8 +45,7 @@ class TurnBasedGame(Game):
     One step is one agent's move, followed by the `step(None)` of each agent that the move has ended.
     """
 
-    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        self.env.reset(**arguments)
+    def _begin(self, result: Any, turn: Turn, infos: dict[Any, Any]) -> None:
         self._advance_to_next_move(turn, infos)
 
     def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None:

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.cautions import wrapper_cautions
 from pipeline.envs.faults import require_new_api
-from pipeline.envs.game import names_of
+from pipeline.envs.game import Turn, names_of
 from pipeline.envs.masks import MaskSource, find_mask_source, observation_has_mask
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.spaces import leaves_of
@@ -46,7 +46,8 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
     started = time.perf_counter()
     with closing(recipe.build(0)) as env:
         build_seconds = time.perf_counter() - started
-        observation_space, action_space = spaces_of(env)
+        first, info = checked_reset(env, seed % 2**30)
+        observation_space, action_space = spaces_of(env)  # some environments rebuild them in `reset`
         leaves_of(observation_space, "observation")
         has_choices = bool(ActionCodec(action_space).choice_counts)
         names = names_of(env)
@@ -54,14 +55,13 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
             return EnvFacts(
                 observation_space,
                 action_space,
-                mask_source=_game_mask_source(env, seed % 2**30) if has_choices else None,
+                mask_source=_game_mask_source(env, first) if has_choices else None,
                 vector=False,
                 fixed_size=None,
                 spare_rows=False,
                 build_seconds=build_seconds,
                 names=names,
             )
-        _, info = checked_reset(env, seed % 2**30)
         return EnvFacts(
             observation_space,
             action_space,
@@ -74,8 +74,7 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
         )
 
 
-def _game_mask_source(game: Any, seed: int) -> MaskSource | None:
-    turn, _ = game.reset(seed=seed)
+def _game_mask_source(game: Any, turn: Turn) -> MaskSource | None:
     while not (turn["acting"] or turn["over"]):
         turn, *_ = game.step({})
     if observation_has_mask(game.observation_space):
@@ -89,7 +88,7 @@ def spaces_of(env: gym.Env | VectorEnv) -> tuple[gym.Space, gym.Space]:
     names = f"{prefix}observation_space", f"{prefix}action_space"
     for name in names:
         if getattr(env, name, None) is None:
-            raise EnvError(f"{type(env.unwrapped).__name__} has no {name}. Set it in __init__.")
+            raise EnvError(f"{type(env.unwrapped).__name__} has no {name}. Set it in __init__, or in reset.")
     return getattr(env, names[0]), getattr(env, names[1])
 
 

@@ -77,6 +77,7 @@ class SingleEnvs(EnvGroup):
         self._show_progress()
         calls.advance_to(BEFORE_RESET)
         observation, total, terminated, truncated, info = self._begin_episode(index, seed, None)
+        self._check_spaces(index)
         for step, action in enumerate(self._actions.each(past.actions)):
             self._show_progress()
             calls.advance_to(step)

@@ -39,7 +39,9 @@ class VectorEnvs(EnvGroup):
     def reset(self) -> Observations:
         seed = self._randomness.episode_seeds(np.zeros(len(self.numbers), np.int64))[0]
         self._show_progress()
-        return self._observe(*self._env.reset(seed=seed))
+        batch, infos = self._env.reset(seed=seed)
+        self._check_spaces(0)
+        return self._observe(batch, infos)
 
     def step(self, actions: np.ndarray) -> Outcome:
         self._show_progress()

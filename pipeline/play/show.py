@@ -24,7 +24,7 @@ class Show(gym.Wrapper):
         super().__init__(camera.env)
         self._camera = camera
         self._present = present
-        self._table = ActionTable(self.action_space, camera.action_names)
+        self._table: ActionTable
         self._layout: Layout | None = None
         self._moment = Moment(episode=0)
         self._has_focus = False
@@ -37,7 +37,9 @@ class Show(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._moment = Moment(self._moment.episode + 1)
-        return self.env.reset(seed=seed, options=options)
+        result = self.env.reset(seed=seed, options=options)
+        self._table = ActionTable(self.action_space, self._camera.action_names)  # the reset may rebuild the space
+        return result
 
     def step(self, action: Any) -> Any:
         self.draw()

@@ -68,26 +68,26 @@ class Crash:
     def replay(self) -> None:
         """Play the episode again in this thread, catching nothing. It returns only if the crash does not come back."""
         with closing(self.origin.build()) as env:
-            cells = Cells(env.observation_space, env.action_space)
-            reader = ObservationReader(env.observation_space)
             if self.calls:  # they may need what a reset sets up
                 env.reset(seed=0)
             CallReplay(env, self.calls).finish()
+            first, _ = env.reset(seed=self.seed)
+            cells = Cells(env.observation_space, env.action_space)  # after the reset, which may rebuild the spaces
+            reader = ObservationReader(env.observation_space)
             if self.game_steps is None:
-                self._play(env, cells, reader)
+                self._play(env, first, cells, reader)
             else:
-                self._play_game(env, cells, reader)
+                self._play_game(env, first, cells, reader)
 
-    def _play(self, env: Any, cells: Cells, reader: ObservationReader) -> None:
-        reader.stack([env.reset(seed=self.seed)[0]])
+    def _play(self, env: Any, observation: Any, cells: Cells, reader: ObservationReader) -> None:
+        reader.stack([observation])
         for action in self.actions:
             observation, reward, *_ = env.step(cells.read_action(json.dumps(action)))
             reader.stack([observation])
             read_reward(reward, "reward")
 
-    def _play_game(self, game: Any, cells: Cells, reader: ObservationReader) -> None:
+    def _play_game(self, game: Any, turn: Any, cells: Cells, reader: ObservationReader) -> None:
         queues = {name: deque(actions) for name, actions in zip(game.names, self.actions, strict=True)}
-        turn, _ = game.reset(seed=self.seed)
         for step in itertools.count():
             for observation in turn["acting"].values():
                 reader.stack([observation])

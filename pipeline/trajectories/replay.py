@@ -60,12 +60,12 @@ class Player:
     def _open(self, snapshot: Snapshot | None) -> None:
         record = self._record
         env = self._env
-        self.cells = cells_of(env)
         self._calls = CallReplay(env, record.calls)
         if any(step <= BEFORE_RESET for step, _ in record.calls):  # they may need what a reset sets up
             env.reset(seed=record.seed)
         self._calls.advance_to(BEFORE_RESET)
         observation, info = env.reset(seed=record.seed)
+        self.cells = cells_of(env)  # after the reset, which may rebuild the spaces
         self._fetch_mask = mask_reader_of(env, info)
         if snapshot is None:
             self.at = Restored(env, 0, observation, self._fetch_mask(observation, info), from_snapshot=None)
