@@ -15,6 +15,7 @@ from pipeline.envs.acting import RandomPlayer, SeatPolicies
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import Fault, require_new_api
 from pipeline.envs.game import names_of, training_reward
+from pipeline.envs.generators import global_generators_seeded
 from pipeline.envs.group import read_numbers, require_usable_rewards
 from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.envs.probe import checked_reset, spaces_of
@@ -77,7 +78,7 @@ class Evaluation:
         return AgentState(state, sampling, self._policy.weights_version)
 
     def run(self, env: gym.Env, name: str, seeds: range) -> Scores:
-        """Play one episode for each seed, which seeds both the environment and the sampling of actions."""
+        """Play one episode for each seed, which seeds the environment, the global generators and the sampling."""
         scores = Scores()
         for seed in seeds:
             scores.returns.append(0.0)
@@ -86,7 +87,8 @@ class Evaluation:
             self._seats = SeatPolicies(self._policy, names_of(env), self._sample, self._decide)
             play = self._play_game if self._seats.is_game else self._play
             try:
-                info = play(env, seed, scores)
+                with global_generators_seeded(seed):
+                    info = play(env, seed, scores)
             except Fault as fault:
                 raise EnvError(f"{name}, step {scores.lengths[-1]} with seed {seed}: {fault}") from None
             scores.successes.append(bool(info["is_success"]) if "is_success" in info else None)

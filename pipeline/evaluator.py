@@ -39,7 +39,7 @@ class Evaluator(Worker):
 
     def __init__(self, job: EvaluatorJob, owner: ExitStack) -> None:
         self._job = job
-        self._env = job.recipe.build_single(job.env_index)
+        self._env = job.recipe.build_for_evaluation(job.env_index)
         owner.callback(self._env.close)
         self._gauge = open_gauge(job.gauge)
         # The spaces are checked now, since the first evaluation may be hours away.

@@ -13,10 +13,12 @@ from pipeline.actor.start import Start
 from pipeline.actor.writer import RolloutWriter
 from pipeline.envs.calls import EnvCall
 from pipeline.envs.games import GameEnvs
+from pipeline.envs.generators import global_generators_seeded, seed_global_generators
 from pipeline.envs.group import EnvGroup
 from pipeline.envs.kinds import build_group, require_distinct
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
+from pipeline.envs.seeding import fresh_seed
 from pipeline.processes.protocol import Worker
 from pipeline.trajectories.hooks import Hooks
 from pipeline.transport.arena import Block
@@ -61,8 +63,12 @@ class Actor(Worker):
         self._job = job
         self._info_numbers = InfoNumbers()
         self._rings = [Ring(address) for address in job.rings]
+        seed = fresh_seed(job.seed, self._rings[0].columns.envs.start)
+        job.recipe.preload()  # a module may seed the global generators when it is imported
+        owner.enter_context(global_generators_seeded(seed))  # an inline run gives them back to its caller
         groups = [self._build_group(ring.columns.envs, owner) for ring in self._rings]
         require_distinct(groups)
+        seed_global_generators(seed + 1)  # a factory may have imported such a module
         self._writers = [
             self._build_writer(group, ring, start)
             for group, ring, start in zip(groups, self._rings, job.starts, strict=True)

@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> None:
     with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
         saved = open_run(options.run, options.checkpoint, options.overrides, options.config_dir)
         evaluation = Evaluation(saved.policy, options.sample, options.max_steps)
-        env = saved.hooks.attach(saved.recipe.build_single(0), saved.recipe, 0, evaluation.agent_state)
+        env = saved.hooks.attach(saved.recipe.build_for_evaluation(0), saved.recipe, 0, evaluation.agent_state)
         with closing(env):
             seeds = range(options.seed, options.seed + options.episodes)
             summary = evaluation.run(env, saved.recipe.name, seeds).summary()

@@ -11,8 +11,23 @@ from gymnasium import Space
 from gymnasium.spaces import Dict, Tuple
 
 from pipeline.envs.calls import layers_of
+from pipeline.envs.seeding import fresh_seed
 
 Place = tuple[Any, str]  # an object, and the name of its attribute that holds a generator
+
+
+def seed_global_generators(seed: int) -> None:
+    """Seed `random` and `np.random`, with streams that differ from each other and from `default_rng(seed)`."""
+    random.seed(fresh_seed(seed, 0))
+    np.random.seed(divmod(fresh_seed(seed, 1), 2**32))
+
+
+@contextmanager
+def global_generators_seeded(seed: int) -> Iterator[None]:
+    """Seed `random` and `np.random` for the block, and then put them back as they were."""
+    with generators_preserved():
+        seed_global_generators(seed)
+        yield
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from pipeline.config.schema import EnvConfig
 from pipeline.envs.envpool import find_task
 from pipeline.envs.game import is_game
+from pipeline.envs.generators import global_generators_seeded
 from pipeline.envs.pettingzoo import as_game
 from pipeline.envs.registry import find_spec, require_extra_of
 from pipeline.envs.unbatch import Unbatched
@@ -86,6 +87,12 @@ class Recipe:
         """Build environment `index` as an ordinary one, which can be seeded and recorded by itself."""
         env = self.build(index)
         return Unbatched(env) if isinstance(env, VectorEnv) else env
+
+    def build_for_evaluation(self, index: int) -> gym.Env:
+        """Build as `build_single` does. A constructor that draws from the global generators always draws the same."""
+        self.preload()
+        with global_generators_seeded(0):
+            return self.build_single(index)
 
     def _build_bare(self, index: int, size: int) -> gym.Env | VectorEnv:
         """Build the environment without the configured wrappers."""

@@ -95,8 +95,8 @@ def _build(recipe: Recipe) -> gym.Env:
     # An error that has another cause comes again below.
     with suppress(Exception), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*not in the possible render_modes")
-        return replace(recipe, kwargs=recipe.kwargs | {"render_mode": _MODE}).build_single(0)
-    return recipe.build_single(0)
+        return replace(recipe, kwargs=recipe.kwargs | {"render_mode": _MODE}).build_for_evaluation(0)
+    return recipe.build_for_evaluation(0)
 
 
 def _metadata(layer: Any) -> dict[str, Any]:
