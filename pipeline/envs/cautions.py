@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from gymnasium import Wrapper
+
+from pipeline.envs import ale
 from pipeline.envs.calls import layers_of
 
 _NORMALIZERS = {
@@ -21,10 +24,18 @@ _CLIP_REWARD = (
 
 
 def wrapper_cautions(env: Any) -> list[str]:
-    """Return a warning for each of Gymnasium's wrappers in `env` that a setting should replace."""
+    """Return a warning for each wrapper or option in `env` that distorts its returns or its evaluations."""
     cautions = normalizer_cautions(env)
     if "ClipReward" in _gymnasium_classes(env):
         cautions.append(_CLIP_REWARD)
+    ale_options = sorted(ale.options_in_force(env))
+    if ale_options:
+        cautions.append(
+            f"ALE's vector environment is built with {' and '.join(ale_options)}, so the returns are not the game's "
+            "scores. Pass False for that in the factory. algo.reward_clip=1 clips for learning only."
+        )
+    if any(vars(layer).get("terminal_on_life_loss") for layer in layers_of(env) if isinstance(layer, Wrapper)):
+        cautions.append("With terminal_on_life_loss, returns are those of single lives. Turn it off for whole games.")
     return cautions
 
 

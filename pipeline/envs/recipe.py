@@ -1,6 +1,7 @@
 """How to build a run's environments. Resolved in the main process, and sent to actors by cloudpickle."""
 
 import inspect
+import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from pipeline.config.schema import EnvConfig
+from pipeline.envs import ale
 from pipeline.envs.envpool import find_task
 from pipeline.envs.game import is_game
 from pipeline.envs.generators import global_generators_seeded
@@ -20,6 +22,8 @@ from pipeline.envs.registry import find_spec, require_extra_of
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import ConfigError, EnvError
 from pipeline.imports import bind_target, check_arguments, import_callable
+
+log = logging.getLogger(__name__)
 
 Source = EnvSpec | Callable[..., Any]
 
@@ -46,7 +50,15 @@ class Recipe:
             check_arguments(source, supplied | config.kwargs, "env.kwargs")
             sized = _takes(source, "num_envs") and "num_envs" not in config.kwargs
         wrappers = [bind_target(entry, "env.wrappers") for entry in config.preset_wrappers + config.wrappers]
-        return cls(source, config.kwargs, tuple(wrappers), sized)
+        kwargs = config.kwargs
+        ale_options = ale.requested_options(source, kwargs) if sized else set()
+        if ale_options:
+            kwargs = kwargs | ale.WHOLE_GAMES
+        if "reward_clipping" in ale_options:
+            wrappers.append(partial(ale.clipped_for_learning))
+        if "episodic_life" in ale_options:
+            log.warning("episodic_life is turned off: episodes are whole games, so that returns are the game's scores.")
+        return cls(source, kwargs, tuple(wrappers), sized)
 
     @property
     def name(self) -> str:

@@ -1,0 +1,55 @@
+"""The options of ALE's vector environment that would turn lives or clipped sums into the reported returns."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from pipeline.envs.calls import layers_of
+from pipeline.envs.game import TRAINING_REWARD
+
+WHOLE_GAMES = {"episodic_life": False, "reward_clipping": False}
+_DEFAULTS = {"episodic_life": False, "reward_clipping": True}
+_VECTOR_ENV = "ale_py.vector_env:AtariVectorEnv"
+
+
+def requested_options(source: Any, kwargs: dict[str, Any]) -> set[str]:
+    """Return the options of `WHOLE_GAMES` that are on, if `source` names ALE's vector environment."""
+    if isinstance(source, EnvSpec):
+        return _options_on(source.kwargs | kwargs) if source.vector_entry_point == _VECTOR_ENV else set()
+    return _options_on(kwargs) if _path_of(getattr(source, "__wrapped__", source)) == _VECTOR_ENV else set()
+
+
+def options_in_force(env: Any) -> set[str]:
+    """Return those that are on in an environment that has been built. ALE keeps them only in the spec, if any."""
+    for layer in layers_of(env):
+        if _path_of(type(layer)) == _VECTOR_ENV and layer.spec:
+            return _options_on(layer.spec.kwargs)
+    return set()
+
+
+def clipped_for_learning(env: gym.Env | VectorEnv) -> gym.Env | VectorEnv:
+    """Wrap `env` so that its training reward is its reward, clipped as ALE would clip it."""
+    return _ClippedVector(env) if isinstance(env, VectorEnv) else _ClippedSingle(env)
+
+
+class _ClippedVector(VectorWrapper):
+    def step(self, actions: Any) -> Any:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        return observations, rewards, terminated, truncated, {TRAINING_REWARD: np.clip(rewards, -1, 1)} | infos
+
+
+class _ClippedSingle(gym.Wrapper):
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated, {TRAINING_REWARD: np.clip(float(reward), -1, 1)} | info
+
+
+def _options_on(kwargs: dict[str, Any]) -> set[str]:
+    return {name for name, default in _DEFAULTS.items() if kwargs.get(name, default)}
+
+
+def _path_of(kind: Any) -> str:
+    return f"{getattr(kind, '__module__', '')}:{getattr(kind, '__name__', '')}"
