@@ -1,6 +1,6 @@
 """Turning the observations that environments return into checked arrays, one per leaf."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,13 @@ class ObservationReader:
         """Return one [agents, ...] array per leaf, from one observation per agent."""
         return [reader.stack(observations) for reader in self._readers]
 
-    def split(self, batch: Any, agents: int) -> list[np.ndarray]:
-        """Return one [agents, ...] array per leaf, from a vector environment's observation."""
-        return [reader.split(batch, agents) for reader in self._readers]
+    def stack_final(self, observations: Sequence[Any], terminated: np.ndarray) -> list[np.ndarray]:
+        """Do as `stack`, with blanks for what cannot be read of a terminating step's observation, which is not used."""
+        return [reader.stack_final(observations, terminated) for reader in self._readers]
+
+    def split(self, batch: Any, terminated: np.ndarray) -> list[np.ndarray]:
+        """Do as `stack_final`, for a vector environment's observation."""
+        return [reader.split(batch, terminated) for reader in self._readers]
 
 
 class _LeafReader:
@@ -48,8 +52,30 @@ class _LeafReader:
             values = np.array([self._pick(one, self._shape, i) for i, one in enumerate(observations)])
         return self._checked(values)
 
-    def split(self, batch: Any, agents: int) -> np.ndarray:
-        return self._checked(self._pick(batch, (agents, *self._shape), 0))
+    def stack_final(self, observations: Sequence[Any], terminated: np.ndarray) -> np.ndarray:
+        try:
+            return self.stack(observations)
+        except Fault:
+            return self._read_each(lambda index: self._pick(observations[index], self._shape, index), terminated)
+
+    def split(self, batch: Any, terminated: np.ndarray) -> np.ndarray:
+        values = self._pick(batch, (len(terminated), *self._shape), 0)
+        try:
+            return self._checked(values)
+        except Fault:
+            return self._read_each(values.__getitem__, terminated)
+
+    def _read_each(self, values_of: Callable[[int], np.ndarray], terminated: np.ndarray) -> np.ndarray:
+        """Check each agent's values by themselves, and leave a blank for a terminated agent's that are wrong."""
+        lowest = 0 if self._choices is None else self._choices[0]
+        stored = np.full((len(terminated), *self._shape), lowest, self._dtype)
+        for index, is_unused in enumerate(terminated.tolist()):
+            try:
+                stored[index] = self._checked(np.asarray(values_of(index))[None])[0]
+            except Fault as fault:
+                if not is_unused:
+                    raise Fault(index, str(fault)) from None
+        return stored
 
     def _pick(self, observation: Any, shape: tuple[int, ...], index: int) -> np.ndarray:
         """Return this leaf's part of an observation, or raise `Fault` unless it is numeric and has that shape."""

@@ -21,10 +21,9 @@ def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[st
     player = RandomPlayer(ActionCodec(facts.action_space), seed)
     fetch_mask = mask_fetcher(facts.mask_source, env)
 
-    def leaves(observation: Any, owner: str = "") -> dict[str, Any]:
-        return {
-            leaf.name + owner: values for leaf, values in zip(reader.leaves, reader.stack([observation]), strict=True)
-        }
+    def leaves(observation: Any, owner: str = "", terminated: Any = False) -> dict[str, Any]:
+        arrays = reader.stack_final([observation], np.array([terminated], bool).ravel())
+        return {leaf.name + owner: values for leaf, values in zip(reader.leaves, arrays, strict=True)}
 
     def turn_fields(turn: Turn) -> dict[str, Any]:
         fields: dict[str, Any] = {}
@@ -37,7 +36,7 @@ def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[st
     terminated = False
     truncated = False
     while True:
-        row = turn_fields(observation) if facts.names else leaves(observation)
+        row = turn_fields(observation) if facts.names else leaves(observation, terminated=terminated)
         yield row | {"reward": np.array(reward), "terminated": terminated, "truncated": truncated}
         if terminated or truncated:
             return

@@ -104,7 +104,7 @@ class SingleEnvs(EnvGroup):
             for index in indices:
                 self._steppers[index] = partial(self._begin_episode, index, seeds[index])
         training_rewards = read_training_rewards(infos, reward) if any(infos) else None
-        observed = self._observe(observations, infos, ended)
+        observed = self._observe(observations, infos, terminated, ended)
         return Outcome(observed, reward, terminated, ended, infos.__getitem__, training_rewards=training_rewards)
 
     def _begin_episode(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
@@ -116,8 +116,10 @@ class SingleEnvs(EnvGroup):
             info = {key: value for key, value in info.items() if key != TRAINING_REWARD}
         return observation, 0.0, False, False, info
 
-    def _observe(self, observations: Sequence[Any], infos: Sequence[Any], ended: np.ndarray) -> Observations:
-        arrays = self._observations.stack(observations)
+    def _observe(
+        self, observations: Sequence[Any], infos: Sequence[Any], terminated: np.ndarray, ended: np.ndarray
+    ) -> Observations:
+        arrays = self._observations.stack_final(observations, terminated)
         if self._facts.mask_source is None:
             self._masks.require_none(infos[0])
             return Observations(arrays, None)

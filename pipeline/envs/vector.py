@@ -41,7 +41,7 @@ class VectorEnvs(EnvGroup):
         self._show_progress()
         batch, infos = self._env.reset(seed=seed)
         self._check_spaces(0)
-        return self._observe(batch, infos)
+        return self._observe(batch, infos, np.zeros(len(self.numbers), bool))
 
     def step(self, actions: np.ndarray) -> Outcome:
         self._show_progress()
@@ -72,9 +72,9 @@ class VectorEnvs(EnvGroup):
                 final_observations = self._final_observations(infos, truncated)
         elif ended.any():
             if truncated.any():  # copied, as the reset may write into the same buffer
-                final_observations = [leaf.copy() for leaf in self._observations.split(batch, len(ended))]
+                final_observations = [leaf.copy() for leaf in self._observations.split(batch, terminated)]
             batch, infos = self._reset_some(ended, infos)
-        observations = self._observe(batch, infos)
+        observations = self._observe(batch, infos, terminated & self._resetting)
         return Outcome(
             observations,
             reward,
@@ -127,9 +127,10 @@ class VectorEnvs(EnvGroup):
             infos = {MASK_KEY: masks}
         return batch, infos
 
-    def _observe(self, batch: Any, infos: dict[str, Any]) -> Observations:
+    def _observe(self, batch: Any, infos: dict[str, Any], terminal: np.ndarray) -> Observations:
+        """Read a batch. `terminal` marks the agents whose observation in it is that of a terminating step."""
         size = len(self.numbers)
-        arrays = self._observations.split(batch, size)
+        arrays = self._observations.split(batch, terminal)
         source = self._facts.mask_source
         if source is None:
             self._masks.require_none(infos)

@@ -27,8 +27,12 @@ class Cells:
         self._actions = leaves_of(action_space, "action")
 
     def digest(self, observation: Any) -> str:
-        """Return a short hash of an observation."""
-        return _digest([np.asarray(leaf.pick(observation)) for leaf in self._observations])
+        """Return a short hash of an observation. What cannot be read, as after a termination, is left out."""
+        try:
+            arrays = [np.asarray(leaf.pick(observation)) for leaf in self._observations]
+        except (ValueError, TypeError, KeyError, IndexError):
+            arrays = []
+        return _digest([array for array in arrays if array.dtype != object])  # an object's bytes are its address
 
     def write_action(self, action: Any) -> str:
         """Return an action as JSON, which keeps floats exact. A nested action becomes the list of its leaves."""

@@ -82,8 +82,9 @@ class Crash:
     def _play(self, env: Any, observation: Any, cells: Cells, reader: ObservationReader) -> None:
         reader.stack([observation])
         for action in self.actions:
-            observation, reward, *_ = env.step(cells.read_action(json.dumps(action)))
-            reader.stack([observation])
+            observation, reward, terminated, *_ = env.step(cells.read_action(json.dumps(action)))
+            if not terminated:
+                reader.stack([observation])
             read_reward(reward, "reward")
 
     def _play_game(self, game: Any, turn: Any, cells: Cells, reader: ObservationReader) -> None:
