@@ -18,7 +18,7 @@ from pipeline.envs.envpool import find_task
 from pipeline.envs.game import is_game
 from pipeline.envs.generators import global_generators_seeded
 from pipeline.envs.pettingzoo import as_game
-from pipeline.envs.registry import find_spec, require_extra_of
+from pipeline.envs.registry import FactoryWithRegistry, find_spec, require_extra_of
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import ConfigError, EnvError
 from pipeline.imports import bind_target, check_arguments, import_callable
@@ -40,7 +40,10 @@ class Recipe:
     @classmethod
     def from_config(cls, config: EnvConfig, source: Source | None = None) -> Self:
         """Return the recipe that `config` describes. `source`, if given, replaces its id or factory."""
-        source = source or find_source(config)
+        if source is None:
+            source = find_source(config)
+        elif not isinstance(source, EnvSpec | FactoryWithRegistry):
+            source = FactoryWithRegistry(source)
         if isinstance(source, EnvSpec):
             sized = config.vector or source.entry_point is None
             if sized and source.vector_entry_point is None:

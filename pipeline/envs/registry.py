@@ -2,10 +2,15 @@
 
 import importlib
 import importlib.util
+import pickle
 import re
 import sys
-from typing import NamedTuple
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
@@ -29,6 +34,45 @@ _BY_ENTRY_POINT = {
     "gymnasium.envs.mujoco": _Extra("mujoco", "mujoco"),
 }
 _BY_PACKAGE = {name: _Extra("multiagent", name) for name in ("pettingzoo", "mpe2")}
+
+
+class FactoryWithRegistry:
+    """A script's factory, with the ids that were registered in the script's process.
+
+    A worker has run neither the script nor its imports. Stored runs name this class and its attributes.
+    """
+
+    def __init__(self, factory: Callable[..., Any]) -> None:
+        self.__wrapped__ = factory  # `inspect.signature` follows it
+        self.__name__ = getattr(factory, "__name__", type(factory).__name__)
+        # They stay pickled until one is needed, because loading one may import its package.
+        self._pickled_specs = _pickle_specs(list(gym.registry.values()))
+
+    def __call__(self, **kwargs: Any) -> Any:
+        try:
+            return self.__wrapped__(**kwargs)
+        except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
+            self._register_specs()
+        with warnings.catch_warnings():  # the package of an entry point may register its ids again
+            warnings.filterwarnings("ignore", ".*Overriding environment")
+            return self.__wrapped__(**kwargs)
+
+    def _register_specs(self) -> None:
+        for pickled in self._pickled_specs:
+            with suppress(Exception):  # if the factory needs this one, Gymnasium names it as missing
+                for spec in pickle.loads(pickled):
+                    gym.registry.setdefault(spec.id, spec)
+
+
+def _pickle_specs(specs: list[EnvSpec]) -> list[bytes]:
+    """Return pickled lists that hold all the specs that can be pickled."""
+    try:
+        return [cloudpickle.dumps(specs)]
+    except Exception:  # each native library refuses in its own way
+        if len(specs) == 1:
+            return []
+    middle = len(specs) // 2
+    return _pickle_specs(specs[:middle]) + _pickle_specs(specs[middle:])
 
 
 def require_extra_of(factory: str) -> None:
