@@ -48,6 +48,7 @@ _RULES: dict[str, Rule] = {
     "device": _DEVICE,
     "env.library": _one_of("gymnasium", "envpool"),
     "env.num_envs": _POSITIVE,
+    "env.seeds": _NOT_NEGATIVE,
     "env.preset_wrappers": _TARGETS,
     "env.wrappers": _TARGETS,
     "env.log_keys": (_are_new_columns, f"a list with no key twice, and none of {', '.join(EPISODE_COLUMNS)}"),

@@ -18,6 +18,7 @@ class EnvConfig:
     preset_wrappers: list[Any] = field(default_factory=list)
     wrappers: list[Any] = field(default_factory=list)
     log_keys: list[str] = field(default_factory=list)  # keys of the final info, for episodes.csv
+    seeds: int | None = None  # resets get seeds from 0 to this minus 1; 0 gives them none, and null any below 2**30
 
 
 @dataclass

@@ -1,10 +1,12 @@
 """Checks of what an environment returns, and the error that they raise."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from pipeline.errors import EnvError
+from pipeline.errors import EnvError, PipelineError
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _RESULT_FIELDS = {
@@ -57,6 +59,19 @@ def require_new_api(result: object, method: str) -> None:
             f"The environment's {method}() returned {count}. It must return ({', '.join(expected)}), "
             "with info a dict. Update it to Gymnasium's API, or wrap an old Gym one with shimmy."
         )
+
+
+@contextmanager
+def seed_setting_noted() -> Iterator[None]:
+    """Name `env.seeds` in an error that an environment raises in the block, which holds its first reset."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, PipelineError):
+            error.add_note(
+                "If reset() takes only seeds from 0 to N - 1, set env.seeds=N. If it takes none, set env.seeds=0."
+            )
+        raise
 
 
 def refuse_old_step(error: Exception) -> None:

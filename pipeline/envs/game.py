@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from pipeline.envs.faults import Fault, read_reward
 from pipeline.envs.masks import MASK_KEY
+from pipeline.envs.seeding import limited_seed
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import EnvError
 
@@ -57,6 +58,8 @@ class Game(gym.Env, ABC):
     are those of one agent. Snapshots store the instance attributes by name, so those cannot be renamed.
     """
 
+    seeds: int | None = None  # the value of `env.seeds`
+
     def __init__(self, env: Any) -> None:
         self.env = env
         self.names = tuple(getattr(env, "possible_agents", ()))
@@ -78,7 +81,7 @@ class Game(gym.Env, ABC):
         turn = _empty_turn()
         infos = dict[Any, Any]()
         self._live = {}
-        arguments: dict[str, Any] = {"seed": seed}
+        arguments: dict[str, Any] = {"seed": limited_seed(seed, self.seeds)}
         if options is not None:
             arguments["options"] = options
         result = self.env.reset(**arguments)

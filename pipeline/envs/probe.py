@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.cautions import wrapper_cautions
-from pipeline.envs.faults import require_new_api
+from pipeline.envs.faults import require_new_api, seed_setting_noted
 from pipeline.envs.game import Turn, names_of
 from pipeline.envs.masks import MaskSource, find_mask_source, observation_has_mask
 from pipeline.envs.recipe import Recipe
@@ -46,7 +46,8 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
     started = time.perf_counter()
     with closing(recipe.build(0)) as env:
         build_seconds = time.perf_counter() - started
-        first, info = checked_reset(env, seed % 2**30)
+        with seed_setting_noted():
+            first, info = checked_reset(env, seed % 2**30)
         observation_space, action_space = spaces_of(env)  # some environments rebuild them in `reset`
         leaves_of(observation_space, "observation")
         has_choices = bool(ActionCodec(action_space).choice_counts)

@@ -19,6 +19,7 @@ from pipeline.envs.game import is_game
 from pipeline.envs.generators import global_generators_seeded
 from pipeline.envs.pettingzoo import as_game
 from pipeline.envs.registry import FactoryWithRegistry, find_spec, require_extra_of
+from pipeline.envs.seed_limit import limit_seeds
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import ConfigError, EnvError
 from pipeline.imports import bind_target, check_arguments, import_callable
@@ -36,6 +37,7 @@ class Recipe:
     kwargs: dict[str, Any]
     wrappers: tuple[partial, ...]
     sized: bool  # the source builds a vector environment of any size that it is asked for
+    seeds: int | None = None  # the value of `env.seeds`
 
     @classmethod
     def from_config(cls, config: EnvConfig, source: Source | None = None) -> Self:
@@ -61,7 +63,7 @@ class Recipe:
             wrappers.append(partial(ale.clipped_for_learning))
         if "episodic_life" in ale_options:
             log.warning("episodic_life is turned off: episodes are whole games, so that returns are the game's scores.")
-        return cls(source, kwargs, tuple(wrappers), sized)
+        return cls(source, kwargs, tuple(wrappers), sized, config.seeds)
 
     @property
     def name(self) -> str:
@@ -76,6 +78,21 @@ class Recipe:
 
     def build(self, index: int, size: int = 1) -> gym.Env | VectorEnv:
         """Build environment `index`, or a vector environment that starts there and holds `size` if it can."""
+        env = self._build_wrapped(index, size)
+        return env if self.seeds is None else limit_seeds(env, self.seeds)
+
+    def build_single(self, index: int) -> gym.Env:
+        """Build environment `index` as an ordinary one, which can be seeded and recorded by itself."""
+        env = self.build(index)
+        return Unbatched(env) if isinstance(env, VectorEnv) else env
+
+    def build_for_evaluation(self, index: int) -> gym.Env:
+        """Build as `build_single` does. A constructor that draws from the global generators always draws the same."""
+        self.preload()
+        with global_generators_seeded(0):
+            return self.build_single(index)
+
+    def _build_wrapped(self, index: int, size: int) -> gym.Env | VectorEnv:
         env = self._build_bare(index, size)
         for wrapper in self.wrappers:
             for_vectors = isinstance(wrapper.func, type) and issubclass(wrapper.func, VectorWrapper)
@@ -97,17 +114,6 @@ class Recipe:
             game = as_game(env)
             on_error.pop_all()
         return game
-
-    def build_single(self, index: int) -> gym.Env:
-        """Build environment `index` as an ordinary one, which can be seeded and recorded by itself."""
-        env = self.build(index)
-        return Unbatched(env) if isinstance(env, VectorEnv) else env
-
-    def build_for_evaluation(self, index: int) -> gym.Env:
-        """Build as `build_single` does. A constructor that draws from the global generators always draws the same."""
-        self.preload()
-        with global_generators_seeded(0):
-            return self.build_single(index)
 
     def _build_bare(self, index: int, size: int) -> gym.Env | VectorEnv:
         """Build the environment without the configured wrappers."""

@@ -23,6 +23,13 @@ def fresh_seed(seed: int, occasion: int) -> int:
     return int(_mix(key, np.array([occasion]))[0]) >> 1
 
 
+def limited_seed(seed: int | None, seeds: int | None) -> int | None:
+    """Return the seed that an environment gets in place of `seed`. `seeds` is the value of `env.seeds`."""
+    if seed is None or seeds is None:
+        return seed
+    return seed % seeds if seeds else None
+
+
 class AgentRandomness:
     """The episode seeds and the sampling noise of a range of agents."""
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.envs.calls import BEFORE_RESET, CallReplay, EnvCall
-from pipeline.envs.faults import refuse_old_step, require_new_api
+from pipeline.envs.faults import refuse_old_step, require_new_api, seed_setting_noted
 from pipeline.envs.game import TRAINING_REWARD
 from pipeline.envs.group import (
     EnvGroup,
@@ -76,7 +76,8 @@ class SingleEnvs(EnvGroup):
         calls = CallReplay(env, past.calls)
         self._show_progress()
         calls.advance_to(BEFORE_RESET)
-        observation, total, terminated, truncated, info = self._begin_episode(index, seed, None)
+        with seed_setting_noted():
+            observation, total, terminated, truncated, info = self._begin_episode(index, seed, None)
         self._check_spaces(index)
         for step, action in enumerate(self._actions.each(past.actions)):
             self._show_progress()

@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
 from pipeline.envs.calls import EnvCall, PerEnvResults
-from pipeline.envs.faults import Fault, require_new_api
+from pipeline.envs.faults import Fault, require_new_api, seed_setting_noted
 from pipeline.envs.game import TRAINING_REWARD
 from pipeline.envs.group import (
     EnvGroup,
@@ -39,7 +39,8 @@ class VectorEnvs(EnvGroup):
     def reset(self) -> Observations:
         seed = self._randomness.episode_seeds(np.zeros(len(self.numbers), np.int64))[0]
         self._show_progress()
-        batch, infos = self._env.reset(seed=seed)
+        with seed_setting_noted():
+            batch, infos = self._env.reset(seed=seed)
         self._check_spaces(0)
         return self._observe(batch, infos, np.zeros(len(self.numbers), bool))
 
