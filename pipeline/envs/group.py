@@ -22,6 +22,13 @@ from pipeline.errors import EnvError
 
 log = logging.getLogger(__name__)
 
+_PER_AGENT = ("reward", "terminated", "truncated")
+_SEVERAL_AGENTS = (
+    " If there is one for each agent, wrap the environment as a PettingZoo ParallelEnv, so that each agent learns from "
+    "its own reward. Or train one agent that acts for them all, on their sum: "
+    "'env.wrappers=[{_target_: pipeline.envs.wrappers.SumRewards}]'"
+)
+
 Wrap = Callable[[Any, int], Any]  # takes an ordinary environment and its number, and returns the one to step
 
 
@@ -173,7 +180,8 @@ def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) ->
         try:
             numbers[index] = np.asarray(value, dtype).item()
         except (ValueError, TypeError):
-            raise Fault(index, f"{field} is {value!r}. It must be one value.") from None
+            cure = _SEVERAL_AGENTS if isinstance(value, list | tuple | np.ndarray) and field in _PER_AGENT else ""
+            raise Fault(index, f"{field} is {value!r}. It must be one value.{cure}") from None
     return numbers
 
 

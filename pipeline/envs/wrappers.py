@@ -1,6 +1,7 @@
-"""Wrappers that the presets use."""
+"""Wrappers that the presets use, and that error messages offer."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -20,3 +21,14 @@ class KeepElements(gym.ObservationWrapper):
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
         return observation[self._indices]
+
+
+class SumRewards(gym.Wrapper):
+    """Makes one agent of a team whose steps give a list of rewards. Where flags are lists too, all must be set."""
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        result: Any = self.env.step(action)
+        observation, rewards, terminations, truncations, info = result
+        terminated = bool(np.all(terminations))
+        ended = bool(np.all(np.logical_or(terminations, truncations)))
+        return observation, float(np.sum(rewards)), terminated, ended and not terminated, info

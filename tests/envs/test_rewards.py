@@ -1,3 +1,5 @@
+import shlex
+
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
@@ -45,3 +47,14 @@ def test_an_evaluated_policy_is_shown_the_reward_that_it_was_trained_on(monkeypa
 def test_a_training_reward_that_is_not_finite_is_named():
     with pytest.raises(EnvError, match=r"step 5 .*info\['training_reward'\] is nan"):
         train_inline(lambda: Paid(info={"training_reward": np.nan}))
+
+
+def test_the_override_that_is_offered_for_a_list_of_rewards_trains():
+    def team():
+        return Paid(pay=[1.0, 2.0])
+
+    with pytest.raises(EnvError, match=r"reward is \[1.0, 2.0\].*PettingZoo") as refusal:
+        train_inline(team)
+    override = shlex.split(str(refusal.value).partition("on their sum: ")[2])
+    result = train_inline(team, *override, "total_steps=32")
+    assert {float(row["return"]) for row in episodes_of(result.run_dir)} == {3 * LENGTH}
