@@ -33,8 +33,9 @@ class InfoNumbers:
             if isinstance(value, Mapping):
                 self.add(value, f"{prefix}{key}/")
             elif isinstance(value, _NUMBER) and math.isfinite(value):
-                total, count = self._totals.get(f"{prefix}{key}", (0.0, 0))
-                self._totals[f"{prefix}{key}"] = total + float(value), count + 1
+                name = _as_utf_8(f"{prefix}{key}").decode()
+                total, count = self._totals.get(name, (0.0, 0))
+                self._totals[name] = total + float(value), count + 1
 
     def take(self) -> InfoTotals | None:
         """Return the sums and start again, or return None if there are none or it is too soon."""
@@ -56,8 +57,13 @@ def _cell(value: Any, key: str, index: int) -> bytes:
         value = value.ravel()[0]
     if isinstance(value, bool | np.bool_):
         value = int(value)  # so that a column of successes can be averaged
-    cell = b"" if value is None else str(value).encode()
+    cell = b"" if value is None else _as_utf_8(str(value))
     if len(cell) > LOG_CELL_BYTES:
         problem = f"info[{key!r}] is {len(cell)} bytes as text, and env.log_keys takes {LOG_CELL_BYTES} at most."
         raise Fault(index, f"{problem} Shorten it or leave it out.")
     return cell
+
+
+def _as_utf_8(text: str) -> bytes:
+    """Encode text, with escapes for the bytes that Python could not decode, as in a Latin-1 file name."""
+    return text.encode(errors="backslashreplace")
