@@ -4,13 +4,19 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+from pipeline.envs.calls import layers_of
 from pipeline.envs.faults import Fault, read_reward, require_new_api
 from pipeline.envs.game import Game, Turn
 
 
 def as_game(env: Any) -> Game:
     """Wrap a PettingZoo environment in the `Game` that fits its interface."""
-    return TurnBasedGame(env) if hasattr(env, "agent_iter") else ParallelGame(env)
+    if hasattr(env, "agent_iter"):
+        return TurnBasedGame(env)
+    for layer in layers_of(env):
+        if type(layer).__name__ == "turn_based_aec_to_parallel_wrapper":
+            return ConvertedTurnBasedGame(env, layer.aec_env)
+    return ParallelGame(env)
 
 
 class ParallelGame(Game):
@@ -39,6 +45,18 @@ class ParallelGame(Game):
                 self._add_agent(turn, name, observations.get(name), terminated, truncated, agent_infos.get(name))
 
 
+class ConvertedTurnBasedGame(ParallelGame):
+    """A game inside `turn_based_aec_to_parallel`, which shows all agents but takes the action of only one."""
+
+    def __init__(self, env: Any, turn_based: Any) -> None:
+        super().__init__(env)
+        self._turn_based = turn_based
+
+    def _add_agent(self, turn: Turn, name: Any, observation: Any, terminated: Any, truncated: Any, info: Any) -> None:
+        is_waiting = not (terminated or truncated) and name != self._turn_based.agent_selection
+        super()._add_agent(turn, name, None if is_waiting else observation, terminated, truncated, info)
+
+
 class TurnBasedGame(Game):
     """A game with PettingZoo's AEC interface.
 
@@ -49,7 +67,8 @@ class TurnBasedGame(Game):
         self._advance_to_next_move(turn, infos)
 
     def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        self.env.step(actions[self.env.agent_selection])
+        if actions:  # nobody acts in the turn after which the environment has begun again
+            self.env.step(actions[self.env.agent_selection])
         for name in [name for name in self._live if name not in self.env.agents]:
             self._end_removed_agent(turn, name)
         self._advance_to_next_move(turn, infos)
@@ -69,9 +88,14 @@ class TurnBasedGame(Game):
         """Step past the agents that have ended, until one must act or none is left."""
         while self.env.agents:
             name = self.env.agent_selection
-            if name in turn["ended"]:
-                raise Fault(0, f"{name} is still selected after its last step(None). Call self._was_dead_step(action).")
             observation, reward, terminated, truncated, info = self.env.last()
+            if name in turn["ended"]:
+                if terminated or truncated:
+                    problem = f"{name} is still selected after its last step(None)."
+                    raise Fault(0, f"{problem} Call self._was_dead_step(action).")
+                # The environment has begun again, as MultiEpisodeEnv does. The agent joins in the next turn.
+                self._live[name] = None
+                return
             infos[name] = info
             turn["rewards"][name] = read_reward(reward, f"the reward of {name}")
             self._add_agent(turn, name, observation, terminated, truncated, info)
