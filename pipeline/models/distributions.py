@@ -1,7 +1,9 @@
 """The policy's distribution over flat actions: independent categoricals, then independent Gaussians."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +12,7 @@ from pipeline.envs.actions import ActionCodec
 from pipeline.models.layers import initialized, join
 
 _IMPOSSIBLE = -1e9  # a logit of probability exactly 0. With -inf, the entropy would be NaN
+_MOST_PADDING = 512  # logits per row; up to here, one padded table is quicker than several
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -42,6 +45,78 @@ class Categoricals:
 
 
 @dataclass
+class GroupedCategoricals:
+    """Choices of very different sizes, in groups of similar ones, so that none is padded to the largest."""
+
+    groups: list[Categoricals]
+    columns: Tensor  # [choices], the place in the action of each choice, in the groups' order
+    places: Tensor  # [choices], the inverse of `columns`
+
+    @property
+    def size(self) -> int:
+        return self.columns.shape[0]
+
+    def mode(self) -> Tensor:
+        return self._in_action_order([group.mode() for group in self.groups])
+
+    def sample(self, noise: Tensor) -> Tensor:
+        return self._in_action_order([group.sample(own) for group, own in self._by_group(noise)])
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return torch.stack([group.log_prob(own) for group, own in self._by_group(actions)]).sum(0)
+
+    def entropy(self) -> Tensor:
+        return torch.stack([group.entropy() for group in self.groups]).sum(0)
+
+    def describe(self) -> dict[str, Tensor]:
+        tables = [group.log_probs.exp() for group in self.groups]
+        largest = max(table.shape[-1] for table in tables)
+        padded = [nn.functional.pad(table, (0, largest - table.shape[-1])) for table in tables]
+        return {"probabilities": self._in_action_order(padded)}
+
+    def _by_group(self, values: Tensor) -> Iterator[tuple[Categoricals, Tensor]]:
+        parts = values.index_select(1, self.columns).split([group.size for group in self.groups], dim=1)
+        return zip(self.groups, parts, strict=True)
+
+    def _in_action_order(self, parts: list[Tensor]) -> Tensor:
+        return join(parts, dim=1).index_select(1, self.places)
+
+
+class ChoiceGroups(nn.Module):
+    """Sorts choices into groups whose counts are within a factor of two."""
+
+    columns: Tensor
+    places: Tensor
+    sources: Tensor
+
+    def __init__(self, counts: list[int]) -> None:
+        super().__init__()
+        groups: dict[int, list[int]] = {}
+        for choice, count in enumerate(counts):
+            groups.setdefault(count.bit_length(), []).append(choice)
+        *starts, padding = accumulate(counts, initial=0)  # `forward` puts an impossible logit after the last
+        self._shapes = []
+        sources = []  # for each cell of each group's table, the place of its logit
+        for choices in groups.values():
+            values = torch.arange(max(counts[choice] for choice in choices))
+            self._shapes.append((len(choices), len(values)))
+            sources += [torch.where(values < counts[choice], starts[choice] + values, padding) for choice in choices]
+        columns = torch.tensor([choice for choices in groups.values() for choice in choices])
+        self.register_buffer("columns", columns, persistent=False)
+        self.register_buffer("places", columns.argsort(), persistent=False)
+        self.register_buffer("sources", torch.cat(sources), persistent=False)
+
+    def forward(self, logits: Tensor) -> GroupedCategoricals:
+        cells = nn.functional.pad(logits, (0, 1), value=_IMPOSSIBLE).index_select(1, self.sources)
+        tables = cells.split([math.prod(shape) for shape in self._shapes], dim=1)
+        groups = [
+            Categoricals(table.unflatten(1, shape).log_softmax(-1))
+            for table, shape in zip(tables, self._shapes, strict=True)
+        ]
+        return GroupedCategoricals(groups, self.columns, self.places)
+
+
+@dataclass
 class Gaussians:
     mean: Tensor  # [B, size]
     log_std: Tensor  # [size]
@@ -65,7 +140,7 @@ class Gaussians:
 
 @dataclass
 class Mixed:
-    choices: Categoricals
+    choices: Categoricals | GroupedCategoricals
     numbers: Gaussians
 
     def mode(self) -> Tensor:
@@ -88,7 +163,7 @@ class Mixed:
 
 # Actions are [B, size]; log-probabilities and entropies are [B]. `sample` inverts the cumulative distribution
 # at uniform noise [B, size], so it is a pure function: the same in any process, and in a CUDA graph.
-Distribution = Categoricals | Gaussians | Mixed
+Distribution = Categoricals | GroupedCategoricals | Gaussians | Mixed
 
 
 class PolicyHead(nn.Module):
@@ -104,7 +179,9 @@ class PolicyHead(nn.Module):
         self.linear = initialized(nn.Linear(features, self._logits + self._continuous), gain=0.01)
         if self._continuous:
             self.log_std = nn.Parameter(torch.full((self._continuous,), math.log(initial_std)))
-        self._ragged = len(set(self._counts)) > 1
+        padding = len(self._counts) * max(self._counts, default=0) - self._logits
+        self._groups = ChoiceGroups(self._counts) if padding > max(_MOST_PADDING, self._logits) else None
+        self._ragged = padding > 0 and self._groups is None
         if self._ragged:  # where each logit goes in a [choices, largest count] table
             largest = max(self._counts)
             places = [row * largest + column for row, count in enumerate(self._counts) for column in range(count)]
@@ -121,11 +198,13 @@ class PolicyHead(nn.Module):
         numbers = Gaussians(outputs[:, self._logits :], self.log_std)
         return Mixed(self._categoricals(outputs[:, : self._logits], mask), numbers) if self._counts else numbers
 
-    def _categoricals(self, logits: Tensor, mask: Tensor | None) -> Categoricals:
+    def _categoricals(self, logits: Tensor, mask: Tensor | None) -> Categoricals | GroupedCategoricals:
         batch = logits.shape[0]
         choices = len(self._counts)
         if mask is not None:
             logits = logits.where(mask, _IMPOSSIBLE)
+        if self._groups is not None:
+            return self._groups(logits)
         if self._ragged:
             table = logits.new_full((batch, choices * max(self._counts)), _IMPOSSIBLE)
             logits = table.index_copy(1, self.places, logits)

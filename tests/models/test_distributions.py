@@ -8,6 +8,7 @@ from pipeline.models.distributions import PolicyHead
 from tests.models.builders import MIXED_ACTIONS, random_masks, random_noise
 
 DISCRETE = {"one": Discrete(5), "even": MultiBinary(3), "ragged": MultiDiscrete([2, 5, 1]), "mixed": MIXED_ACTIONS}
+DISCRETE["very ragged"] = MultiDiscrete([2, 300, 3, 1, 2])
 CASES = [
     pytest.param(Box(-1, 1, (3,)), False, id="continuous"),
     *(pytest.param(space, False, id=name) for name, space in DISCRETE.items()),
@@ -90,3 +91,13 @@ def test_one_legal_action_has_no_entropy_and_no_gradient():
     (policy.entropy() + policy.log_prob(policy.sample(random_noise(Discrete(2000), 3)))).sum().backward()
     assert policy.entropy().tolist() == [0, 0, 0]
     assert not head.linear.weight.grad.any()
+
+
+def test_the_cost_of_choices_of_very_different_sizes_follows_their_sum():
+    counts = [2] * 499 + [2000]
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.numel()), lambda _: None):
+        policy = head_of(MultiDiscrete(counts))(torch.zeros(4, 4), None)
+        policy.entropy()
+    assert max(saved) <= 2 * 4 * sum(counts)
+    assert policy.describe()["probabilities"].count_nonzero(-1)[0].tolist() == counts
