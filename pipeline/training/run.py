@@ -21,6 +21,7 @@ from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe, Source
 from pipeline.errors import ConfigError, PipelineError, WorkerError
 from pipeline.files import write_atomically
+from pipeline.models.size import require_room
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.modes.asynchronous import AsynchronousMode
 from pipeline.modes.interface import RunMode
@@ -89,6 +90,7 @@ class Run:
         if weights:
             take_normalizers(config, weights)
         spec = ModelSpec(facts.observation_space, facts.action_space, config.model, self._extensions)
+        require_room(spec, config.algo.batch_size)
         model = build_model(spec, config.seed)
         if weights:
             restore_weights(model, weights)

@@ -1,0 +1,79 @@
+"""Refusing a network that cannot fit in memory, before any of it is allocated."""
+
+import math
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gymnasium.spaces import Box, MultiBinary
+
+from pipeline.envs.actions import ActionCodec
+from pipeline.envs.images import as_image
+from pipeline.envs.spaces import Leaf, leaves_of
+from pipeline.errors import ConfigError
+from pipeline.models.spec import ModelSpec
+
+_FLOAT_BYTES = 4
+_COPIES = 3  # of each parameter: itself, its gradient, and at least one moment of the optimiser
+_GIB = 2**30
+
+
+class _Layer(NamedTuple):
+    """A lower bound on the size of one layer."""
+
+    cause: str  # the setting or the space that makes it so wide
+    width: int
+    parameters: int
+
+
+def require_room(spec: ModelSpec, batch_size: int) -> None:
+    """Raise `ConfigError` if a lower bound on the memory of one gradient step is more than the machine has."""
+    layers = list(_layers(spec))
+    needed = _FLOAT_BYTES * sum(_COPIES * layer.parameters + batch_size * layer.width for layer in layers)
+    limit = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > limit:
+        parameters = sum(layer.parameters for layer in layers)
+        widest = max(layers, key=lambda layer: layer.width)
+        raise ConfigError(
+            f"The network needs at least {needed / _GIB:,.1f} GiB, for {parameters:,} parameters and "
+            f"algo.batch_size={batch_size}, and this machine has {limit / _GIB:,.1f} GiB. "
+            f"Its widest part comes from {widest.cause}. Make that smaller."
+        )
+
+
+def _layers(spec: ModelSpec) -> Iterator[_Layer]:
+    """Yield the layers whose size the settings and the spaces decide. A user's own module counts for nothing."""
+    config = spec.config
+    leaves = leaves_of(spec.input_space, "observation")
+    vectors = [leaf for leaf in leaves if not as_image(leaf)]
+    for leaf in vectors:
+        yield _Layer(f"{leaf.name}, which becomes {_inputs_of(leaf):,} inputs", _inputs_of(leaf), 0)
+    width = 1
+    if spec.extensions.encoder is None:
+        width = sum(map(_inputs_of, vectors))
+        for outputs in config.hidden if vectors else ():
+            yield _Layer(f"model.hidden={config.hidden}", outputs, width * outputs)
+            width = outputs
+        features = (len(leaves) - len(vectors)) * config.conv_features
+        yield _Layer(f"model.conv_features={config.conv_features}", features, features)
+        width += features
+    key = "model.lstm"
+    widths = config.lstm
+    if config.memory:
+        key = "model.memory.widths"
+        widths = config.memory.get("widths", []) if spec.extensions.core_is_shipped else []
+        width = 1
+    if isinstance(widths, list) and all(isinstance(outputs, int) for outputs in widths):  # the core refuses any other
+        for outputs in widths:
+            yield _Layer(f"{key}={widths}", outputs, 3 * (width + outputs) * outputs)  # a GRU's gates; an LSTM has 4
+            width = outputs
+    codec = ActionCodec(spec.action_space)
+    logits = sum(codec.choice_counts) + codec.continuous_size
+    yield _Layer(f"the action space, which needs {logits:,} outputs", logits, width * logits)
+
+
+def _inputs_of(leaf: Leaf) -> int:
+    """Return the number of floats that a leaf becomes. Choices become one for each of their values."""
+    if isinstance(leaf.space, Box | MultiBinary):
+        return math.prod(leaf.shape)
+    return sum(leaf.choices()[1].ravel().tolist())
