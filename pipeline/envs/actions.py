@@ -84,7 +84,8 @@ class _LeafDecoder:
         space = self._space
         if not isinstance(space, Box):
             return (values.astype(np.int64) + self._offset).astype(space.dtype, copy=False)
-        values = values * self._scale + self._offset
+        # Before numpy 2, a scalar's float64 would not widen the float32, which may round to outside the bounds.
+        values = values.astype(np.float64) * self._scale + self._offset
         if space.low.dtype.kind != "f":
             values = values.round()
         return np.minimum(np.maximum(values, space.low), space.high).astype(space.dtype)
