@@ -59,7 +59,7 @@ def place(model: PolicyModel, device: torch.device, bf16: bool) -> PolicyModel:
         bf16
         and device.type == "cuda"
         and torch.cuda.get_device_capability(device) >= _FIRST_WITH_BF16
-        and has_large_images(model.spec.observation_space)
+        and has_large_images(model.spec.observation_space, model.spec.config.images)
     )
     return model.to(device)
 

@@ -62,7 +62,7 @@ class OnPolicy(Algorithm):
             return
         functions = dict(self._functions)
         standardizes = any(isinstance(normalizer, Standardize) for normalizer in self.model.normalizers)
-        if has_large_images(self.model.spec.input_space) or not standardizes:
+        if has_large_images(self.model.spec.input_space, self.model.spec.config.images) or not standardizes:
             # Its graph would be empty, or would copy a round of images for the sake of their first rows.
             del functions["observe"]
         self._graphed_names = set(functions)

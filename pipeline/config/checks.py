@@ -56,6 +56,7 @@ _RULES: dict[str, Rule] = {
     "model.lstm": _WIDTHS,
     "model.activation": _one_of("tanh", "relu", "elu"),
     "model.convolutions": _one_of("nature", "small"),
+    "model.images": _one_of("auto", "by_shape", "none"),
     "model.core": _one_of("stack", "nav"),
     "model.auxiliary": (
         _are_heads,

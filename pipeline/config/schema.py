@@ -34,6 +34,7 @@ class ModelConfig:
     encoder: dict[str, Any] | None = None  # {_target_: module.Class, ...}
     targets: list[str] = field(default_factory=list)  # keys of the observation that the network never sees
     auxiliary: dict[str, Any] = field(default_factory=dict)  # heads by name: {_target_: module.Class, weight: 1, ...}
+    images: str = "auto"  # or by_shape, or none: which Boxes get convolutions
     normalize_observations: bool = True
     normalize_pixels: bool = False  # each by its own mean and deviation, so that what moves stands out
     normalize_returns: bool = True

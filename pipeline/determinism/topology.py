@@ -20,7 +20,8 @@ def plan_lockstep_topology(
 ) -> Topology:
     """Size one rank. `earlier` has the `envs` and `learner_threads` of the run that is being resumed."""
     asked = config.topology
-    usual = max(2, usual_agents(config, has_large_images(facts.observation_space)) // facts.trained_seats)
+    large_images = has_large_images(facts.observation_space, config.model.images)
+    usual = max(2, usual_agents(config, large_images) // facts.trained_seats)
     envs = earlier["envs"] if earlier else config.env.num_envs or usual
     threads = earlier["learner_threads"] if earlier else 1
     asked = replace(asked, learner_threads=asked.learner_threads or threads)
@@ -44,6 +45,6 @@ def timetable_of(config: Config, facts: EnvFacts, topology: Topology, on_gpu: bo
     if on_gpu:
         block = topology.agents
     else:
-        largest = _IMAGE_BLOCK if has_large_images(facts.observation_space) else _LARGEST_BLOCK
+        largest = _IMAGE_BLOCK if has_large_images(facts.observation_space, config.model.images) else _LARGEST_BLOCK
         block = min(largest, math.ceil(topology.agents / _BLOCKS))
     return Timetable(topology.agents_of(), config.algo.sequences_per_round, block)

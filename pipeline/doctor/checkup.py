@@ -49,7 +49,7 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
             yield from_error("Environment", error)
             yield Finding(Level.SKIPPED, "The rest", "It needs an environment that can be built and reset.")
             return
-        yield from describe(str(config.env.factory or config.env.id), facts)
+        yield from describe(str(config.env.factory or config.env.id), facts, config.model.images)
         yield from _check_run(config, run_dir, device, EnvChecks(process, facts, config))
 
 

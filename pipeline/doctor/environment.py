@@ -24,7 +24,7 @@ _SIDE_BY_SIDE_SECONDS = 0.1  # for the steps of one episode
 _HOOKS_CURE = "For a direct restore, give the environment snapshot_state() and restore_snapshot_state(state)."
 
 
-def describe(name: str, facts: EnvFacts) -> Iterator[Finding]:
+def describe(name: str, facts: EnvFacts, images: str) -> Iterator[Finding]:
     kind = ""
     if facts.vector:
         kind = ", a vector environment"
@@ -32,7 +32,7 @@ def describe(name: str, facts: EnvFacts) -> Iterator[Finding]:
         kind = f", a game of {len(facts.names)} agents"
     yield Finding(Level.OK, "Environment", f"{name}{kind}, built in {_duration(facts.build_seconds)}.")
     observations = [
-        f"{_leaf_text(leaf)}, taken as an image" if as_image(leaf) else _leaf_text(leaf)
+        f"{_leaf_text(leaf)}, taken as an image" if as_image(leaf, images) else _leaf_text(leaf)
         for leaf in leaves_of(facts.observation_space, "observation")
     ]
     actions = [_leaf_text(leaf) for leaf in leaves_of(facts.action_space, "action")]

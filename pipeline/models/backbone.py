@@ -70,7 +70,8 @@ class Backbone(PolicyModel):
 
         keep_bytes = spec.extensions.encoder is None
         self.normalizers = nn.ModuleList(
-            leaf_normalizer(leaf, config.normalize_observations, keep_bytes, config.normalize_pixels) for leaf in leaves
+            leaf_normalizer(leaf, config.normalize_observations, keep_bytes, config.normalize_pixels, config.images)
+            for leaf in leaves
         )
         samples = self._normalize(blank_observations(spec.input_space, 2))
         self._towers = [Tower(spec, samples, self.last_step) for _ in towers]

@@ -21,7 +21,7 @@ class DefaultEncoder(nn.Module):
 
     def __init__(self, leaves: list[Leaf], samples: list[Tensor], config: ModelConfig) -> None:
         super().__init__()
-        images = {index: image for index, leaf in enumerate(leaves) if (image := as_image(leaf))}
+        images = {index: image for index, leaf in enumerate(leaves) if (image := as_image(leaf, config.images))}
         self.images = nn.ModuleDict(
             {
                 str(i): ConvEncoder(image, config.conv_features, brightest(leaves[i]), config.convolutions == "small")

@@ -126,13 +126,15 @@ class OneHot(nn.Module):
         return torch.zeros(values.shape[0], self._width, device=values.device).scatter_(1, places, 1.0)
 
 
-def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False, by_pixel: bool = False) -> nn.Module:
+def leaf_normalizer(
+    leaf: Leaf, standardize: bool, keep_bytes: bool = False, by_pixel: bool = False, images: str = "by_shape"
+) -> nn.Module:
     """Return a module from a stored leaf to float32. `keep_bytes` leaves pixels to the convolutional encoder."""
     if isinstance(leaf.space, MultiBinary):
         return Rescale(1.0)
     if not isinstance(leaf.space, Box):
         return OneHot(leaf)
-    image = as_image(leaf)
+    image = as_image(leaf, images)
     if image and image.pixels:
         if by_pixel:
             return Standardize(leaf.shape, from_first_rows=True)
@@ -140,6 +142,6 @@ def leaf_normalizer(leaf: Leaf, standardize: bool, keep_bytes: bool = False, by_
     if not standardize:
         return Rescale(1.0)
     shape = list(leaf.shape)
-    if image:  # by channel: a convolution must see the same thing in every place
+    if image and not image.mixed_units:  # by channel: a convolution must see the same thing in every place
         shape[image.height_axis : image.height_axis + 2] = 1, 1
     return Standardize(tuple(shape))

@@ -45,7 +45,7 @@ def _layers(spec: ModelSpec) -> Iterator[_Layer]:
     """Yield the layers whose size the settings and the spaces decide. A user's own module counts for nothing."""
     config = spec.config
     leaves = leaves_of(spec.input_space, "observation")
-    vectors = [leaf for leaf in leaves if not as_image(leaf)]
+    vectors = [leaf for leaf in leaves if not as_image(leaf, config.images)]
     for leaf in vectors:
         yield _Layer(f"{leaf.name}, which becomes {_inputs_of(leaf):,} inputs", _inputs_of(leaf), 0)
     width = 1

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
+from pipeline.envs.images import rules_differ
 from pipeline.envs.space_json import space_from_json, space_to_json
 from pipeline.errors import ConfigError, TrainingError
 from pipeline.files import write_atomically
@@ -109,9 +110,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
         {key.removeprefix(f"{part}/"): tensor for key, tensor in tensors.items() if key.startswith(f"{part}/")}
         for part in _PARTS
     )
+    observation_space = space_from_json(fields["observation_space"])
+    if rules_differ(observation_space):  # a checkpoint from before that setting went by shapes alone
+        fields["config"]["model"].setdefault("images", "by_shape")
     return Checkpoint(
         config=parse_config(fields["config"]),
-        observation_space=space_from_json(fields["observation_space"]),
+        observation_space=observation_space,
         action_space=space_from_json(fields["action_space"]),
         model=model,
         optimizer=optimizer,

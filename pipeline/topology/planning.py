@@ -90,7 +90,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     """Keep what the user set, and size the rest for `cpus`. The first `hooked` environments have callbacks."""
     check_limits(config)
     asked = config.topology
-    large_images = has_large_images(facts.observation_space)
+    large_images = has_large_images(facts.observation_space, config.model.images)
     usual_predictors, usual_threads = _compute_shares(cpus, heavy=large_images and not on_gpu, on_gpu=on_gpu)
     predictors = asked.predictors or usual_predictors
     threads = asked.learner_threads or usual_threads

@@ -15,7 +15,9 @@ TAKEN_FROM_WEIGHTS = "model.normalize_pixels"  # the key that `take_normalizers`
 
 
 def take_normalizers(config: Config, weights: "Checkpoint") -> None:
-    """Normalise pixels as the weights were trained to expect, whatever the preset says by now."""
+    """Treat images as the weights were trained to expect, whatever the preset says by now."""
+    if config.model.images == "auto":
+        config.model.images = weights.config.model.images
     config.model.normalize_pixels = weights.config.model.normalize_pixels
 
 

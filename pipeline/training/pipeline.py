@@ -15,6 +15,7 @@ from pipeline.algorithms.interface import Algorithm, Progress
 from pipeline.callbacks import CallbackList
 from pipeline.config.schema import Config
 from pipeline.data.round_buffer import RoundBuffer
+from pipeline.envs.images import describe_images
 from pipeline.envs.recipe import Recipe
 from pipeline.models.build import detail_shapes
 from pipeline.modes.interface import RunMode
@@ -100,6 +101,9 @@ class Pipeline:
         self._start_workers(resumed)
         self._connect_ranks()
         log.info(self._describe(recipe))
+        images = describe_images(algorithm.model.spec.input_space, config.model.images)
+        if images:
+            log.info(images)
 
     def make_trainer(self) -> Trainer:
         """Open the logs and start the clock, on the first rank."""

@@ -62,6 +62,8 @@ class Run:
         self._config = config
         self._base = base
         self._volatile = volatile | {TAKEN_FROM_WEIGHTS} if config.init_from else volatile
+        if config.model.images == "auto":  # a resumed run then keeps the rule that it has
+            self._volatile |= {"model.images"}
         self.recipe = Recipe.from_config(config.env, source)
         self.callbacks = select_callbacks(config, self.recipe, callbacks)
         if any(name and name.startswith("cuda") for name in (config.device, config.topology.predictor_device)):
@@ -204,6 +206,8 @@ class Run:
     ) -> "Pipeline":
         if self._config.topology.autotune and collective.size > 1:
             raise ConfigError("topology.autotune is for one rank. Tune a run by itself, and give its result to all.")
+        if resumed:  # before the run is sized, which depends on its images
+            take_normalizers(self._config, resumed)
         arena = stack.enter_context(Arena())  # entered first, so that the workers stop before their memory is unlinked
         cpus = share_of_cpus(collective)
         waiter = start_workers(self._config, self.recipe, self.mode, arena, cpus, signals, stack)

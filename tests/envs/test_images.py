@@ -1,15 +1,20 @@
+import json
+
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
 from gymnasium.spaces import Box, Dict
 from torch import nn
 
 import pipeline
+from pipeline.runs.checkpoints import _checksum
 from tests.support.running import train_inline
 from tests.support.toys import UNIT, Strict
 
 
-def convolutions_trained_on(space):
-    result = train_inline(lambda: Strict(space), "total_steps=1")
+def convolutions_trained_on(space, *overrides):
+    result = train_inline(lambda: Strict(space), "total_steps=1", *overrides)
     return [module for module in pipeline.load_policy(result.run_dir).model.modules() if isinstance(module, nn.Conv2d)]
 
 
@@ -43,3 +48,37 @@ def test_an_image_beside_a_vector_is_convolved():
 
 def test_a_stack_of_vectors_is_not_an_image():
     assert not convolutions_trained_on(Box(-1, 1, (4, 17)))
+
+
+TABLE = Box(-np.inf, np.inf, (16, 16))
+
+
+@pytest.mark.parametrize(("shape", "taken_as"), [((16, 16), "a vector"), ((2, 16, 16), "an image")])
+def test_the_units_of_a_tables_columns_do_not_matter(shape, taken_as):
+    units = np.array([1e6, 0.01, *[1] * 14], np.float32)
+    space = Box(-np.inf, np.inf, shape)
+    run_dir = train_inline(lambda: Strict(space, distort=lambda table: table * units), "total_steps=32").run_dir
+    [normalizer] = pipeline.load_policy(run_dir).model.normalizers
+    deviations = normalizer(torch.randn(20, *shape) * torch.tensor(units)).flatten(0, -2).std(0)
+    assert 0.5 < deviations.min() <= deviations.max() < 2
+    assert f"is taken as {taken_as} (model.images=auto" in (run_dir / "train.log").read_text()
+
+
+def test_a_setting_overrules_what_counts_as_an_image():
+    assert not convolutions_trained_on(Box(0, 255, (16, 16, 3), np.uint8), "model.images=none")
+
+
+def test_a_run_from_before_that_setting_keeps_its_convolutions():
+    def train(*overrides):
+        return train_inline(lambda: Strict(TABLE), "callbacks=[]", *overrides, run_dir="old")
+
+    [path] = train("model.images=by_shape", "total_steps=1").run_dir.glob("checkpoints/*.safetensors")
+    with safetensors.safe_open(path, "pt") as file:
+        fields = json.loads(file.metadata()["pipeline"])
+    del fields["config"]["model"]["images"]
+    header = json.dumps(fields)
+    tensors = safetensors.torch.load(path.read_bytes())
+    safetensors.torch.save_file(tensors, path, {"pipeline": header, "sha256": _checksum(header, tensors)})
+    resumed = train("total_steps=48")
+    assert "Resuming" in (resumed.run_dir / "train.log").read_text()
+    assert any(isinstance(module, nn.Conv2d) for module in pipeline.load_policy("old").model.modules())
