@@ -13,6 +13,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from pipeline.envs.envpool_actions import is_vizdoom, real_actions
+from pipeline.envs.masks import MASK_KEY
 from pipeline.errors import ConfigError, EnvError, did_you_mean
 from pipeline.imports import require_extra
 
@@ -55,11 +57,14 @@ class EnvPoolVectorEnv(VectorEnv):
         self._kwargs = {"num_threads": 1, **kwargs, "num_envs": num_envs}  # the actors are the parallelism
         self._pool: Any = None
         spec = _spec_of(task_id, self._kwargs)
+        if is_vizdoom(spec) and "use_combined_action" not in kwargs:
+            self._kwargs["use_combined_action"] = True
+            spec = _spec_of(task_id, self._kwargs)
         if spec.config.max_num_players > 1:
             raise EnvError(f"EnvPool's {task_id} has several players. Use a PettingZoo environment for a game.")
         with _quiet_bounds():
             self.single_observation_space = spec.observation_space
-            self.single_action_space = spec.action_space
+            self.single_action_space, self._convert_actions = real_actions(spec)
             self.observation_space = batch_space(self.single_observation_space, num_envs)
             self.action_space = batch_space(self.single_action_space, num_envs)
         self.render_mode = kwargs.get("render_mode")
@@ -78,14 +83,14 @@ class EnvPoolVectorEnv(VectorEnv):
             self._pool = envpool.make_gymnasium(self._task, seed=first, **self._kwargs)
         with _quiet_bounds():
             observations, infos = self._pool.reset(options=options)
-        return observations, _without_numbering(infos)
+        return observations, _tidied(infos)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        observations, rewards, terminated, truncated, infos = self._pool.step(actions)
+        observations, rewards, terminated, truncated, infos = self._pool.step(self._convert_actions(actions))
         # EnvPool calls every end at the time limit a truncation. Only Atari's info says if the game ended too.
         if self._is_atari:
             terminated = infos["terminated"].astype(bool)
-        return observations, rewards, terminated, truncated, _without_numbering(infos)
+        return observations, rewards, terminated, truncated, _tidied(infos)
 
     def render(self) -> tuple[np.ndarray, ...]:
         return tuple(self._pool.render(np.arange(self.num_envs)))
@@ -99,11 +104,13 @@ class EnvPoolVectorEnv(VectorEnv):
 Pool = EnvPoolVectorEnv  # the name by which specs, and so recorded episodes, refer to it
 
 
-def _without_numbering(infos: dict[str, Any]) -> dict[str, Any]:
-    """Remove the pool's own numbering from `infos`, where it would be logged as a result.
+def _tidied(infos: dict[str, Any]) -> dict[str, Any]:
+    """Give a mask in `infos` its usual key, and remove the pool's own numbering, which would be logged as a result.
 
-    Nothing needs it, because a pool that is stepped as a whole answers in order.
+    Nothing needs that numbering, because a pool that is stepped as a whole answers in order.
     """
+    if "legal_action_mask" in infos:
+        infos[MASK_KEY] = infos["legal_action_mask"]
     del infos["env_id"], infos["players"]
     return infos
 

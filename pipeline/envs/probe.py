@@ -63,15 +63,22 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
                 build_seconds=build_seconds,
                 names=names,
             )
+        mask_source = find_mask_source(env, observation_space, info)
+        cautions = wrapper_cautions(env)
+        if mask_source and not has_choices:
+            cautions.append(
+                f"The mask in {mask_source} is ignored, because only discrete actions can be masked. "
+                "Declare the action space as Discrete or MultiDiscrete, and not as a Box."
+            )
         return EnvFacts(
             observation_space,
             action_space,
-            mask_source=find_mask_source(env, observation_space, info) if has_choices else None,
+            mask_source=mask_source if has_choices else None,
             vector=isinstance(env, VectorEnv),
             fixed_size=env.num_envs if isinstance(env, VectorEnv) and not recipe.sized else None,
             spare_rows=not isinstance(env, VectorEnv) or autoreset_mode(env) is AutoresetMode.NEXT_STEP,
             build_seconds=build_seconds,
-            cautions=tuple(wrapper_cautions(env)),
+            cautions=tuple(cautions),
         )
 
 

@@ -40,3 +40,14 @@ def test_a_deterministic_run_blames_the_wrapper_and_not_the_environment():
     with pytest.raises(EnvError, match="NormalizeReward") as refusal:
         train_inline(lambda: NormalizeReward(Paid()), "deterministic=true")
     assert "np_random" not in str(refusal.value)
+
+
+def test_a_mask_that_cannot_hold_is_warned_of():
+    class Boxed(Paid):
+        action_space = gym.spaces.Box(0, 2, (), int)
+
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed)[0], {"action_mask": [True, False, True]}
+
+    [caution] = probe(Recipe.from_config(EnvConfig(), Boxed), 0).cautions
+    assert "info['action_mask'] is ignored" in caution

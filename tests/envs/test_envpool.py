@@ -5,12 +5,13 @@ import gc
 import json
 import sys
 from contextlib import ExitStack, closing
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
+from gymnasium.spaces import Discrete, MultiBinary
 
 from pipeline import ConfigError, EnvError
 from pipeline.cli import eval as eval_command
@@ -19,6 +20,7 @@ from pipeline.config.presets import conf_dir
 from pipeline.config.schema import EnvConfig
 from pipeline.envs.envpool import EnvPoolVectorEnv
 from pipeline.envs.probe import probe
+from pipeline.envs.random_episode import play_at_random
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.vector import VectorEnvs
 from pipeline.play.camera import Camera
@@ -168,6 +170,28 @@ def test_it_steps_on_one_thread_and_closing_ends_its_threads():
 def test_continuous_actions_and_masked_dict_observations_train(task):
     result = train_inline(task, "env=envpool", "callbacks=[]", "total_steps=64")
     assert (result.status, result.steps >= 64) == ("finished", True)
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "space"), [({}, Discrete(6)), ({"use_combined_action": False}, MultiBinary(3))], ids=str
+)
+def test_a_vizdoom_task_has_actions_that_leave_buttons_alone(kwargs, space):
+    with closing(recipe_of("Basic-v1", **kwargs).build_single(0)) as env:
+        assert env.action_space == space
+        _, first = env.reset(seed=0)
+        infos = [env.step(np.zeros(space.shape, int))[-1] for _ in range(8)]
+    assert infos[-1]["AMMO2"] == first["AMMO2"]
+
+
+@pytest.mark.parametrize(("task", "steps"), [("Tetris-v0", 3), ("Cleaner-v0", 10)])
+def test_the_mask_of_an_integer_box_holds(task, steps):
+    """Both tasks end at an illegal action, and not so soon otherwise."""
+    recipe = recipe_of(task)
+    facts = probe(recipe, 0)
+    assert facts.mask_source
+    with closing(recipe.build_single(0)) as env:
+        for seed in range(3):
+            assert len(list(islice(play_at_random(env, facts, seed), steps + 1))) == steps + 1
 
 
 def test_an_actor_imports_nothing_heavy_through_it():
