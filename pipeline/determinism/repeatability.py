@@ -56,4 +56,4 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
                         f"{recipe.name} does not repeat from its seed: with seed {episode_seed} and the same actions, "
                         f"{field} differs at step {step}. {cure} Or use deterministic=false."
                     )
-    return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names)
+    return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names, seed_once=False)

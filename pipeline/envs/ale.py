@@ -1,4 +1,4 @@
-"""The options of ALE's vector environment that would turn lives or clipped sums into the reported returns."""
+"""ALE's peculiarities: options that would report lives or clipped sums as returns, and slow seeding."""
 
 from typing import Any
 
@@ -8,10 +8,12 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from pipeline.envs.calls import layers_of
+from pipeline.envs.envpool import EnvPoolVectorEnv
 from pipeline.envs.game import TRAINING_REWARD
 
 WHOLE_GAMES = {"episodic_life": False, "reward_clipping": False}
 _DEFAULTS = {"episodic_life": False, "reward_clipping": True}
+_SINGLE_ENV = "ale_py.env:AtariEnv"
 _VECTOR_ENV = "ale_py.vector_env:AtariVectorEnv"
 
 
@@ -28,6 +30,14 @@ def options_in_force(env: Any) -> set[str]:
         if _path_of(type(layer)) == _VECTOR_ENV and layer.spec:
             return _options_on(layer.spec.kwargs)
     return set()
+
+
+def reloads_rom_when_seeded(env: Any) -> bool:
+    """Return whether `env` is an Atari emulator, whose seeded reset takes some twenty times as long as a plain one."""
+    return any(
+        layer.is_atari if isinstance(layer, EnvPoolVectorEnv) else _path_of(type(layer)) in (_SINGLE_ENV, _VECTOR_ENV)
+        for layer in layers_of(env)
+    )
 
 
 def clipped_for_learning(env: gym.Env | VectorEnv) -> gym.Env | VectorEnv:

@@ -69,8 +69,8 @@ class EnvPoolVectorEnv(VectorEnv):
             self.action_space = batch_space(self.single_action_space, num_envs)
         self.render_mode = kwargs.get("render_mode")
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
-        self._is_atari = type(spec).__name__ == "AtariEnvSpec"
-        if self._is_atari:
+        self.is_atari = type(spec).__name__ == "AtariEnvSpec"
+        if self.is_atari:
             self.metadata["render_fps"] = _CONSOLE_FPS / spec.config.frame_skip
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -88,7 +88,7 @@ class EnvPoolVectorEnv(VectorEnv):
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         observations, rewards, terminated, truncated, infos = self._pool.step(self._convert_actions(actions))
         # EnvPool calls every end at the time limit a truncation. Only Atari's info says if the game ended too.
-        if self._is_atari:
+        if self.is_atari:
             terminated = infos["terminated"].astype(bool)
         return observations, rewards, terminated, truncated, _tidied(infos)
 

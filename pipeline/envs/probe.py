@@ -10,6 +10,7 @@ import gymnasium as gym
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from pipeline.envs.actions import ActionCodec
+from pipeline.envs.ale import reloads_rom_when_seeded
 from pipeline.envs.cautions import wrapper_cautions
 from pipeline.envs.faults import require_new_api, seed_setting_noted
 from pipeline.envs.game import Turn, names_of
@@ -34,6 +35,7 @@ class EnvFacts:
     names: tuple[Any, ...] = ()  # a game's possible agents
     frozen_seats: int = 0  # how many of a game's seats are played by networks that are not trained
     cautions: tuple[str, ...] = ()  # warnings for the user
+    seed_once: bool = False  # seeding is slow, so only recorded episodes and each environment's first get a seed
 
     @property
     def trained_seats(self) -> int:
@@ -79,6 +81,7 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
             spare_rows=not isinstance(env, VectorEnv) or autoreset_mode(env) is AutoresetMode.NEXT_STEP,
             build_seconds=build_seconds,
             cautions=tuple(cautions),
+            seed_once=reloads_rom_when_seeded(env) and recipe.seeds is None,
         )
 
 

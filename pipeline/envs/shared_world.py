@@ -42,7 +42,7 @@ def may_share_a_process(config: Config) -> bool:
 def probe_side_by_side(probe: Callable[[Recipe, int], EnvFacts], recipe: Recipe, seed: int) -> EnvFacts:
     """Return the facts that `probe` finds, after a short trial of an ordinary environment that is quick to build."""
     facts = probe(recipe, seed)
-    if not facts.vector and facts.build_seconds < _SLOWEST_BUILD_AT_START:
+    if not (facts.vector or facts.seed_once) and facts.build_seconds < _SLOWEST_BUILD_AT_START:
         require_separate_worlds(recipe, facts, seed, _STEPS_AT_START, _SECONDS_AT_START)
     return facts
 

@@ -31,7 +31,8 @@ class Past(NamedTuple):
 class SingleEnvs(EnvGroup):
     """A group of ordinary environments, stepped one after another.
 
-    An environment whose episode has ended spends its next step on a reset, with a seed for that episode alone.
+    An environment whose episode has ended spends its next step on a reset, with a seed for that episode alone
+    unless `EnvFacts.seed_once` is set.
     """
 
     spare_rows = True
@@ -39,6 +40,7 @@ class SingleEnvs(EnvGroup):
     def _build(self) -> None:
         super()._build()
         self._mask_fetchers = [mask_fetcher(self._facts.mask_source, env) for env in self.envs]
+        self._seeds_each_episode = [not self._facts.seed_once or hasattr(env, "note_call") for env in self.envs]
         self._episodes = np.zeros(len(self.envs), np.int64)
         # What each environment does with its next action, so that the hot loop has no branch.
         self._steppers: list[Callable[[Any], Any]] = [env.step for env in self.envs]
@@ -103,12 +105,13 @@ class SingleEnvs(EnvGroup):
             self._episodes += ended
             seeds = self._randomness.episode_seeds(self._episodes)
             for index in indices:
-                self._steppers[index] = partial(self._begin_episode, index, seeds[index])
+                seed = seeds[index] if self._seeds_each_episode[index] else None
+                self._steppers[index] = partial(self._begin_episode, index, seed)
         training_rewards = read_training_rewards(infos, reward) if any(infos) else None
         observed = self._observe(observations, infos, terminated, ended)
         return Outcome(observed, reward, terminated, ended, infos.__getitem__, training_rewards=training_rewards)
 
-    def _begin_episode(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
+    def _begin_episode(self, index: int, seed: int | None, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
         """Reset one environment in place of a step, and return the result in the form of a step's."""
         env = self.envs[index]
         self._steppers[index] = env.step

@@ -1,9 +1,11 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 
 from pipeline.config.schema import EnvConfig
+from pipeline.envs.kinds import build_group
+from pipeline.envs.probe import probe
 from pipeline.envs.recipe import Recipe
 
 ale_py = pytest.importorskip("ale_py")
@@ -19,3 +21,14 @@ def test_the_vector_environment_gives_whole_games_and_clips_for_learning_only():
             _, reward, terminated, _, info = env.step(np.array([5]))
             rewards.add((reward[0], info.get("training_reward", reward)[0]))
     assert (info["lives"][0], rewards) == (0, {(0, 0), (25, 1)})
+
+
+def test_training_does_not_load_the_rom_again_for_each_episode(monkeypatch):
+    recipe = Recipe.from_config(EnvConfig(id="ALE/Pong-v5", kwargs={"max_episode_steps": 1}))
+    with ExitStack() as owner:
+        group = build_group(recipe, probe(recipe, 0), range(1), 0, owner)
+        loads = []
+        monkeypatch.setattr(ale_py.AtariEnv, "load_game", loads.append)
+        group.reset()
+        episodes = sum(group.step(np.zeros((1, 1), np.float32)).ended[0] for _ in range(6))
+    assert (episodes, len(loads)) == (3, 1)
