@@ -28,7 +28,7 @@ def test_training_does_not_load_the_rom_again_for_each_episode(monkeypatch):
     with ExitStack() as owner:
         group = build_group(recipe, probe(recipe, 0), range(1), 0, owner)
         loads = []
-        monkeypatch.setattr(ale_py.AtariEnv, "load_game", loads.append)
+        monkeypatch.setattr(ale_py.AtariEnv, "load_game", lambda env: loads.append(env))
         group.reset()
         episodes = sum(group.step(np.zeros((1, 1), np.float32)).ended[0] for _ in range(6))
     assert (episodes, len(loads)) == (3, 1)
