@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from pipeline.config.schema import Config
 from pipeline.envs.actions import ActionCodec
+from pipeline.envs.calls import layers_of
 from pipeline.envs.generators import Place, generators_preserved, shared_generators
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.random_episode import first_difference, play_at_random
@@ -56,6 +57,8 @@ def require_separate_worlds(recipe: Recipe, facts: EnvFacts, seed: int, steps: i
         return False
     try:
         with generators_preserved(), closing(recipe.build_single(0)) as env, closing(recipe.build_single(1)) as other:
+            if list(layers_of(env))[-1] is list(layers_of(other))[-1]:  # `require_distinct` has the better message
+                return False
             field = _Trial(env, other, facts, steps, time.monotonic() + seconds).field_that_is_shared(seed % 2**29)
     except Exception:  # the run will meet the same error, and report it with its episode
         return False
