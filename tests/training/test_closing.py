@@ -26,7 +26,7 @@ def test_an_environment_can_terminate_the_simulator_that_it_forked():
                 print(self.simulator.exitcode, file=file)
 
     train_in_processes(Forking)
-    assert Path("exits").read_text().split() == [str(-signal.SIGTERM)] * 5  # the probe's, and the four
+    assert Path("exits").read_text().split() == [str(-signal.SIGTERM)] * 7  # the probe's three, and the four
 
 
 def test_slow_environments_are_all_closed_though_together_they_take_longer_than_one_may():
