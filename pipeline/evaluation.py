@@ -14,7 +14,8 @@ import numpy as np
 from pipeline.envs.acting import RandomPlayer, SeatPolicies
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import Fault, require_new_api
-from pipeline.envs.game import names_of
+from pipeline.envs.game import names_of, training_reward
+from pipeline.envs.generators import global_generators_seeded
 from pipeline.envs.group import read_numbers, require_usable_rewards
 from pipeline.envs.masks import find_mask_source, mask_fetcher
 from pipeline.envs.probe import checked_reset, spaces_of
@@ -77,8 +78,7 @@ class Evaluation:
         return AgentState(state, sampling, self._policy.weights_version)
 
     def run(self, env: gym.Env, name: str, seeds: range) -> Scores:
-        """Play one episode for each seed, which seeds both the environment and the sampling of actions."""
-        require_spaces((self._policy.observation_space, self._policy.action_space), spaces_of(env))
+        """Play one episode for each seed, which seeds the environment, the global generators and the sampling."""
         scores = Scores()
         for seed in seeds:
             scores.returns.append(0.0)
@@ -87,11 +87,18 @@ class Evaluation:
             self._seats = SeatPolicies(self._policy, names_of(env), self._sample, self._decide)
             play = self._play_game if self._seats.is_game else self._play
             try:
-                info = play(env, seed, scores)
+                with global_generators_seeded(seed):
+                    info = play(env, seed, scores)
             except Fault as fault:
                 raise EnvError(f"{name}, step {scores.lengths[-1]} with seed {seed}: {fault}") from None
             scores.successes.append(bool(info["is_success"]) if "is_success" in info else None)
         return scores
+
+    def _reset(self, env: gym.Env, seed: int) -> tuple[Any, dict[Any, Any]]:
+        """Reset `env`, and then check its spaces, which the reset may have rebuilt."""
+        result = checked_reset(env, seed)
+        require_spaces((self._policy.observation_space, self._policy.action_space), spaces_of(env))
+        return result
 
     def _decide(self, agent: Any, observation: Any, state: np.ndarray, mask: Any, reward: float) -> Decision:
         if self._on_decision is None:
@@ -102,7 +109,7 @@ class Evaluation:
 
     def _play(self, env: gym.Env, seed: int, scores: Scores) -> dict[str, Any]:
         """Play one episode into the last entries of `scores`, and return its last info."""
-        observation, info = checked_reset(env, seed)
+        observation, info = self._reset(env, seed)
         fetch_mask = mask_fetcher(find_mask_source(env, env.observation_space, info), env)
         reward = 0.0
         for _ in range(self._max_steps):
@@ -113,8 +120,8 @@ class Evaluation:
             observation, raw_reward, terminated, truncated, info = result
             rewards = read_numbers([raw_reward], np.float64, "reward")
             require_usable_rewards(rewards)
-            reward = rewards.item()
-            scores.returns[-1] += reward
+            scores.returns[-1] += rewards.item()
+            reward = training_reward(rewards.item(), info)
             self._after_step()
             if self._render:
                 env.render()
@@ -130,11 +137,11 @@ class Evaluation:
         """
         names = names_of(game)
         ours = self._policy.seats_in(names, seed)
-        random_player = RandomPlayer(ActionCodec(game.action_space), seed)
         returns = dict.fromkeys(names, 0.0)
         lengths = Counter[Any]()
         successes = []
-        turn, infos = game.reset(seed=seed)
+        turn, infos = self._reset(game, seed)
+        random_player = RandomPlayer(ActionCodec(game.action_space), seed)
         for step in itertools.count():
             for name, reward in turn["rewards"].items():
                 returns[name] += reward

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.envs.cautions import normalizer_cautions
 from pipeline.envs.probe import EnvFacts, probe
-from pipeline.envs.random_episode import play_at_random
+from pipeline.envs.random_episode import first_difference, play_at_random
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import EnvError
 
 _MOST_STEPS = 300  # of each of the two passes
 _MOST_SECONDS = 1.5
+_CURE = "Have it draw only from self.np_random, which reset(seed=...) seeds, and keep nothing between episodes."
 
 
 def probe_repeatable(recipe: Recipe, seed: int) -> EnvFacts:
@@ -47,15 +49,11 @@ def require_repeatable(recipe: Recipe, facts: EnvFacts, seed: int) -> EnvFacts:
                 # Environments that share a process would share the global generators, even if each seeds them.
                 random.random()
                 np.random.random()
-                field = _first_difference(was, now)
+                field = first_difference(was, now)
                 if field:
+                    cure = " ".join(normalizer_cautions(env)) or _CURE
                     raise EnvError(
                         f"{recipe.name} does not repeat from its seed: with seed {episode_seed} and the same actions, "
-                        f"{field} differs at step {step}. Have it draw only from self.np_random, which reset(seed=...) "
-                        "seeds, and keep nothing between episodes. Or use deterministic=false."
+                        f"{field} differs at step {step}. {cure} Or use deterministic=false."
                     )
-    return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names)
-
-
-def _first_difference(was: dict[str, Any], now: dict[str, Any]) -> str | None:
-    return next((name for name in was | now if not np.array_equal(was.get(name, ()), now.get(name, ()))), None)
+    return replace(facts, vector=False, fixed_size=None, spare_rows=not facts.names, seed_once=False)

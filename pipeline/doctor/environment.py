@@ -19,10 +19,12 @@ from pipeline.errors import PipelineError
 from pipeline.topology.planning import Topology
 
 _SLOW_BUILD_SECONDS = 0.1
+_SIDE_BY_SIDE_STEPS = 200
+_SIDE_BY_SIDE_SECONDS = 0.1  # for the steps of one episode
 _HOOKS_CURE = "For a direct restore, give the environment snapshot_state() and restore_snapshot_state(state)."
 
 
-def describe(name: str, facts: EnvFacts) -> Iterator[Finding]:
+def describe(name: str, facts: EnvFacts, images: str) -> Iterator[Finding]:
     kind = ""
     if facts.vector:
         kind = ", a vector environment"
@@ -30,12 +32,14 @@ def describe(name: str, facts: EnvFacts) -> Iterator[Finding]:
         kind = f", a game of {len(facts.names)} agents"
     yield Finding(Level.OK, "Environment", f"{name}{kind}, built in {_duration(facts.build_seconds)}.")
     observations = [
-        f"{_leaf_text(leaf)}, taken as an image" if as_image(leaf) else _leaf_text(leaf)
+        f"{_leaf_text(leaf)}, taken as an image" if as_image(leaf, images) else _leaf_text(leaf)
         for leaf in leaves_of(facts.observation_space, "observation")
     ]
     actions = [_leaf_text(leaf) for leaf in leaves_of(facts.action_space, "action")]
     masks = [f"masks: from {facts.mask_source}"] if facts.mask_source else []
     yield Finding(Level.OK, "Spaces", "\n".join(observations + actions + masks))
+    if facts.cautions:
+        yield Finding(Level.WARNING, "Set-up", "\n".join(facts.cautions))
 
 
 def _leaf_text(leaf: Leaf) -> str:
@@ -78,6 +82,21 @@ class EnvChecks:
             f"{_duration(timing.seconds / timing.steps)} each, or {timing.steps / timing.seconds:,.0f} a second in one "
             f"actor, over {timing.steps:,} random steps and {timing.episodes:,} whole episode(s).",
         )
+
+    def check_separate_worlds(self) -> Finding:
+        """Step two environments side by side. It needs `timing`."""
+        assert self.timing is not None
+        affordable = int(_SIDE_BY_SIDE_SECONDS * self.timing.steps / self.timing.seconds)
+        steps = max(3, min(_SIDE_BY_SIDE_STEPS, affordable))
+        seconds = 10 + 4 * self._extra_seconds()
+        trial = partial(Trials.step_side_by_side, facts=self.facts, steps=steps, seconds=seconds)
+        try:
+            is_decided = self._process.run(trial, seconds)
+        except PipelineError as error:
+            return from_error("Side by side", error)
+        if not is_decided:
+            return Finding(Level.SKIPPED, "Side by side", "It needs two single environments whose episodes repeat.")
+        return Finding(Level.OK, "Side by side", "Two environments in one process do not disturb each other.")
 
     def check_repeats(self) -> Finding:
         """Check that episodes repeat. If they must, `facts` become those of the environment taken singly."""

@@ -8,10 +8,11 @@ import gymnasium as gym
 
 from pipeline.envs.faults import Fault, read_reward
 from pipeline.envs.masks import MASK_KEY
+from pipeline.envs.seeding import limited_seed
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import EnvError
 
-TRAINING_REWARD = "training_reward"  # in an agent's info: learnt from in place of the reward, which is still logged
+TRAINING_REWARD = "training_reward"  # in a step's info: learnt from in place of the reward, which is still logged
 CHECKED = "checked"  # in a step's info: what the environment's `replay_checks()` gave
 _MOST_IDLE_STEPS = 100_000
 
@@ -26,6 +27,13 @@ class Turn(TypedDict):
     ended: dict[Any, Any]  # final observations; None where there was none
     truncated: list[Any]  # the agents in `ended` that were truncated
     over: bool
+
+
+def training_reward(reward: float, info: Any) -> float:
+    """Return the reward that a single agent learns from, given its step's reward and info."""
+    if info and TRAINING_REWARD in info:
+        return read_reward(info[TRAINING_REWARD], f"info[{TRAINING_REWARD!r}]")
+    return reward
 
 
 def is_game(env: Any) -> bool:
@@ -50,17 +58,17 @@ class Game(gym.Env, ABC):
     are those of one agent. Snapshots store the instance attributes by name, so those cannot be renamed.
     """
 
+    seeds: int | None = None  # the value of `env.seeds`
+
     def __init__(self, env: Any) -> None:
         self.env = env
         self.names = tuple(getattr(env, "possible_agents", ()))
         if not self.names:
             raise EnvError(f"{type(env).__name__} has no possible_agents. List every agent that can ever appear.")
-        self.observation_space = self._shared_space("observation_space")
-        self.action_space = self._shared_space("action_space")
+        self._read_spaces()
+        self._was_reset = False
         self.seats = {name: seat for seat, name in enumerate(self.names)}
         self._idle_steps = 0
-        # PettingZoo's tutorial returns {observation, action_mask}, with a space for only the first.
-        self._is_unwrapped = not isinstance(self.observation_space, gym.spaces.Dict)
         self._has_checks = hasattr(getattr(env, "unwrapped", env), "replay_checks")
         self._live: dict[Hashable, None] = {}  # those that have appeared and not ended, in order
 
@@ -73,10 +81,14 @@ class Game(gym.Env, ABC):
         turn = _empty_turn()
         infos = dict[Any, Any]()
         self._live = {}
-        arguments: dict[str, Any] = {"seed": seed}
+        arguments: dict[str, Any] = {"seed": limited_seed(seed, self.seeds)}
         if options is not None:
             arguments["options"] = options
-        self._reset(arguments, turn, infos)
+        result = self.env.reset(**arguments)
+        if not self._was_reset:  # some environments rebuild their spaces in `reset`
+            self._read_spaces()
+            self._was_reset = True
+        self._begin(result, turn, infos)
         self._finish_turn(turn, infos)
         if turn["over"]:
             raise Fault(0, "there are no agents after reset(). List those that are there in `agents`.")
@@ -98,8 +110,8 @@ class Game(gym.Env, ABC):
         self.env.close()
 
     @abstractmethod
-    def _reset(self, arguments: dict[str, Any], turn: Turn, infos: dict[Any, Any]) -> None:
-        """Reset the environment with `arguments`, and fill in `turn` and `infos`."""
+    def _begin(self, result: Any, turn: Turn, infos: dict[Any, Any]) -> None:
+        """Fill in `turn` and `infos` after the environment's reset, which returned `result`."""
 
     @abstractmethod
     def _step(self, actions: Mapping[Any, Any], turn: Turn, infos: dict[Any, Any]) -> None:
@@ -144,6 +156,12 @@ class Game(gym.Env, ABC):
             raise Fault(0, f"{problem} Give one to each that should act, and end those that are done.")
         if self._has_checks:
             infos[CHECKED] = getattr(self.env, "unwrapped", self.env).replay_checks()
+
+    def _read_spaces(self) -> None:
+        self.observation_space = self._shared_space("observation_space")
+        self.action_space = self._shared_space("action_space")
+        # PettingZoo's tutorial returns {observation, action_mask}, with a space for only the first.
+        self._is_unwrapped = not isinstance(self.observation_space, gym.spaces.Dict)
 
     def _shared_space(self, kind: str) -> gym.Space:
         """Return the `observation_space` or `action_space` that all agents must share."""

@@ -11,15 +11,23 @@ import numpy as np
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.calls import EnvCall, PastCall, make_call
 from pipeline.envs.faults import LARGEST_FLOAT32, Fault, require_finite
-from pipeline.envs.game import names_of
+from pipeline.envs.game import TRAINING_REWARD, names_of
 from pipeline.envs.masks import MaskReader
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.probe import EnvFacts, spaces_of
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.seeding import AgentRandomness
+from pipeline.envs.spaces import same_layout
 from pipeline.errors import EnvError
 
 log = logging.getLogger(__name__)
+
+_PER_AGENT = ("reward", "terminated", "truncated")
+_SEVERAL_AGENTS = (
+    " If there is one for each agent, wrap the environment as a PettingZoo ParallelEnv, so that each agent learns from "
+    "its own reward. Or train one agent that acts for them all, on their sum: "
+    "'env.wrappers=[{_target_: pipeline.envs.wrappers.SumRewards}]'"
+)
 
 Wrap = Callable[[Any, int], Any]  # takes an ordinary environment and its number, and returns the one to step
 
@@ -41,6 +49,7 @@ class Outcome(NamedTuple):
     final_info: Callable[[int], dict[str, Any]]  # of an agent that ended
     # Set only if an episode was truncated in a group without spare rows, where `observations` begins the next episode.
     final_observations: list[np.ndarray] | None = None
+    training_rewards: np.ndarray | None = None  # learnt from in place of `rewards`; set only if an info had one
 
 
 class EnvSet:
@@ -73,6 +82,7 @@ class EnvSet:
         self._masks = MaskReader(self._actions)
         self.cursor: Any = (np.zeros(1) if cursor is None else cursor).data  # a memoryview is faster to write to
         self.envs: list[Any] = []
+        self._checked: set[int] = set()  # the places in `envs` of those whose spaces have been checked
         self._build()
 
     def call(self, call: EnvCall, chosen: Container[int]) -> dict[int, Any]:
@@ -96,11 +106,12 @@ class EnvSet:
 
     def warm_up(self) -> None:
         """Reset every environment once, because calls that are made again may need what a reset sets up."""
-        for env in self.envs:
+        for place, env in enumerate(self.envs):
             self._show_progress()
             # This reset begins no episode, so it goes past the wrapper that runs the episode callbacks.
             unhooked = env.env if hasattr(env, "note_call") else env
             unhooked.reset(seed=0)
+            self._check_spaces(place)
 
     def _build(self) -> None:
         for index in self.numbers:
@@ -111,16 +122,28 @@ class EnvSet:
         """Change the cursor, without pointing it at an environment."""
         self.cursor[0] = min(self.cursor[0], 0) - 1
 
+    def _check_spaces(self, place: int) -> None:
+        """Compare an environment's spaces with environment 0's. Call it after a reset, which may rebuild them."""
+        if place in self._checked:
+            return
+        self._checked.add(place)
+        facts = self._facts
+        observation_space, action_space = spaces_of(self.envs[place])
+        # Actions are scaled to their bounds, so those must agree too.
+        observations_fit = observation_space == facts.observation_space or same_layout(
+            observation_space, facts.observation_space
+        )
+        if not observations_fit or action_space != facts.action_space:
+            raise EnvError(
+                f"Environment {self.numbers[place]} of {self.name} has the spaces {observation_space, action_space}, "
+                f"and environment 0 has {facts.observation_space, facts.action_space}. Give them all the same."
+            )
+
     def _add(self, env: Any, index: int) -> Any:
-        """Add a new environment to the set, and check that it has the spaces and agents of environment 0."""
+        """Add a new environment to the set, and check that it has the agents of environment 0."""
         self._show_progress()
         self._owner.callback(env.close)
         self.envs.append(env)
-        if spaces_of(env) != (self._facts.observation_space, self._facts.action_space):
-            raise EnvError(
-                f"Environment {index} of {self._recipe.name} has the spaces {spaces_of(env)}, and environment 0 "
-                f"has {self._facts.observation_space, self._facts.action_space}. Give them all the same."
-            )
         names = names_of(env)
         if names != self._facts.names:
             raise EnvError(
@@ -157,12 +180,24 @@ def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) ->
         try:
             numbers[index] = np.asarray(value, dtype).item()
         except (ValueError, TypeError):
-            raise Fault(index, f"{field} is {value!r}. It must be one value.") from None
+            cure = _SEVERAL_AGENTS if isinstance(value, list | tuple | np.ndarray) and field in _PER_AGENT else ""
+            raise Fault(index, f"{field} is {value!r}. It must be one value.{cure}") from None
     return numbers
 
 
-def require_usable_rewards(rewards: np.ndarray) -> None:
+def read_training_rewards(infos: Sequence[Any], rewards: np.ndarray) -> np.ndarray | None:
+    """Return `rewards` with the training reward of each info that has one, or None if no info has."""
+    if not any(TRAINING_REWARD in info for info in infos if info):
+        return None
+    field = f"info[{TRAINING_REWARD!r}]"
+    given = [(info or {}).get(TRAINING_REWARD, reward) for info, reward in zip(infos, rewards, strict=True)]
+    training_rewards = read_numbers(given, np.float64, field)
+    require_usable_rewards(training_rewards, field)
+    return training_rewards
+
+
+def require_usable_rewards(rewards: np.ndarray, field: str = "reward") -> None:
     """Raise `Fault` for a reward that is not a finite float32."""
     if not np.abs(rewards).max() <= LARGEST_FLOAT32:
         with np.errstate(over="ignore"):
-            require_finite(rewards.astype(np.float32), "reward")
+            require_finite(rewards.astype(np.float32), field)

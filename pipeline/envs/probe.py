@@ -10,8 +10,10 @@ import gymnasium as gym
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from pipeline.envs.actions import ActionCodec
-from pipeline.envs.faults import require_new_api
-from pipeline.envs.game import names_of
+from pipeline.envs.ale import reloads_rom_when_seeded
+from pipeline.envs.cautions import wrapper_cautions
+from pipeline.envs.faults import require_new_api, seed_setting_noted
+from pipeline.envs.game import Turn, names_of
 from pipeline.envs.masks import MaskSource, find_mask_source, observation_has_mask
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.spaces import leaves_of
@@ -32,6 +34,8 @@ class EnvFacts:
     build_seconds: float
     names: tuple[Any, ...] = ()  # a game's possible agents
     frozen_seats: int = 0  # how many of a game's seats are played by networks that are not trained
+    cautions: tuple[str, ...] = ()  # warnings for the user
+    seed_once: bool = False  # seeding is slow, so only recorded episodes and each environment's first get a seed
 
     @property
     def trained_seats(self) -> int:
@@ -44,7 +48,9 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
     started = time.perf_counter()
     with closing(recipe.build(0)) as env:
         build_seconds = time.perf_counter() - started
-        observation_space, action_space = spaces_of(env)
+        with seed_setting_noted():
+            first, info = checked_reset(env, seed % 2**30)
+        observation_space, action_space = spaces_of(env)  # some environments rebuild them in `reset`
         leaves_of(observation_space, "observation")
         has_choices = bool(ActionCodec(action_space).choice_counts)
         names = names_of(env)
@@ -52,27 +58,34 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
             return EnvFacts(
                 observation_space,
                 action_space,
-                mask_source=_game_mask_source(env, seed % 2**30) if has_choices else None,
+                mask_source=_game_mask_source(env, first) if has_choices else None,
                 vector=False,
                 fixed_size=None,
                 spare_rows=False,
                 build_seconds=build_seconds,
                 names=names,
             )
-        _, info = checked_reset(env, seed % 2**30)
+        mask_source = find_mask_source(env, observation_space, info)
+        cautions = wrapper_cautions(env)
+        if mask_source and not has_choices:
+            cautions.append(
+                f"The mask in {mask_source} is ignored, because only discrete actions can be masked. "
+                "Declare the action space as Discrete or MultiDiscrete, and not as a Box."
+            )
         return EnvFacts(
             observation_space,
             action_space,
-            mask_source=find_mask_source(env, observation_space, info) if has_choices else None,
+            mask_source=mask_source if has_choices else None,
             vector=isinstance(env, VectorEnv),
             fixed_size=env.num_envs if isinstance(env, VectorEnv) and not recipe.sized else None,
             spare_rows=not isinstance(env, VectorEnv) or autoreset_mode(env) is AutoresetMode.NEXT_STEP,
             build_seconds=build_seconds,
+            cautions=tuple(cautions),
+            seed_once=reloads_rom_when_seeded(env) and recipe.seeds is None,
         )
 
 
-def _game_mask_source(game: Any, seed: int) -> MaskSource | None:
-    turn, _ = game.reset(seed=seed)
+def _game_mask_source(game: Any, turn: Turn) -> MaskSource | None:
     while not (turn["acting"] or turn["over"]):
         turn, *_ = game.step({})
     if observation_has_mask(game.observation_space):
@@ -86,7 +99,7 @@ def spaces_of(env: gym.Env | VectorEnv) -> tuple[gym.Space, gym.Space]:
     names = f"{prefix}observation_space", f"{prefix}action_space"
     for name in names:
         if getattr(env, name, None) is None:
-            raise EnvError(f"{type(env.unwrapped).__name__} has no {name}. Set it in __init__.")
+            raise EnvError(f"{type(env.unwrapped).__name__} has no {name}. Set it in __init__, or in reset.")
     return getattr(env, names[0]), getattr(env, names[1])
 
 

@@ -7,8 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.envs.calls import BEFORE_RESET, CallReplay, EnvCall
-from pipeline.envs.faults import refuse_old_step, require_new_api
-from pipeline.envs.group import EnvGroup, Observations, Outcome, read_numbers, require_usable_rewards
+from pipeline.envs.faults import refuse_old_step, require_new_api, seed_setting_noted
+from pipeline.envs.game import TRAINING_REWARD
+from pipeline.envs.group import (
+    EnvGroup,
+    Observations,
+    Outcome,
+    read_numbers,
+    read_training_rewards,
+    require_usable_rewards,
+)
 from pipeline.envs.masks import mask_fetcher
 
 
@@ -23,7 +31,8 @@ class Past(NamedTuple):
 class SingleEnvs(EnvGroup):
     """A group of ordinary environments, stepped one after another.
 
-    An environment whose episode has ended spends its next step on a reset, with a seed for that episode alone.
+    An environment whose episode has ended spends its next step on a reset, with a seed for that episode alone
+    unless `EnvFacts.seed_once` is set.
     """
 
     spare_rows = True
@@ -31,6 +40,7 @@ class SingleEnvs(EnvGroup):
     def _build(self) -> None:
         super()._build()
         self._mask_fetchers = [mask_fetcher(self._facts.mask_source, env) for env in self.envs]
+        self._seeds_each_episode = [not self._facts.seed_once or hasattr(env, "note_call") for env in self.envs]
         self._episodes = np.zeros(len(self.envs), np.int64)
         # What each environment does with its next action, so that the hot loop has no branch.
         self._steppers: list[Callable[[Any], Any]] = [env.step for env in self.envs]
@@ -68,7 +78,9 @@ class SingleEnvs(EnvGroup):
         calls = CallReplay(env, past.calls)
         self._show_progress()
         calls.advance_to(BEFORE_RESET)
-        observation, total, terminated, truncated, info = self._begin_episode(index, seed, None)
+        with seed_setting_noted():
+            observation, total, terminated, truncated, info = self._begin_episode(index, seed, None)
+        self._check_spaces(index)
         for step, action in enumerate(self._actions.each(past.actions)):
             self._show_progress()
             calls.advance_to(step)
@@ -93,18 +105,25 @@ class SingleEnvs(EnvGroup):
             self._episodes += ended
             seeds = self._randomness.episode_seeds(self._episodes)
             for index in indices:
-                self._steppers[index] = partial(self._begin_episode, index, seeds[index])
-        return Outcome(self._observe(observations, infos, ended), reward, terminated, ended, infos.__getitem__)
+                seed = seeds[index] if self._seeds_each_episode[index] else None
+                self._steppers[index] = partial(self._begin_episode, index, seed)
+        training_rewards = read_training_rewards(infos, reward) if any(infos) else None
+        observed = self._observe(observations, infos, terminated, ended)
+        return Outcome(observed, reward, terminated, ended, infos.__getitem__, training_rewards=training_rewards)
 
-    def _begin_episode(self, index: int, seed: int, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
+    def _begin_episode(self, index: int, seed: int | None, _ignored_action: Any) -> tuple[Any, float, bool, bool, Any]:
         """Reset one environment in place of a step, and return the result in the form of a step's."""
         env = self.envs[index]
         self._steppers[index] = env.step
         observation, info = env.reset(seed=seed)
+        if info and TRAINING_REWARD in info:  # no action has earned it
+            info = {key: value for key, value in info.items() if key != TRAINING_REWARD}
         return observation, 0.0, False, False, info
 
-    def _observe(self, observations: Sequence[Any], infos: Sequence[Any], ended: np.ndarray) -> Observations:
-        arrays = self._observations.stack(observations)
+    def _observe(
+        self, observations: Sequence[Any], infos: Sequence[Any], terminated: np.ndarray, ended: np.ndarray
+    ) -> Observations:
+        arrays = self._observations.stack_final(observations, terminated)
         if self._facts.mask_source is None:
             self._masks.require_none(infos[0])
             return Observations(arrays, None)

@@ -15,6 +15,7 @@ from pipeline.algorithms.interface import Algorithm, Progress
 from pipeline.callbacks import CallbackList
 from pipeline.config.schema import Config
 from pipeline.data.round_buffer import RoundBuffer
+from pipeline.envs.images import describe_images
 from pipeline.envs.recipe import Recipe
 from pipeline.models.build import detail_shapes
 from pipeline.modes.interface import RunMode
@@ -88,6 +89,8 @@ class Pipeline:
         self._hooks = Hooks(tuple(callbacks.episode_callbacks), folder.trajectories)
         self._devices = resolve_devices(config, collective.local_rank)
         self._facts = seating.adapt(waiter.until(lambda: waiter.pool.facts), recipe.name)
+        for caution in self._facts.cautions:
+            log.warning(caution)
 
         topology = self._plan_topology(resumed)
         stack.enter_context(tuned_torch(topology.learner_threads, config.topology.accelerate))
@@ -99,6 +102,9 @@ class Pipeline:
         self._start_workers(resumed)
         self._connect_ranks()
         log.info(self._describe(recipe))
+        images = describe_images(algorithm.model.spec.input_space, config.model.images)
+        if images:
+            log.info(images)
 
     def make_trainer(self) -> Trainer:
         """Open the logs and start the clock, on the first rank."""
