@@ -55,6 +55,9 @@ class Agent(Protocol):
     def save_policy(self, path: str | Path) -> Path:
         """Write a checkpoint without the optimiser, which cannot be resumed from, and return its path."""
 
+    def discard_checkpoint(self, path: Path) -> bool:
+        """Delete a checkpoint. If it is the newest that the run could go on from, keep it and return False."""
+
     def check_opponent(self, path: Path) -> None:
         """Raise `ConfigError` unless that checkpoint fits this run's network. Any thread may call it."""
 

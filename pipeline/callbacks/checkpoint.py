@@ -70,7 +70,9 @@ class CheckpointCallback(BaseCallback):
         self._prune(spare=1 if self.agent.resumes_between_rounds else 0)
 
     def _prune(self, spare: int) -> None:
-        """Delete the oldest checkpoints, until `keep_last + spare` are left."""
-        while self.keep_last and len(self._written) > self.keep_last + spare:
-            oldest = self._written.pop(0)
-            (self._folder / oldest).unlink(missing_ok=True)
+        """Delete all but the newest `keep_last + spare` checkpoints, and the one that a resume would need."""
+        if not self.keep_last:
+            return
+        for name in self._written[: -(self.keep_last + spare)]:
+            if self.agent.discard_checkpoint(self._folder / name):
+                self._written.remove(name)

@@ -4,27 +4,35 @@ import dataclasses
 import hashlib
 import json
 import logging
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from gymnasium import Space
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from torch import Tensor
 
 from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.envs.space_json import space_from_json, space_to_json
 from pipeline.errors import ConfigError, TrainingError
-from pipeline.files import write_atomically
+from pipeline.files import UnreadableFile, require_readable_format, write_atomically
 from pipeline.models.finite import all_finite
 from pipeline.runs.folder import RunFolder, find_checkpoint
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_FORMAT = 2  # 1 lacks the `resume` tensors, and the keys of `progress` after recent_returns
+CHECKPOINT_FORMAT = 3  # the newest that can be read. In it, the JSON is the tensor `_FIELDS`
+_USUAL_FORMAT = 2  # 1 lacks the `resume` tensors, and the keys of `progress` after recent_returns
+_FIELDS = "fields"
+_LARGEST_HEADER = 100_000_000  # bytes; safetensors' own limit
+_LARGEST_JSON = 10_000_000  # bytes in the header, where escaping may double them
+_LENGTH_BYTES = 8  # a safetensors file starts with the length of its header
+_MOST_LISTINGS = 20
 _PARTS = ("model", "optimizer", "resume")
 
 
@@ -77,7 +85,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         for name, tensor in getattr(checkpoint, part).items()
     }
     fields = {
-        "format": CHECKPOINT_FORMAT,
+        "format": _USUAL_FORMAT,
         "config": dataclasses.asdict(checkpoint.config),
         "observation_space": space_to_json(checkpoint.observation_space),
         "action_space": space_to_json(checkpoint.action_space),
@@ -85,26 +93,22 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "mask_source": checkpoint.mask_source,
     }
     header = json.dumps(fields, default=str)
+    if len(header) > _LARGEST_JSON:
+        tensors[_FIELDS] = torch.frombuffer(bytearray(header.encode()), dtype=torch.uint8)
+        header = json.dumps({"format": CHECKPOINT_FORMAT})
     write_atomically(path, safetensors.torch.save(tensors, {"pipeline": header, "sha256": _checksum(header, tensors)}))
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    damaged = f"{path} is damaged or is not a checkpoint"
+    """Load a checkpoint. Raise `DamagedCheckpoint` for its content, and `UnreadableFile` if that cannot be had."""
     try:
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata()
-            fields = json.loads(metadata["pipeline"])
-            if fields["format"] > CHECKPOINT_FORMAT:
-                raise ConfigError(
-                    f"{path} has format {fields['format']}, and this release reads up to {CHECKPOINT_FORMAT}. "
-                    "Upgrade rl-pipeline."
-                )
-            # Cloned, or they would change with the file.
-            tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
-            if _checksum(metadata["pipeline"], tensors) != metadata["sha256"]:
-                raise DamagedCheckpoint(f"{damaged} (it does not match its checksum). Use another one.")
-    except (SafetensorError, OSError, KeyError, TypeError, UnicodeError, json.JSONDecodeError) as error:
-        raise DamagedCheckpoint(f"{damaged} ({error}). Use another one.") from None
+        fields, tensors = _read(path)
+    except OSError as error:
+        raise UnreadableFile.because(path, error) from None
+    except ConfigError:
+        raise
+    except (SafetensorError, AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise DamagedCheckpoint(f"{path} is damaged or is not a checkpoint ({error}). Use another one.") from None
     model, optimizer, resume = (
         {key.removeprefix(f"{part}/"): tensor for key, tensor in tensors.items() if key.startswith(f"{part}/")}
         for part in _PARTS
@@ -121,11 +125,45 @@ def load_checkpoint(path: Path) -> Checkpoint:
     )
 
 
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Return a checkpoint's JSON and its tensors, checked against its checksum."""
+    # Python reads the file, since safetensors hides why a read failed, and opens only paths that are UTF-8.
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        if not 0 < length <= _LARGEST_HEADER:
+            raise ValueError("it is not a safetensors file")
+        metadata = json.loads(file.read(length)).get("__metadata__") or {}
+        if "pipeline" not in metadata:
+            raise ValueError("its metadata lacks `pipeline`, where a run stores its settings and spaces")
+        fields = json.loads(metadata["pipeline"])
+        require_readable_format(path, fields["format"], CHECKPOINT_FORMAT)
+        file.seek(0)
+        loaded = safetensors.torch.load(file.read())
+    tensors = {key: loaded.pop(key).clone() for key in sorted(loaded)}  # into memory that torch has aligned
+    if _checksum(metadata["pipeline"], tensors) != metadata.get("sha256"):
+        raise ValueError("it does not match its checksum")
+    if _FIELDS in tensors:
+        fields = json.loads(tensors.pop(_FIELDS).numpy().tobytes())
+    return fields, tensors
+
+
 def open_checkpoint(run: str | Path, which: str | int = "last") -> tuple[Path, Checkpoint]:
     """Load the checkpoint that `find_checkpoint` picks. The last of a run is its last sound one."""
-    paths = [find_checkpoint(run, which)]
-    if which == "last" and Path(run).expanduser().is_dir():
-        paths = RunFolder(Path(run)).trained_checkpoints() or paths
+    attempts = 0
+    while True:
+        attempts += 1
+        paths = [find_checkpoint(run, which)]
+        if which == "last" and Path(run).expanduser().is_dir():
+            paths = RunFolder(Path(run)).trained_checkpoints() or paths
+        try:
+            return _first_sound(paths)
+        except UnreadableFile:
+            # A live run deletes old checkpoints once it has written newer ones, which the next listing finds.
+            if attempts == _MOST_LISTINGS or all(map(os.path.lexists, paths)):
+                raise
+
+
+def _first_sound(paths: list[Path]) -> tuple[Path, Checkpoint]:
     for path in paths[:-1]:
         try:
             return path, load_checkpoint(path)

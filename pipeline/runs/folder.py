@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import os
 import platform
 import re
 import shutil
@@ -16,7 +17,7 @@ from omegaconf import OmegaConf
 from pipeline.config.preset_versions import current_preset_version
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-from pipeline.files import try_to_lock, write_atomically
+from pipeline.files import UnreadableFile, try_to_lock, write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,12 @@ _CHECKPOINT_NAME = re.compile(r".*_(\d+)_steps\.safetensors")
 
 def checkpoint_name(steps: int, prefix: str = "rl_model") -> str:
     return f"{prefix}_{steps}_steps.safetensors"
+
+
+def steps_of(checkpoint: Path) -> int | None:
+    """Return the steps in a checkpoint's name, or None if it is not numbered."""
+    match = _CHECKPOINT_NAME.fullmatch(checkpoint.name)
+    return int(match[1]) if match else None
 
 
 class RunFolder:
@@ -52,22 +59,19 @@ class RunFolder:
 
     def checkpoints_by_steps(self) -> dict[int, Path]:
         """Return the numbered checkpoints, by the steps at which they were saved."""
-        # The run's own checkpoint wins a tie: a callback's may be from an earlier epoch of that round.
-        paths = sorted(self.checkpoints.glob("*"), key=lambda path: path.name.startswith("rl_model_"))
-        matches = ((_CHECKPOINT_NAME.fullmatch(path.name), path) for path in paths)
-        return {int(match[1]): path for match, path in matches if match}
+        return dict(self._numbered_checkpoints())
 
     def would_resume_from(self, path: Path) -> bool:
         """Return whether `checkpoints_by_steps` includes `path`, without listing what may be thousands of files."""
-        match = _CHECKPOINT_NAME.fullmatch(path.name)
-        if not match or path.absolute().parent != self.checkpoints:
+        steps = steps_of(path)
+        if steps is None or path.absolute().parent != self.checkpoints:
             return False
-        final = self.checkpoint_at(int(match[1]))
+        final = self.checkpoint_at(steps)
         return path.name == final.name or not final.exists()
 
     def trained_checkpoints(self) -> list[Path]:
         """Return the checkpoints that were saved after step 0, the newest first."""
-        return [path for steps, path in sorted(self.checkpoints_by_steps().items(), reverse=True) if steps > 0]
+        return [path for steps, path in reversed(self._numbered_checkpoints()) if steps > 0]
 
     def preset_version(self) -> int:
         """Return the preset version that the run began with. A new run, or a lost record, gives the current one."""
@@ -110,6 +114,19 @@ class RunFolder:
             path.unlink(missing_ok=True)
         for unscored in self.path.glob(f"{UNSCORED_PREFIX}*"):
             shutil.rmtree(unscored, ignore_errors=True)
+
+    def _numbered_checkpoints(self) -> list[tuple[int, Path]]:
+        """Return the steps and the path of each numbered checkpoint, the oldest first."""
+        try:
+            paths = list(self.checkpoints.iterdir())
+        except OSError as error:
+            if isinstance(error, FileNotFoundError | NotADirectoryError) or not os.access(self.path, os.X_OK):
+                return []
+            raise UnreadableFile.because(self.checkpoints, error) from None
+        candidates = ((steps_of(path), path) for path in paths)
+        numbered = [(steps, path) for steps, path in candidates if steps is not None]
+        # The run's own checkpoint wins a tie: a callback's may be from an earlier epoch of that round.
+        return sorted(numbered, key=lambda entry: (entry[0], entry[1].name.startswith("rl_model_")))
 
     def _refuse_existing_outputs(self) -> None:
         for path in (self.summary, self.config, self.metrics, self.episodes, self.environment):

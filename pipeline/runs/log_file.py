@@ -15,7 +15,7 @@ class LogFile:
 
     def append(self, text: str) -> None:
         """Append all of the text or none, so that no later row is joined to half of this one."""
-        content = text.encode()
+        content = text.encode(errors="backslashreplace")
         if not content:
             return
         try:

@@ -22,7 +22,7 @@ class ConsoleHandler(logging.Handler):
         # A closed terminal or pipe must not cost the run its checkpoint.
         with suppress(OSError):
             print(
-                self.format(record),
+                self.format(record).encode(errors="backslashreplace").decode(),
                 file=sys.stderr if record.levelno >= logging.WARNING else sys.stdout,
                 flush=True,
             )
@@ -58,7 +58,8 @@ def logging_to_console() -> Iterator[None]:
 
 @contextmanager
 def logging_to(path: Path) -> Iterator[None]:
-    file = _FileHandler(path, encoding="utf-8", delay=True)  # a start that says nothing leaves no trace
+    # With the delay, a start that says nothing leaves no trace. A folder's name need not be UTF-8.
+    file = _FileHandler(path, encoding="utf-8", errors="backslashreplace", delay=True)
     file.setFormatter(_FORMAT)
     file.addFilter(lambda record: not getattr(record, "console_only", False))
     logging.getLogger().addHandler(file)

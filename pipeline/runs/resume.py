@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pipeline.config.changes import changes
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
+from pipeline.files import set_aside
 from pipeline.runs.checkpoints import Checkpoint, DamagedCheckpoint, load_checkpoint, weights_sha256
 from pipeline.runs.episodes import WINDOW, cut_episodes
 from pipeline.runs.folder import RunFolder
@@ -65,7 +66,9 @@ def find_resumable(
         )
     for path, damage in damaged.items():
         log.warning("%s. It is set aside, and an earlier checkpoint is used.", damage.problem)
-        path.replace(path.with_name(f"{path.name}.damaged"))
+        renamed = path.with_name(f"{path.name}.damaged")
+        set_aside(renamed)  # an earlier start's
+        path.rename(renamed)
     return found
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pipeline.errors import ConfigError
+from pipeline.files import UnreadableFile
 from pipeline.models.finite import all_finite
 from pipeline.models.interface import PolicyModel
 from pipeline.models.spec import overrides_to_match
@@ -21,6 +22,8 @@ def require_fit(path: Path, model: PolicyModel) -> None:
     try:
         is_too_large = path.stat().st_size > _SPARE_BYTES + _COPIES * sum(tensor.nbytes for tensor in ours.values())
         checkpoint = None if is_too_large else load_checkpoint(path)
+    except UnreadableFile:  # the file may be sound
+        raise
     except Exception:  # the header is anybody's JSON, and what a parser says of it is not for an HTTP client
         raise Unreadable("The file is missing or damaged, or is not a checkpoint that this release reads.") from None
     if checkpoint is None:

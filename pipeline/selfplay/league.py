@@ -11,7 +11,7 @@ from random import Random
 from typing import Any
 
 from pipeline.errors import ConfigError, did_you_mean
-from pipeline.files import write_atomically
+from pipeline.files import UnreadableFile, write_atomically
 from pipeline.selfplay.errors import NameTaken, NotReady, Unreadable
 from pipeline.selfplay.players import LEARNER_ID, UNTRIED_LOSS_RATE, Opponent, Player
 from pipeline.selfplay.pool import Pool, inside
@@ -211,6 +211,8 @@ class League:
             self._require_fit(inside(self._pool.folder, path))
         except Unreadable:
             return False
+        except UnreadableFile:
+            raise
         except ConfigError as error:
             raise ConfigError(
                 f"{path} cannot play in this run. {error} "

@@ -101,6 +101,9 @@ class RunningAgent:
         self._checkpointer.save_policy(Path(path))
         return Path(path)
 
+    def discard_checkpoint(self, path: Path) -> bool:
+        return self._checkpointer.discard(path)
+
     def check_opponent(self, path: Path) -> None:
         require_fit(path, self.model)
 

@@ -12,7 +12,7 @@ from pipeline.config.schema import RecoveryConfig
 from pipeline.errors import TrainingError
 from pipeline.ranks.collective import Collective
 from pipeline.runs.checkpoints import save_checkpoint
-from pipeline.runs.folder import RunFolder
+from pipeline.runs.folder import RunFolder, steps_of
 from pipeline.training.run_state import RunState
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ class Checkpointer:
         self._collective = collective
         self.resumes_between_rounds = resumes_between_rounds
         self._resumed_at = earlier.get("steps"), earlier.get("updates")
+        self._resumable_steps = earlier.get("steps")  # of the newest checkpoint that the run could go on from
         self._timed = [Path(name).name for name in earlier.get("timed", [])]  # those that only the clock asked for
         self._saved_at = time.monotonic()
         self._saved_counts = self._counts()
@@ -60,7 +61,7 @@ class Checkpointer:
                     self._try_to_save(path)
 
     def save(self, path: Path) -> None:
-        if path.absolute().parent == self._folder.checkpoints:
+        if self._is_in_run_folder(path):
             self._timed = [name for name in self._timed if name != path.name]
             if self._saved_in_round is not None:
                 self._saved_in_round.append(path)
@@ -81,7 +82,17 @@ class Checkpointer:
             self._timed = before
             self._saved_at = time.monotonic()
         for name in set(before) - set(self._timed):
-            (self._folder.checkpoints / name).unlink(missing_ok=True)
+            self.discard(self._folder.checkpoints / name)
+
+    def discard(self, path: Path) -> bool:
+        """Delete a checkpoint. If it is the newest that the run could go on from, keep it and return False."""
+        if self._is_in_run_folder(path) and steps_of(path) == self._resumable_steps:
+            return False
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            log.warning("%s was not deleted: %s.", path.name, error.strerror)
+        return True
 
     def save_last(self) -> None:
         path = self._folder.checkpoint_at(self._run_state.steps)
@@ -102,6 +113,9 @@ class Checkpointer:
                 "Make room on its disk, and give the same command again."
             ) from None
 
+    def _is_in_run_folder(self, path: Path) -> bool:
+        return path.parent.resolve() == self._folder.checkpoints.resolve()
+
     def _counts(self) -> tuple[int, int]:
         return self._run_state.steps, self._run_state.updates
 
@@ -121,7 +135,11 @@ class Checkpointer:
 
     def _write(self, path: Path, callbacks: dict[str, Any]) -> None:
         fields = {"callbacks": callbacks, "stopped_by": self.stopped_by, "timed": self._timed}
-        save_checkpoint(path, self._run_state.whole(fields, with_mode=self._can_resume()))
+        checkpoint = self._run_state.whole(fields, with_mode=self._can_resume())
+        save_checkpoint(path, checkpoint)
+        is_resumable = not self.resumes_between_rounds or "exact" in checkpoint.progress
+        if is_resumable and steps_of(path) is not None and self._is_in_run_folder(path):
+            self._resumable_steps = steps_of(path)
         if self._can_resume() and self._folder.would_resume_from(path):
             self._saved_at = time.monotonic()
             self._saved_counts = self._counts()

@@ -1,5 +1,7 @@
 """Checkpoints by the clock, checkpoints that are damaged, and a disk that takes no more."""
 
+import errno
+import os
 import resource
 import shutil
 from contextlib import ExitStack, contextmanager
@@ -127,10 +129,10 @@ def test_a_damaged_checkpoint_that_is_asked_for_by_its_steps_is_refused(steps):
 
 
 @contextmanager
-def full_disk():
+def full_disk(largest_file=LARGEST_FILE):
     """A write past the limit fails part of the way through, as on a full disk."""
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (LARGEST_FILE, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, limits[1]))
     try:
         yield
     finally:
@@ -177,3 +179,48 @@ def test_a_final_save_that_fails_fails_the_run_and_the_one_before_is_resumed():
     assert (summary_of(Path("run"))["status"], list(Path("run/checkpoints").iterdir())) == ("failed", [path_of(64)])
     start = AtStart(lambda callback: callback.num_time_steps)
     assert (train(start, LARGE, "total_steps=128").status, start.seen) == ("finished", 64)
+
+
+@pytest.mark.parametrize("keep_last", [1, 2])
+def test_keep_last_spares_the_last_resumable_checkpoint_while_only_those_of_mid_round_fit(keep_last):
+    settings = "deterministic=true", "total_steps=256", "model.hidden=[64,64]"
+
+    def fill_disk(callback):
+        if callback.n_calls == 2:
+            stack.enter_context(full_disk(path_of(UPDATE).stat().st_size - 10_000))
+
+    with ExitStack() as stack, pytest.raises(PipelineError, match="File too large"):
+        train([OnStep(fill_disk), CheckpointCallback(1, keep_last=keep_last)], *settings)
+    start = AtStart(lambda callback: callback.num_time_steps)
+    train(start, *settings)
+    assert start.seen == UPDATE
+
+
+def test_a_checkpoint_that_cannot_be_read_is_an_error_and_is_left_alone(steps):
+    newest = path_of(steps[-1])
+    newest.unlink()
+    newest.symlink_to(newest.name)  # every open fails, even for root
+    with pytest.raises(ConfigError, match=f"cannot be read: {os.strerror(errno.ELOOP)}"):
+        train([], "total_steps=256", env=Paid)
+    with pytest.raises(ConfigError, match="cannot be read"):
+        pipeline.load_policy("run")
+    assert newest.is_symlink()
+
+
+def test_a_damaged_checkpoint_does_not_replace_an_earlier_one_or_hide_a_sound_one_of_its_step(steps):
+    newest = path_of(steps[-1])
+    shutil.copy(newest, newest.with_name(f"own_{steps[-1]}_steps.safetensors"))
+    Path(f"{newest}.damaged").write_bytes(b"earlier")
+    damage(steps[-1])
+    start = AtStart(lambda callback: callback.num_time_steps)
+    train(start, "total_steps=192", env=Paid)
+    assert start.seen == steps[-1]
+    assert b"earlier" in contents_of(Path("run")).values()
+
+
+def test_a_run_resumes_in_a_folder_whose_name_is_not_utf_8(capsys):
+    run_dir = os.fsdecode(b"caf\xe9")
+    for steps in (64, 128):
+        train([], "callbacks=[tensorboard]", f"total_steps={steps}", run_dir=run_dir)
+    assert Path(run_dir, "train.log").read_text().count("Starting") == 2
+    assert "Logging error" not in capsys.readouterr().err

@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import pickle
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,9 @@ from safetensors import safe_open
 
 from pipeline import ConfigError, TrainingError
 from pipeline.config.schema import Config
+from pipeline.runs import checkpoints
 from pipeline.runs.checkpoints import CHECKPOINT_FORMAT, Checkpoint, load_checkpoint, save_checkpoint, weights_sha256
+from pipeline.runs.folder import checkpoint_name
 from tests.models.builders import KINDS, build_model
 
 PATH = Path("checkpoints/one.safetensors")
@@ -82,7 +85,7 @@ def test_a_newer_format_is_refused_with_the_cure(saved):
 
 def test_another_programs_safetensors_file_is_refused():
     safetensors.torch.save_file({"weight": torch.ones(1)}, "other.safetensors")
-    with pytest.raises(ConfigError, match="not a checkpoint"):
+    with pytest.raises(ConfigError, match=r"not a checkpoint.*lacks `pipeline`.*settings"):
         load_checkpoint(Path("other.safetensors"))
 
 
@@ -103,3 +106,29 @@ def test_weights_that_are_not_finite_do_not_replace_a_checkpoint(saved, value):
     with pytest.raises(TrainingError, match="not finite"):
         save_checkpoint(PATH, replace(saved, model={**saved.model, "value_head.bias": torch.tensor([value])}))
     assert [path.read_bytes() for path in PATH.parent.iterdir()] == [before]
+
+
+def test_a_state_that_overflows_the_header_comes_back(saved):
+    progress = {"callbacks": '"' * 26_000_000}  # escaped twice, each takes four bytes of a header
+    save_checkpoint(PATH, replace(saved, progress=progress))
+    loaded = load_checkpoint(PATH)
+    assert weights_sha256(loaded.model) == weights_sha256(saved.model)
+    assert len(loaded.progress["callbacks"]) == 26_000_000
+
+
+def test_a_path_need_not_be_utf_8(saved):
+    path = PATH.rename(os.fsdecode(b"caf\xe9.safetensors"))
+    assert load_checkpoint(path).progress == saved.progress
+
+
+def test_a_checkpoint_that_a_live_run_prunes_gives_way_to_the_newer_one(saved, monkeypatch):
+    older = PATH.rename(PATH.with_name(checkpoint_name(1)))
+    newer = PATH.with_name(checkpoint_name(2))
+
+    def prune_and_load(path):
+        if older.exists():
+            older.rename(newer)
+        return load_checkpoint(path)
+
+    monkeypatch.setattr(checkpoints, "load_checkpoint", prune_and_load)
+    assert checkpoints.open_checkpoint(".")[0] == newer.absolute()

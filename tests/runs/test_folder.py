@@ -1,3 +1,4 @@
+import fcntl
 from pathlib import Path
 
 from pipeline.files import write_atomically
@@ -12,3 +13,12 @@ def test_a_run_would_resume_from_just_the_checkpoints_that_its_folder_lists():
         write_atomically(path, b"", durable=False)
     assert [path for path in listed + others if folder.would_resume_from(path)] == listed
     assert set(folder.checkpoints_by_steps().values()) == {path.absolute() for path in listed}
+
+
+def test_a_file_system_without_locks_is_warned_of_whatever_its_error_number(monkeypatch, caplog):
+    def flock(*_):
+        raise OSError(524, "Unknown error 524")
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    with RunFolder(Path("run")).locked():
+        assert "without locks" in caplog.text
