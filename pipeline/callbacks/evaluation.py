@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pipeline.callbacks.base import BaseCallback
+from pipeline.callbacks.best_model import BestModel
 from pipeline.callbacks.eval_env import evaluation_recipe
-from pipeline.callbacks.evaluation_files import EvaluationFiles
+from pipeline.callbacks.evaluation_history import EvaluationHistory
 from pipeline.callbacks.events import EventCallback, Every
 from pipeline.config.arguments import flag, optional_path, whole_number
 from pipeline.config.schema import Config
@@ -85,8 +86,13 @@ class EvalCallback(EventCallback):
     def _init_callback(self) -> None:
         self._folder = RunFolder(self.agent.run_dir)
         self._every = Every(self.eval_freq, self)
-        self._files = EvaluationFiles(self._folder, self.log_path, self.best_model_save_path, self.num_time_steps)
-        means = self._files.mean_returns or [-math.inf]
+        self._history = EvaluationHistory(self._folder, self.log_path)
+        self._best_model = BestModel(self._folder, self.best_model_save_path)
+        if self.num_time_steps:
+            self._history.read()
+            self._best_model.read(dict(self._history.mean_returns))
+            self._history.cut(self.num_time_steps)
+        means = [mean for _, mean in self._history.mean_returns] or [-math.inf]
         self.best_mean_reward = max(means)
         self.last_mean_reward = means[-1]
         # Children act on a score when it comes, which in a deterministic run must not depend on timing.
@@ -126,8 +132,8 @@ class EvalCallback(EventCallback):
         return super()._collect_background(wait) and go_on
 
     def _on_training_end(self) -> None:
-        """Drop the pending evaluations. There are any only after a signal or a failure, with no time for them."""
-        if self._pending:
+        self._history.flush()
+        if self._pending:  # only after a signal or a failure, which leave no time for them
             due = ", ".join(str(pending.steps) for pending in self._pending)
             self.logger.warning("The run ended before the evaluations at these steps were done: %s.", due)
         self._pending.clear()
@@ -139,7 +145,8 @@ class EvalCallback(EventCallback):
         is_best = self.last_mean_reward > self.best_mean_reward
         if is_best:
             self.best_mean_reward = self.last_mean_reward
-        self._files.add(pending.steps, scores, pending.checkpoint)
+        self._best_model.offer(pending.checkpoint, pending.steps, self.last_mean_reward)
+        self._history.add(pending.steps, scores)
         pending.checkpoint.unlink()
         self._log(pending.steps, scores, is_best)
         if is_best and not self.callbacks_on_new_best.on_step():
@@ -152,7 +159,7 @@ class EvalCallback(EventCallback):
         metrics: dict[str, Any] = {"steps": steps}
         for name, values in (("episode_reward", scores.returns), ("episode_length", scores.lengths)):
             metrics |= {name: np.mean(values), f"{name}_std": np.std(values)}
-        if self._files.has_successes:
+        if self._history.has_successes:
             metrics["success_rate"] = np.mean(list(map(bool, scores.successes)))
         self.agent.record({f"Eval/{name}": value for name, value in metrics.items()}, now=True)
         if self.verbose:

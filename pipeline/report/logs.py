@@ -1,13 +1,10 @@
 """Reading a run's logs into columns, while the run may still be writing them."""
 
-import csv
-import io
-import json
 import math
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,6 +12,14 @@ from typing import Self
 import numpy as np
 
 from pipeline.config.schema import EPISODE_COLUMNS
+from pipeline.runs.log_rows import (
+    LONGEST_CELL,
+    ends_in_a_cell,
+    episode_numbers,
+    has_open_quote,
+    metrics_numbers,
+    split_episodes,
+)
 
 # These match the messages of `training.run`. They are not imported from it, because earlier releases' logs must match.
 _STAMP = r"^\[[\d: -]+\] "
@@ -60,29 +65,19 @@ class Starts:
 
 
 def read_episodes(path: Path) -> Table:
-    # The writer may leave a cell with a carriage return unquoted.
-    body = _whole_rows(_content(path).replace(b"\r", b" ")).partition(b"\n")[2]
-    width = len(EPISODE_COLUMNS)
-    rows = np.empty((0, width))  # [episodes, width]
-    if body.strip():
-        try:
-            text = io.TextIOWrapper(io.BytesIO(body), "latin-1")  # any bytes will do: only the numbers are read
-            rows = np.loadtxt(text, delimiter=",", quotechar='"', comments=None, usecols=range(width), ndmin=2)
-        except ValueError:
-            rows = np.fromiter(_parse_row_by_row(body, width), np.dtype((float, width)))
-    return _to_table(dict(zip(EPISODE_COLUMNS, rows.T, strict=True)))
+    rows = _whole_rows(split_episodes(_content(path)))
+    if rows and episode_numbers(rows[0]) is None:  # the header
+        del rows[0]
+    return _to_table(dict(zip(EPISODE_COLUMNS, _episode_table(rows).T, strict=True)))
 
 
 def read_metrics(path: Path) -> Table:
     lines = _content(path).split(b"\n")[:-1]  # what follows the last line end is being written
     columns: defaultdict[str, array] = defaultdict(lambda: array("d", [math.nan]) * len(lines))
     for number, line in enumerate(lines):
-        try:
-            for name, value in json.loads(line).items():
-                if isinstance(value, int | float):
-                    columns[name][number] = value
-        except (ValueError, AttributeError):
-            continue  # the row has no steps, and so is counted as damaged
+        # A damaged row is left without steps, by which it is counted.
+        for name, value in (metrics_numbers(line) or {}).items():
+            columns[name][number] = value
     return _to_table({name: np.array(columns[name]) for name in ("steps", "seconds", *columns)})
 
 
@@ -93,29 +88,38 @@ def _content(path: Path) -> bytes:
         return b""
 
 
-def _whole_rows(content: bytes) -> bytes:
-    """Return the content without a half-written last row, which may end at a line end inside a quoted cell."""
-    end = content.rfind(b"\n") + 1
-    quotes = content.count(b'"', 0, end)
-    while quotes % 2 == 1:
-        earlier = content.rfind(b"\n", 0, end - 1) + 1
-        quotes -= content.count(b'"', earlier, end)
-        end = earlier
-    return content[:end]
+def _whole_rows(rows: list[bytes]) -> list[bytes]:
+    """Return the rows without a half-written last one, which may have had line ends inside a quoted cell."""
+    for start in range(max(len(rows) - LONGEST_CELL - 1, 0), len(rows)):
+        if has_open_quote(rows[start]) and ends_in_a_cell(b"".join(rows[start:])):
+            return rows[:start]
+    return rows[:-1] if rows and not rows[-1].endswith(b"\n") else rows
 
 
-def _parse_row_by_row(body: bytes, width: int) -> Iterator[list[float]]:
-    """Yield the numbers of each row, with NaN for a damaged row. This is slower than `np.loadtxt`."""
-    for cells in csv.reader(io.StringIO(body.replace(b"\0", b"").decode("latin-1"))):
-        try:
-            yield [float(cells[column]) for column in range(width)]
-        except (ValueError, IndexError):
-            yield [math.nan] * width
+def _episode_table(rows: list[bytes]) -> np.ndarray:
+    """Return the rows' numbers, [rows, columns], with NaN for a damaged row."""
+    width = len(EPISODE_COLUMNS)
+    if rows and episode_numbers(rows[0]) and not any(map(has_open_quote, rows)):
+        with suppress(ValueError):  # this is faster, but it fails at a damaged row and skips a blank one
+            table = np.loadtxt(rows, delimiter=",", comments=None, usecols=range(width), ndmin=2, encoding="latin-1")
+            if len(table) == len(rows):
+                return table
+    damaged = [math.nan] * width
+    return np.fromiter((episode_numbers(row) or damaged for row in rows), np.dtype((float, width)))
+
+
+def _is_out_of_line(steps: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Return which rows have fewer steps than the rows on both sides, although the clock has gone on."""
+    found = np.zeros(len(steps), bool)
+    found[1:-1] = (steps[1:-1] < steps[:-2]) & (steps[:-2] <= steps[2:]) & (seconds[1:-1] >= seconds[:-2])
+    return found
 
 
 def _to_table(columns: dict[str, np.ndarray]) -> Table:
     """Return the rows that are not damaged or superseded. Where steps go back, a resume has trained them again."""
     intact = np.flatnonzero(np.isfinite(columns["steps"]) & np.isfinite(columns["seconds"]))
+    # A row that has lost a digit must not pass for a resume, and supersede all before it.
+    intact = intact[~_is_out_of_line(columns["steps"][intact], columns["seconds"][intact])]
     steps = columns["steps"][intact]
     following = np.r_[steps, math.inf][1:]
     goes_back_to = np.where(following < steps, following, math.inf)

@@ -12,7 +12,6 @@ from omegaconf import OmegaConf
 
 from pipeline.config.changes import leaves
 from pipeline.config.schema import Config
-from pipeline.errors import ConfigError
 from pipeline.report import ratings
 from pipeline.report.curves import Curve, held_until, thinned
 from pipeline.report.evaluations import archived_evaluations, logged_evaluations
@@ -21,7 +20,7 @@ from pipeline.report.logs import Starts, Table, read_episodes, read_metrics
 from pipeline.report.status import current_summary, status_without_summary
 from pipeline.runs.bottleneck import STAGES
 from pipeline.runs.episodes import WINDOW
-from pipeline.runs.folder import FOLDER_FORMAT, RunFolder
+from pipeline.runs.folder import RunFolder
 
 BUSY = [f"{stage}_busy" for stage in STAGES]
 _SPEEDS = ["steps_per_second", "policy_lag", *BUSY]
@@ -59,7 +58,7 @@ class Run:
 def read_run(name: str, path: Path, points: int) -> Run:
     """Read the run folder at `path`. No curve gets more than `points` points."""
     folder = RunFolder(path)
-    _require_known_format(folder.versions)
+    folder.require_known_format()
     starts = Starts.read(folder.log)
     metrics = read_metrics(folder.metrics)
     episodes = read_episodes(folder.episodes)
@@ -80,14 +79,6 @@ def read_run(name: str, path: Path, points: int) -> Run:
             run.curves[key, "steps"] = thinned(metrics["steps"], metrics[key], few_points)
     run.curves = {key: curve for key, curve in run.curves.items() if len(curve.x) > 0}
     return run
-
-
-def _require_known_format(versions: Path) -> None:
-    if not versions.exists():
-        return
-    version = json.loads(versions.read_bytes())["format"]
-    if version > FOLDER_FORMAT:
-        raise ConfigError(f"It has format {version}, and this release reads up to {FOLDER_FORMAT}. Upgrade rl-pipeline")
 
 
 def _environment_name(settings: dict[str, str], starts: Starts) -> str:
@@ -171,7 +162,7 @@ def _add_speeds(run: Run, metrics: Table, points: int) -> None:
 
 
 def _add_evaluations(run: Run, folder: RunFolder, metrics: Table, points: int) -> None:
-    archived = _unless_damaged(run, archived_evaluations, folder.path / "evaluations.npz") or {}
+    archived = _unless_damaged(run, archived_evaluations, folder.evaluations) or {}
     for name, logged in logged_evaluations(metrics).items():
         scores = {steps: score for steps, score in archived.get(name, {}).items() if steps <= run.steps} | logged
         pairs = sorted((steps, score) for steps, score in scores.items() if math.isfinite(score))

@@ -1,11 +1,9 @@
 """episodes.csv, and the running mean of the returns in it."""
 
-import csv
-import io
+import re
 import statistics
 from collections import deque
 from collections.abc import Iterable
-from pathlib import Path
 
 from pipeline.config.schema import EPISODE_COLUMNS
 from pipeline.data.episodes import Episodes
@@ -13,6 +11,7 @@ from pipeline.runs.log_file import LogFile
 
 WINDOW = 100
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
 class EpisodeLog:
@@ -25,7 +24,7 @@ class EpisodeLog:
         self.count = count
         self.recent_returns: deque[float] = deque(recent_returns, maxlen=WINDOW)
         if not file.size:
-            self._write([[*EPISODE_COLUMNS, *map(_as_cell, log_keys)]])
+            file.append(header_of(log_keys))
 
     @property
     def mean_return(self) -> float | None:
@@ -35,34 +34,24 @@ class EpisodeLog:
         self.count += len(episodes.returns)
         self.recent_returns.extend(episodes.returns)
         logs = (map(_as_cell, column) for column in episodes.logs.values())
-        when = steps, f"{seconds:.3f}"
-        self._write(when + row for row in zip(episodes.agents, episodes.returns, episodes.lengths, *logs, strict=True))
-
-    def _write(self, rows: Iterable[Iterable[object]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        self._file.append(text.getvalue())
+        rows = zip(episodes.agents, episodes.returns, episodes.lengths, *logs, strict=True)
+        when = f"{steps},{seconds:.3f},"
+        self._file.append("".join(f"{when}{','.join(map(str, row))}\n" for row in rows))
 
 
-def cut_episodes(path: Path, steps: int) -> None:
-    """Keep the header, and the whole rows up to that many steps."""
-    with path.open("a+b") as file:
-        file.seek(0)
-        size = 0
-        row = b""
-        for line in file:
-            row += line
-            if row.count(b'"') % 2:  # the line ends inside a cell
-                continue
-            first_cell = row.partition(b",")[0].strip(b'"')
-            if not row.endswith(b"\n") or (size and not (first_cell.isdigit() and int(first_cell) <= steps)):
-                break
-            size += len(row)
-            row = b""
-        file.truncate(size)
+def header_of(log_keys: list[str]) -> str:
+    return ",".join([*EPISODE_COLUMNS, *map(_as_cell, log_keys)]) + "\n"
 
 
 def _as_cell(text: str) -> str:
+    """Return text as one cell. The `csv` module would leave a carriage return unquoted, where lines end in \\n."""
+    text = _without_formula(text)
+    if _NEEDS_QUOTES.search(text):
+        return '"' + text.replace('"', '""') + '"'
+    return text
+
+
+def _without_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not text.startswith(_FORMULA_STARTS):
         return text

@@ -11,13 +11,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from omegaconf import OmegaConf
 
 from pipeline.config.preset_versions import current_preset_version
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
-from pipeline.files import UnreadableFile, try_to_lock, write_atomically
+from pipeline.files import (
+    SET_ASIDE,
+    UnreadableFile,
+    is_out_of_room,
+    read_if_present,
+    require_readable_format,
+    set_aside,
+    try_to_lock,
+    write_atomically,
+)
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +52,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
+        self.lock = self.path / ".lock"
         self.summary = self.path / "summary.json"
         self.config = self.path / "config.yaml"
         self.versions = self.path / "versions.json"
@@ -53,6 +64,9 @@ class RunFolder:
         self.crashes = self.path / "crashes"
         self.checkpoints = self.path / "checkpoints"
         self.best_checkpoint = self.checkpoints / "best_model.safetensors"
+        self.best_info = self.checkpoints / "best_model_info.txt"
+        self.evaluations = self.path / "evaluations.npz"
+        self.newest_evaluations = self.path / "evaluations.newest.jsonl"  # those that the archive does not have yet
 
     def checkpoint_at(self, steps: int) -> Path:
         return self.checkpoints / checkpoint_name(steps)
@@ -75,10 +89,18 @@ class RunFolder:
 
     def preset_version(self) -> int:
         """Return the preset version that the run began with. A new run, or a lost record, gives the current one."""
-        with suppress(OSError, ValueError):
-            if self.trained_checkpoints():
-                return json.loads(self.versions.read_bytes()).get("presets", 1)  # the first release recorded none
-        return current_preset_version()
+        versions = self._stored_versions() if self.trained_checkpoints() else {}
+        presets = versions.get("presets", 1) if versions else None  # the first release recorded none
+        return presets if isinstance(presets, int) else current_preset_version()
+
+    def is_unused(self) -> bool:
+        """Return whether the folder holds nothing that an earlier start has stored."""
+        stored = (self.summary, self.config, self.versions, self.metrics, self.episodes, self.evaluations)
+        return not any(map(os.path.lexists, (*stored, self.environment, self.checkpoints)))
+
+    def require_known_format(self) -> None:
+        """Refuse a folder that a later release wrote in a format of its own."""
+        self._stored_versions()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -86,9 +108,9 @@ class RunFolder:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             # A copy of a run may have lost its hidden files.
-            if not (self.path / ".lock").exists() and not self.trained_checkpoints():
+            if not self.lock.exists() and not self.trained_checkpoints():
                 self._refuse_existing_outputs()
-            lock = (self.path / ".lock").open("a")
+            lock = self.lock.open("a")
         except OSError as error:
             raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Choose another hydra.run.dir.") from None
         with lock:
@@ -96,24 +118,53 @@ class RunFolder:
                 raise ConfigError(f"Another run is using {self.path}. Choose another hydra.run.dir.")
             yield
 
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Turn a failure to write in the folder into an error that needs no traceback."""
+        try:
+            yield
+        except OSError as error:
+            cure = "Make room on its disk" if is_out_of_room(error) else f"Check {error.filename or 'its permissions'}"
+            raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. {cure}.") from None
+
     def begin(self, config: Config, resuming: bool) -> None:
-        """Write the configuration, and remove what earlier starts left unfinished. The folder must be locked."""
-        stale = [self.summary, *self.path.glob(".*.partial"), *self.checkpoints.glob(".*.partial")]
-        if not resuming:
-            stale += [self.environment, self.metrics, self.episodes, *self.checkpoints.glob("*_0_steps.safetensors")]
+        """Write the configuration, and clear away what earlier starts left. The folder must be locked."""
         version = self.preset_version()
         current = current_preset_version()
         if version < current:
             log.info("This run keeps the presets that it began with (version %d). New runs get %d.", version, current)
-        try:
+        with self.writing():
+            for partial in (*self.path.glob(".*.partial"), *self.checkpoints.glob(".*.partial")):
+                partial.unlink(missing_ok=True)
+            for unscored in self.path.glob(f"{UNSCORED_PREFIX}*"):
+                shutil.rmtree(unscored, ignore_errors=True)
+            if not resuming:
+                self._set_aside_earlier_start()
             write_atomically(self.config, OmegaConf.to_yaml(dataclasses.asdict(config)).encode())
             write_atomically(self.versions, json.dumps(_versions(version), indent=2).encode())
-        except OSError as error:
-            raise ConfigError(f"Cannot write to {self.path}: {error.strerror}. Make room on its disk.") from None
-        for path in stale:
-            path.unlink(missing_ok=True)
-        for unscored in self.path.glob(f"{UNSCORED_PREFIX}*"):
-            shutil.rmtree(unscored, ignore_errors=True)
+            set_aside(self.summary)
+
+    def _set_aside_earlier_start(self) -> None:
+        """Set aside the files of a start that left no checkpoint to go on from."""
+        if self.metrics.exists() or self.episodes.exists():
+            message = "The earlier start in %s left no checkpoint to go on from. Its files are moved to %s/."
+            log.warning(message, self.path, SET_ASIDE)
+        records = [self.config, self.versions, self.environment, self.metrics, self.episodes]
+        evaluations = [self.evaluations, self.newest_evaluations, self.best_checkpoint, self.best_info]
+        for path in (*records, *evaluations, *self.checkpoints.glob("*_0_steps.safetensors")):
+            set_aside(path)
+
+    def _stored_versions(self) -> dict[str, Any]:
+        """Return the content of versions.json, or nothing if that is lost or damaged. Refuse a newer format."""
+        content = read_if_present(self.versions)
+        try:
+            versions = json.loads(content or b"")
+        except ValueError:
+            return {}
+        if not isinstance(versions, dict) or not isinstance(versions.get("format"), int):
+            return {}
+        require_readable_format(self.path, versions["format"], FOLDER_FORMAT)
+        return versions
 
     def _numbered_checkpoints(self) -> list[tuple[int, Path]]:
         """Return the steps and the path of each numbered checkpoint, the oldest first."""
@@ -136,7 +187,10 @@ class RunFolder:
 
 def _versions(preset_version: int) -> dict[str, object]:
     """Return the content of versions.json."""
-    installed = {name: found.version for name in sorted(_PACKAGES) for found in metadata.distributions(name=name)}
+    installed = {}
+    for name in sorted(_PACKAGES):
+        with suppress(metadata.PackageNotFoundError):
+            installed[name] = metadata.version(name)  # the first on the path, which is the one that is imported
     return {"format": FOLDER_FORMAT, "presets": preset_version, "python": platform.python_version(), **installed}
 
 

@@ -1,7 +1,6 @@
 """Going on with a run: from which checkpoint, with which changes, and whether there is anything left to do."""
 
 import dataclasses
-import json
 import logging
 import statistics
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -13,7 +12,8 @@ from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.files import set_aside
 from pipeline.runs.checkpoints import Checkpoint, DamagedCheckpoint, load_checkpoint, weights_sha256
-from pipeline.runs.episodes import WINDOW, cut_episodes
+from pipeline.runs.cutting import cut_logs
+from pipeline.runs.episodes import WINDOW
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.summary import Result
 
@@ -140,23 +140,7 @@ def finished_result(folder: RunFolder, checkpoint: Checkpoint, ending: Ending) -
     if stored and stored.status in ("finished", "stopped") and stored.weights_sha256 == result.weights_sha256:
         return stored
     cut_logs(folder, checkpoint)
-    result.write()
+    with folder.writing():
+        set_aside(folder.summary)
+        result.write()
     return result
-
-
-def cut_logs(folder: RunFolder, checkpoint: Checkpoint) -> None:
-    """Drop what was logged after the checkpoint, which the run is about to log again."""
-    progress = checkpoint.progress
-    cut_episodes(folder.episodes, progress["steps"])
-    with folder.metrics.open("a+b") as file:
-        file.seek(0)
-        size = 0
-        for line in file:
-            try:
-                row = json.loads(line)
-            except ValueError:  # cut short by a kill or a full disk
-                break
-            if not line.endswith(b"\n") or row["updates"] > progress["updates"] or row["seconds"] > progress["seconds"]:
-                break
-            size += len(line)
-        file.truncate(size)

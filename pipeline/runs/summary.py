@@ -27,10 +27,13 @@ class Result:
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self | None:
+        """Return the folder's summary, or None if it is missing or damaged."""
         try:
-            return cls(folder.path, **json.loads(folder.summary.read_bytes()))
+            result = cls(folder.path, **json.loads(folder.summary.read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
+        totals = result.steps, result.episodes, result.seconds, result.restarts, result.mean_return or 0
+        return result if all(isinstance(total, int | float) for total in totals) else None
 
     def write(self) -> None:
         fields = dataclasses.asdict(self)

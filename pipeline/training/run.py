@@ -20,11 +20,12 @@ from pipeline.determinism.mode import DeterministicMode
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe, Source
 from pipeline.errors import ConfigError, PipelineError, WorkerError
-from pipeline.files import write_atomically
+from pipeline.files import set_aside, write_atomically
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.modes.asynchronous import AsynchronousMode
 from pipeline.modes.interface import RunMode
 from pipeline.ranks.collective import Collective
+from pipeline.runs.claim import REFUSALS, Claim
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.logs import logging_to, logging_to_console
 from pipeline.runs.summary import Result
@@ -131,24 +132,25 @@ class Run:
         started = time.monotonic()
         if not folder.trained_checkpoints():
             _ = self._initial_weights  # so that bad ones are refused before anything is made
-        with folder.locked(), logging_to(folder.log), ExitStack() as last_of_all:
+        claim = Claim(folder)
+        with claim.held(), logging_to(folder.log), ExitStack() as last_of_all:
             result, resumed = self._open(folder)
             collective.gather((result, resumed))
             if result.status != "failed":
                 message = "Nothing to do: the run in %s has ended (%s). Raise its budget to go on."
                 log.info(message, folder.path, result.reason, extra={"console_only": True})
                 return result
-            # A resume may yet be refused for its environment, and must leave the folder as it was until then.
-            owns_folder = resumed is None
-            if owns_folder:
+            # The start may yet be refused for its environment, and must leave an earlier one's files until then.
+            is_new = folder.is_unused()
+            if is_new:
                 self._take_over(folder, None, keep_source)
             try:
                 with ExitStack() as stack:
                     log.info("Starting %s in %s", self.recipe.name, folder.path)
                     pipeline = self._start_pipeline(collective, folder, resumed, signals, stack)
-                    if not owns_folder:
+                    if not is_new:
                         self._take_over(folder, resumed, keep_source)
-                        owns_folder = True
+                    claim.is_confirmed = True
                     result.startup_seconds = time.monotonic() - started
                     last_of_all.callback(pipeline.release_followers, result)
                     trainer = pipeline.make_trainer()
@@ -164,7 +166,7 @@ class Run:
                 _note_failure(result, error)
                 raise
             finally:
-                if owns_folder or not isinstance(sys.exception(), ConfigError):
+                if claim.is_confirmed or not isinstance(sys.exception(), REFUSALS):
                     _conclude(result)
         return result
 
@@ -179,7 +181,9 @@ class Run:
 
     def _open(self, folder: RunFolder) -> "tuple[Result, Checkpoint | None]":
         """Return the run so far, whose status is `failed` unless it is over, and the checkpoint to go on from."""
+        folder.require_known_format()
         if not folder.trained_checkpoints():
+            _refuse_to_start_over(folder)
             return Result(folder.path), None
         from pipeline.runs import resume
 
@@ -226,11 +230,21 @@ class Run:
     def _take_over(self, folder: RunFolder, resumed: "Checkpoint | None", keep_source: bool) -> None:
         folder.begin(self._config, resuming=resumed is not None)
         if resumed:
-            from pipeline.runs.resume import cut_logs
+            from pipeline.runs.cutting import cut_logs
 
             cut_logs(folder, resumed)
         if keep_source:
             _keep_source(self.recipe.source, folder)
+
+
+def _refuse_to_start_over(folder: RunFolder) -> None:
+    """Refuse a folder without checkpoints whose summary says that there were some."""
+    earlier = Result.read(folder)
+    if earlier and earlier.steps and earlier.status != "failed":
+        raise ConfigError(
+            f"{folder.path} holds a run of {earlier.steps:,} steps ({earlier.status}) whose checkpoints are gone. "
+            "To go on with it, put them back in checkpoints/. For a new run, choose another hydra.run.dir."
+        )
 
 
 def _keep_source(source: Source, folder: RunFolder) -> None:
@@ -251,6 +265,7 @@ def _note_failure(result: Result, error: BaseException) -> None:
 
 def _conclude(result: Result) -> None:
     try:
+        set_aside(RunFolder(result.run_dir).summary)  # an earlier start's, if this one has not got as far as training
         result.write()
     except OSError as error:
         log.warning("summary.json was not written: %s.", error.strerror)

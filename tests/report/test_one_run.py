@@ -57,8 +57,22 @@ def test_each_sentence_that_is_read_from_the_log_is_one_that_a_run_writes():
 
     first, log = train("CartPole-v1", 64), RunFolder(Path("run")).log
     assert Starts.read(log) == Starts("<lambda>", {str(first.run_dir)}, [], last_is_open=False)
-    with pytest.raises(ConfigError, match="space"):  # the one ending that logs only its failure
-        train("Acrobot-v1", 1000)
+    with pytest.raises(gym.error.NameNotFound):
+        train("Nowhere-v1", 1000)
+    starts = Starts.read(log)
+    assert (starts.resumed_at, starts.last_is_open, read().status) == ([first.steps], False, "failed")
+
+
+def test_a_refused_resume_is_not_a_start():
+    first = train_inline(lambda: gym.make("CartPole-v1"), "callbacks=[]", run_dir="run")
+    log = RunFolder(Path("run")).log
+    with pytest.raises(ConfigError, match="space"):
+        train_inline(lambda: gym.make("Acrobot-v1"), "callbacks=[]", "total_steps=1000", run_dir="run")
+    assert (read().resumed_at, read().status) == ([], "finished")
+
+    # The first release logged such a start, and of its ending only the failure.
+    for line in (f"Resuming from the checkpoint at {first.steps} steps", "Starting it in /run", "Failed: spaces"):
+        append(log, f"[2026-01-01 00:00:00] {line}\n")
     starts = Starts.read(log)
     assert (starts.resumed_at, starts.last_is_open, read().status) == ([first.steps], False, "finished")
 
@@ -130,3 +144,26 @@ def test_faults_of_any_rank_and_ratings_are_shown():
     assert "1 restart(s)" in page.text and "0001_actor0_rank1: The actor raised … KeyError: 7" in page.text
     assert page.lines("The learner's rating") == {"run": {2000: 31}}
     assert page.column(None, "Player") == ["the learner", "member"]
+
+
+@pytest.mark.parametrize(
+    "row", ['"1000,1.000,0,1.0,10,', '1000,1.000,0,1.0,10,"', '1000,1.000,"0,1.0,10,', "", "00,1.000,0,1.0,10,"]
+)
+def test_a_damaged_episode_costs_only_its_row_and_is_counted(row):
+    folder = write_run("run", status=None)
+    lines = folder.episodes.read_text().split("\n")
+    lines[9] = row
+    folder.episodes.write_text("\n".join(lines))
+    assert (read().episodes, read().notes) == (199, ["1 damaged row(s) of episodes.csv are left out."])
+
+
+def test_a_damaged_record_of_versions_or_summary_counts_as_lost():
+    folder = write_run("run")
+    folder.versions.write_text("[]")
+    folder.summary.write_text('{"steps": "many"}')
+    assert read().steps == 2000
+
+
+def test_a_carriage_return_stays_inside_its_cell():
+    folder = write_run("run", cell="a\r=SUM(1)")
+    assert [row["note"] for row in episodes_of(folder.path)] == ["a\r=SUM(1)"] * 200

@@ -1,6 +1,8 @@
 import fcntl
+import json
 from pathlib import Path
 
+from pipeline.config.schema import Config
 from pipeline.files import write_atomically
 from pipeline.runs.folder import RunFolder, checkpoint_name
 
@@ -22,3 +24,11 @@ def test_a_file_system_without_locks_is_warned_of_whatever_its_error_number(monk
     monkeypatch.setattr(fcntl, "flock", flock)
     with RunFolder(Path("run")).locked():
         assert "without locks" in caplog.text
+
+
+def test_of_a_package_that_is_on_the_path_twice_the_first_is_recorded(monkeypatch):
+    write_atomically(Path("first/numpy-9.9.dist-info/METADATA"), b"Name: numpy\nVersion: 9.9\n", durable=False)
+    monkeypatch.syspath_prepend(Path("first").absolute())
+    folder = RunFolder(Path("run"))
+    folder.begin(Config(), resuming=False)
+    assert json.loads(folder.versions.read_text())["numpy"] == "9.9"

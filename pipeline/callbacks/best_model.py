@@ -1,0 +1,60 @@
+"""The best weights that a run has scored, on disk."""
+
+import logging
+import math
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from pipeline.files import SET_ASIDE, read_if_present, set_aside, write_atomically
+from pipeline.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+_INFO = re.compile(rb"best model at step: (\d+)\s+best model reward: (-?(?:inf|\d+\.?\d*(?:e[-+]\d+)?))\s")
+
+
+class BestModel:
+    """Writes best_model.safetensors and the note of its score. It overwrites only weights that it knows to be worse."""
+
+    def __init__(self, folder: RunFolder, save_path: Path | None) -> None:
+        self._file = (save_path or folder.checkpoints) / folder.best_checkpoint.name
+        self._info_file = self._file.with_name(folder.best_info.name)
+        self._score: float | None = None  # None while the file is missing, damaged or another run's
+
+    def read(self, scores_by_steps: Mapping[int, float]) -> None:
+        """Find the score of the weights that earlier starts of the run have left.
+
+        They may be from after the checkpoint that a killed run goes back to. They still count.
+        """
+        from pipeline.runs.checkpoints import DamagedCheckpoint, load_checkpoint  # it imports torch
+
+        if not os.path.lexists(self._file):
+            if self._info_file.exists():
+                log.warning("%s is missing. The next evaluation replaces it.", self._file)
+            return
+        try:
+            steps = load_checkpoint(self._file).progress["steps"]
+        except DamagedCheckpoint as error:
+            log.warning("%s. The next evaluation replaces it.", error.problem)
+            return
+        info = _INFO.search(read_if_present(self._info_file) or b"")
+        self._score = float(info[2]) if info and int(info[1]) == steps else scores_by_steps.get(steps)
+
+    def offer(self, checkpoint: Path, steps: int, score: float) -> None:
+        """Keep a copy of the checkpoint if its score is the best so far."""
+        best = -math.inf if self._score is None else self._score
+        if not score > best:
+            return
+        try:
+            if self._score is None:
+                if self._file.exists():
+                    log.warning("The earlier %s is moved to %s/.", self._file, SET_ASIDE)
+                set_aside(self._file)
+                set_aside(self._info_file)
+            write_atomically(self._file, checkpoint.read_bytes())
+            self._score = score
+            write_atomically(self._info_file, f"best model at step: {steps}\nbest model reward: {score}\n".encode())
+        except OSError as error:
+            log.warning("The best model, at %d steps, was not written: %s.", steps, error.strerror)
