@@ -99,7 +99,7 @@ def test_progress():
 
 def test_tensorboard():
     run("callbacks=[tensorboard]", "callbacks.tensorboard.args.log_dir=boards")
-    assert list(Path("boards").glob("events.out.tfevents.*"))
+    assert list(Path("boards").glob("run_*/events.out.tfevents.*"))
 
 
 def test_trajectories():

@@ -1,9 +1,11 @@
 """TensorBoard and Weights & Biases, read back from their own files."""
 
+import errno
 import json
 import struct
 import sys
 from collections import defaultdict
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,16 +44,16 @@ def test_tensorboard_has_every_figure_of_the_metrics():
 def test_tensorboard_can_be_read_during_the_run():
     def look(callback):
         callback.agent.record({"mine": 7}, now=True)
-        return scalars("boards")["mine"][-1]
+        return scalars("run/boards")["mine"][-1]
 
-    train([TensorBoardCallback("boards"), looks := OnStep(look)], "total_steps=64")
+    train([TensorBoardCallback("run/boards"), looks := OnStep(look)], "total_steps=64")
     assert looks.seen == [(32, 7), (64, 7)]
 
 
 def test_tensorboard_puts_a_late_score_at_the_step_that_earned_it():
     late = OnStep(lambda callback: callback.agent.record({"Eval/steps": 5, "Eval/episode_reward": 2}, now=True))
-    train([TensorBoardCallback("boards"), late], "total_steps=32")
-    assert scalars("boards")["Eval/episode_reward"] == [(5, 2)]
+    train([TensorBoardCallback("run/boards"), late], "total_steps=32")
+    assert scalars("run/boards")["Eval/episode_reward"] == [(5, 2)]
 
 
 def test_tensorboard_gets_the_numbers_of_final_infos_from_a_real_actor():
@@ -62,8 +64,28 @@ def test_tensorboard_gets_the_numbers_of_final_infos_from_a_real_actor():
 
 @pytest.mark.parametrize("layout", ["NEXT_STEP", "SAME_STEP", "DISABLED"])
 def test_tensorboard_gets_the_numbers_of_final_infos_from_vector_environments(layout):
-    train(TensorBoardCallback("boards"), env=laid_out(layout, lambda env_index: Paid(info=INFO)))
-    assert info_numbers("boards") == INFO_NUMBERS
+    train(TensorBoardCallback("run/boards"), env=laid_out(layout, lambda env_index: Paid(info=INFO)))
+    assert info_numbers("run/boards") == INFO_NUMBERS
+
+
+def test_runs_that_share_a_log_dir_get_a_subfolder_each_and_keep_it_when_resumed():
+    for run_dir, steps in (("a/0", 32), ("b/0", 64), ("a/0", 96)):
+        train(TensorBoardCallback("boards"), f"total_steps={steps}", run_dir=run_dir)
+    curves = [[step for step, _ in scalars(folder)["updates"]] for folder in Path("boards").iterdir()]
+    assert sorted(curve[-1] for curve in curves) == [64, 96]
+
+
+def test_a_disk_that_is_full_when_tensorboard_starts_is_a_warning(monkeypatch, caplog):
+    open_path = Path.open
+
+    def open_unless_events(path, *args, **kwargs):
+        if "tfevents" in path.name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return open_path(path, *args, **kwargs)
+
+    monkeypatch.setattr(Path, "open", open_unless_events)
+    assert train(TensorBoardCallback(), "total_steps=32").status == "finished"
+    assert "TensorBoard gets no curves" in caplog.text
 
 
 def test_an_info_number_is_counted_only_where_it_is_there_and_finite():
@@ -166,7 +188,33 @@ except ZeroDivisionError:
 """
 
 
-def test_wandb_marks_a_failed_run_as_failed_and_not_the_one_that_is_tried_in_its_place(tmp_path):
-    execute_with_wandb(tmp_path, sys.executable, "-c", FAILS_AND_TRIES_AGAIN)
-    endings = [ending for name in ("first", "second") for ending in wandb_records_by_kind(tmp_path / name)["exit"]]
-    assert [ending.exit_code for ending in endings] == [1, 0]
+RESUMES_AND_JOINS_THE_CALLERS_RUN = """
+import wandb
+
+train(WandbCallback(mode="offline"), "total_steps=32", run_dir="resumed")
+train(WandbCallback(mode="offline"), "total_steps=64", run_dir="resumed")
+with wandb.init(mode="offline", dir="caller") as run:
+    train(WandbCallback(mode="offline"), "total_steps=32", run_dir="joined")
+    if wandb.run is run:
+        run.log({"afterwards": 1})
+"""
+
+
+class TestWandbInAScript:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def home(tmp_path_factory):
+        home = tmp_path_factory.mktemp("script")
+        execute_with_wandb(home, sys.executable, "-c", FAILS_AND_TRIES_AGAIN + RESUMES_AND_JOINS_THE_CALLERS_RUN)
+        return home
+
+    def test_marks_a_failed_run_as_failed_and_not_the_one_that_is_tried_in_its_place(self, home):
+        endings = [ending for name in ("first", "second") for ending in wandb_records_by_kind(home / name)["exit"]]
+        assert [ending.exit_code for ending in endings] == [1, 0]
+
+    def test_gives_each_offline_start_an_id_of_its_own(self, home):
+        assert len({path.name for path in home.glob("resumed/wandb/offline-run-*/*.wandb")}) == 2
+
+    def test_logs_to_the_callers_run_and_leaves_it_open(self, home):
+        rows = wandb_records_by_kind(home / "caller")["history"]
+        assert {item.key or item.nested_key[0] for row in rows for item in row.item} >= {"steps", "afterwards"}
