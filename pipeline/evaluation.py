@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from pipeline.config.schema import MAX_EPISODE_STEPS
 from pipeline.envs.acting import RandomPlayer, SeatPolicies
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.faults import Fault, require_new_api
@@ -25,8 +26,7 @@ from pipeline.trajectories.snapshot import AgentState
 
 log = logging.getLogger(__name__)
 
-_CUT_OFF_MESSAGE = "The episode with seed %d was cut off after %d steps."
-MAX_EPISODE_STEPS = 100_000  # a greedy policy can loop for ever where there is no time limit
+_CUT_OFF_MESSAGE = "The episode with seed %d was cut off after %d steps, the limit that %s sets."
 
 
 @dataclass
@@ -62,10 +62,12 @@ class Evaluation:
         render: bool = False,
         after_step: Callable[[], None] = lambda: None,
         on_decision: Callable[[Any, Any, Decision, dict[str, np.ndarray]], None] | None = None,
+        limit_name: str = "--max-steps",  # how the user sets `max_steps`
     ) -> None:
         self._policy = policy
         self._sample = sample
         self._max_steps = max_steps
+        self._limit_name = limit_name
         self._render = render
         self._after_step = after_step
         self._on_decision = on_decision
@@ -120,7 +122,7 @@ class Evaluation:
                 env.render()
             if terminated or truncated:
                 return info
-        log.warning(_CUT_OFF_MESSAGE, seed, self._max_steps)
+        log.warning(_CUT_OFF_MESSAGE, seed, self._max_steps, self._limit_name)
         return info
 
     def _play_game(self, game: Any, seed: int, scores: Scores) -> dict[str, Any]:
@@ -151,7 +153,7 @@ class Evaluation:
             if self._render:
                 game.render()
         if not turn["over"]:
-            log.warning(_CUT_OFF_MESSAGE, seed, self._max_steps)
+            log.warning(_CUT_OFF_MESSAGE, seed, self._max_steps, self._limit_name)
         scores.returns[-1] = statistics.fmean(returns[name] for name in lengths or ours)
         scores.lengths[-1] = round(lengths.total() / max(1, len(lengths)))
         return {"is_success": all(successes)} if successes else {}

@@ -16,6 +16,8 @@ from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.transport.arena import Block
 from pipeline.transport.gauges import BEATS, open_gauge
 
+_LIMIT_NAME = "callbacks.eval.args.max_steps"
+
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluatorJob:
@@ -27,6 +29,7 @@ class EvaluatorJob:
     episodes: int
     sample: bool
     render: bool
+    max_steps: int  # of one episode
     doorbell: str
     gauge: Block
 
@@ -57,7 +60,9 @@ class Evaluator(Worker):
     def answer(self, request: Path) -> Scores:
         job = self._job
         policy = Policy(load_checkpoint(request), extensions=job.model.extensions)
-        evaluation = Evaluation(policy, job.sample, render=job.render, after_step=self._beat)
+        evaluation = Evaluation(
+            policy, job.sample, job.max_steps, job.render, after_step=self._beat, limit_name=_LIMIT_NAME
+        )
         return evaluation.run(self._env, job.recipe.name, range(job.episodes))
 
     def _beat(self) -> None:

@@ -3,6 +3,7 @@ eval:
   args:
     eval_freq: 10_000
     n_eval_episodes: 5
+    max_steps: 100_000  # of one episode
     eval_env: null
     deterministic: true
     asynchronous: true

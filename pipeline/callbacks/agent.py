@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Protocol
 
-from pipeline.config.schema import Config
+from pipeline.config.schema import MAX_EPISODE_STEPS, Config
 from pipeline.envs.recipe import Recipe
 
 
@@ -70,7 +70,9 @@ class Agent(Protocol):
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
         """Add values to the next row of metrics, or with `now` write them at once, in a row of their own."""
 
-    def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
+    def start_evaluator(
+        self, recipe: Recipe, episodes: int, sample: bool, render: bool, max_steps: int = MAX_EPISODE_STEPS
+    ) -> Callable[[Path], Future]:
         """Start an evaluator, and return a function that submits a checkpoint to it. They are scored in order."""
 
     def wait_for(self, future: Future) -> Any:

@@ -17,7 +17,7 @@ from pipeline.callbacks.eval_env import evaluation_recipe
 from pipeline.callbacks.evaluation_history import EvaluationHistory
 from pipeline.callbacks.events import EventCallback, Every
 from pipeline.config.arguments import flag, optional_path, whole_number
-from pipeline.config.schema import Config
+from pipeline.config.schema import MAX_EPISODE_STEPS, Config
 from pipeline.envs.recipe import Recipe
 from pipeline.runs.folder import UNSCORED_PREFIX, RunFolder
 
@@ -38,8 +38,8 @@ class _Pending(NamedTuple):
 class EvalCallback(EventCallback):
     """Scores the weights every `eval_freq` steps, on episodes with the seeds 0, 1, 2 and so on.
 
-    With `asynchronous=False`, training waits for each score. `warn` and `close_env_at_end` are accepted for OpenRL's
-    configurations, and change nothing.
+    With `asynchronous=False`, training waits for each score. An episode is cut off after `max_steps`. `warn` and
+    `close_env_at_end` are accepted for OpenRL's configurations, and change nothing.
     """
 
     def __init__(
@@ -58,6 +58,7 @@ class EvalCallback(EventCallback):
         warn: bool = True,
         stop_logic: str = "OR",
         close_env_at_end: bool = True,
+        max_steps: int = MAX_EPISODE_STEPS,
     ) -> None:
         super().__init__(verbose)
         self.eval_env = eval_env
@@ -65,6 +66,7 @@ class EvalCallback(EventCallback):
         self.callbacks_after_eval = self.adopt(callbacks_after_eval, stop_logic)
         self._stoppers = self.adopt(None, stop_logic)
         self.n_eval_episodes = whole_number("n_eval_episodes", n_eval_episodes, least=1)
+        self.max_steps = whole_number("max_steps", max_steps, least=1)
         self.eval_freq = whole_number("eval_freq", eval_freq, least=0)
         self.log_path = optional_path("log_path", log_path)
         self.best_model_save_path = optional_path("best_model_save_path", best_model_save_path)
@@ -102,7 +104,7 @@ class EvalCallback(EventCallback):
         self._has_warned_of_waiting = False
         if self.eval_freq:
             self._score = self.agent.start_evaluator(
-                self._recipe, self.n_eval_episodes, not self.deterministic, self.render
+                self._recipe, self.n_eval_episodes, not self.deterministic, self.render, self.max_steps
             )
 
     def _on_step(self) -> bool:

@@ -41,12 +41,19 @@ def main(arguments: list[str]) -> None:
         write_atomically(out, render(title, runs, unreadable).encode(errors="replace"), durable=False)
     except OSError as error:
         raise ConfigError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
-    print(f"Wrote {out} for {len(runs)} run(s)")
+    print(f"Wrote {out} for {len(runs)} run(s)".encode(errors="backslashreplace").decode())
 
 
 def _check_replaceable(out: Path) -> None:
-    """Raise if writing the page would replace a folder, or a file that is not a page."""
+    """Raise if the page would replace a folder or a file that is not a page, or get another format's name."""
     if os.path.isdir(out):  # noqa: PTH112 (Path.is_dir raises without permission)
         raise ConfigError(f"--out {out} is a folder. Give a file, such as {out / 'report.html'}.")
-    if os.path.lexists(out) and out.suffix.lower() not in (".html", ".htm"):
+    if out.suffix.lower() in (".html", ".htm"):
+        return
+    if os.path.lexists(out):
         raise ConfigError(f"--out {out} exists, and is not a page. Give a name that ends in .html.")
+    if out.suffix:
+        raise ConfigError(
+            f"--out {out} names another format, and a report is HTML. Give a name that ends in .html. "
+            "For a figure, use Save SVG on the page."
+        )

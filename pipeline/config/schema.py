@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+MAX_EPISODE_STEPS = 100_000  # in an evaluation; a greedy policy can loop for ever where there is no time limit
 EPISODE_COLUMNS = ("steps", "seconds", "agent", "return", "length")  # of episodes.csv, before env.log_keys
 
 

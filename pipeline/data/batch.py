@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -33,6 +33,12 @@ class Batch:
     last_observations: list[Tensor]  # [1, B, ...] per leaf: row T
     last_mask: Tensor  # [1, B, ...]
     spare_rows: bool  # whether a final observation has a row of its own, which is not valid
+
+    def __getitem__(self, name: str) -> Any:
+        """Return a field or a property by its name, as in a callback's `locals["batch"]["reward"]`."""
+        if not isinstance(name, str) or not hasattr(self, name):
+            raise KeyError(name)
+        return getattr(self, name)
 
     @property
     def log_prob(self) -> Tensor:

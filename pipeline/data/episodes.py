@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,10 @@ class Episodes:
     logs: dict[str, list[str]] = field(default_factory=dict)  # env.log_keys; "" where the info lacked one
     opponents: list[int] = field(default_factory=list)  # in self-play, their numbers
     outcomes: list[int] = field(default_factory=list)  # in self-play: 1, 0 or -1 for a win, a draw or a loss
+
+    def __getitem__(self, name: str) -> Any:
+        """Return a field by its name, as in a callback's `locals["episodes"]["returns"]`."""
+        return vars(self)[name]
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -11,7 +11,7 @@ import numpy as np
 from omegaconf import OmegaConf
 
 from pipeline.config.changes import leaves
-from pipeline.config.schema import Config
+from pipeline.config.schema import MAX_EPISODE_STEPS, Config
 from pipeline.report import ratings
 from pipeline.report.curves import Curve, held_until, thinned
 from pipeline.report.evaluations import archived_evaluations, logged_evaluations
@@ -98,6 +98,8 @@ def _read_settings(folder: RunFolder, starts: Starts) -> dict[str, str]:
         if isinstance(section, dict) and isinstance(default, dict):
             stored[name] = default | section
     settings = dict(leaves(stored))
+    if "callbacks.eval.args.n_eval_episodes" in settings:  # callbacks are not in the schema
+        settings.setdefault("callbacks.eval.args.max_steps", str(MAX_EPISODE_STEPS))
     # A path into the run's own folder is not a difference between two runs.
     for run_path in sorted({str(folder.path), *starts.folders}, key=len, reverse=True):
         written = json.dumps(run_path, ensure_ascii=False)[1:-1]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.config.schema import Config
+from pipeline.config.schema import MAX_EPISODE_STEPS, Config
 from pipeline.envs.calls import EVERYONE, EnvCall
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
@@ -116,7 +116,9 @@ class RunningAgent:
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
         self._metrics.record(values, now)
 
-    def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
+    def start_evaluator(
+        self, recipe: Recipe, episodes: int, sample: bool, render: bool, max_steps: int = MAX_EPISODE_STEPS
+    ) -> Callable[[Path], Future]:
         number = self._evaluators
         self._evaluators += 1
         (gauge,) = create_gauges(self._arena, 1)
@@ -127,6 +129,7 @@ class RunningAgent:
             episodes=episodes,
             sample=sample,
             render=render,
+            max_steps=max_steps,
             doorbell=self._arena.semaphore(),
             gauge=gauge,
         )

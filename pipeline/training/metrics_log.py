@@ -5,10 +5,12 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pipeline.algorithms.interface import Progress
 from pipeline.data.episodes import Episodes
+from pipeline.errors import ConfigError
 from pipeline.runs.episodes import EpisodeLog
 from pipeline.runs.log_file import LogFile
 from pipeline.training.launcher import WorkerLauncher
@@ -73,7 +75,8 @@ class MetricsLog:
 
     def record(self, values: Mapping[str, float], now: bool) -> None:
         """Add a callback's metrics to the next row, or with `now` write them in a row of their own."""
-        metrics = {name: float(value) for name, value in values.items() if math.isfinite(value)}
+        numbers = {str(name): _as_number(name, value) for name, value in values.items()}
+        metrics = {name: number for name, number in numbers.items() if math.isfinite(number)}
         if now:  # the interval stays open, since the speed over a sliver of one would be noise
             self._write_row(metrics)
         else:
@@ -104,3 +107,16 @@ class MetricsLog:
         row = totals | {name: value for name, value in metrics.items() if name not in totals}
         self._file.append(json.dumps(row) + "\n")
         self._on_row(row)
+
+
+def _as_number(name: str, value: Any) -> float:
+    """Return a recorded value as a float. It may be an array or a tensor that holds one number."""
+    with suppress(TypeError, ValueError, OverflowError, RuntimeError):  # torch raises the last for several numbers
+        number = value.item() if hasattr(value, "item") else value
+        if not isinstance(number, str | bytes):
+            return float(number)
+    shape = f" of shape {tuple(value.shape)}" if hasattr(value, "shape") else ""
+    raise ConfigError(
+        f"The metric {name!r} is a {type(value).__name__}{shape}, and a metric is one number. "
+        "Record its mean, or each number under a key of its own."
+    )

@@ -292,3 +292,9 @@ def test_a_stopper_joins_for_one_run_only():
 def test_a_stopper_needs_an_evaluation():
     with pytest.raises(ConfigError, match="needs an EvalCallback"):
         train(StopTrainingOnRewardThreshold(1))
+
+
+def test_an_episode_that_never_ends_is_cut_off_at_a_limit_that_the_warning_names(caplog):
+    train([], "callbacks=[eval]", "callbacks.eval.args={eval_freq:32,n_eval_episodes:1,max_steps:7}", "total_steps=32")
+    assert evaluations()["ep_lengths"] == [[7]]
+    assert "callbacks.eval.args.max_steps" in caplog.text

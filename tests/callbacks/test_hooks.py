@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 import pipeline
+from pipeline import ConfigError
 from pipeline.callbacks import BaseCallback, CallbackList, EveryNTimesteps
 from tests.callbacks.subjects import EVERY_UPDATE, AtStart, Clumsy, Diary, Votes, train
 from tests.support.running import INLINE, OnStep, command, episodes_of, metrics_of, summary_of
@@ -174,3 +177,24 @@ class TestACommandWhoseCallbackRaises:
     def test_says_why_it_failed(self, ending):
         summary = summary_of(ending[1])
         assert (summary["status"], summary["reason"]) == ("failed", "RuntimeError: dropped the ball")
+
+
+def test_the_parts_of_the_locals_are_keys_as_well_as_attributes():
+    def compare(callback):
+        episodes = callback.locals["episodes"]
+        batch = callback.locals["batch"]
+        return episodes["returns"] is episodes.returns and batch["reward"] is batch.reward
+
+    looks = OnStep(compare)
+    train(looks, "total_steps=32")
+    assert looks.seen == [True]
+
+
+def test_a_recorded_array_is_logged_if_it_holds_one_number_and_is_otherwise_refused_by_name():
+    def record(callback):
+        callback.agent.record({"one": np.array([[2.0]]), "loss": torch.ones(1, requires_grad=True)}, now=True)
+        callback.logger.record("several", np.arange(3))
+
+    with pytest.raises(ConfigError, match=r"'several' is a ndarray of shape \(3,\)"):
+        train(OnStep(record))
+    assert [(row["one"], row["loss"]) for row in metrics_of("run") if "one" in row] == [(2, 1)]

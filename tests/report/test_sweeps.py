@@ -126,6 +126,7 @@ def test_links_are_followed_once_and_any_folder_name_will_do():
         ("run/summary.json", "is not a folder"),
         ("broken", "No run can be read"),
         ("run --out run", "is a folder"),
+        ("run --out fig.pdf", "a report is HTML"),
         ("run --out run/summary.json", "is not a page"),
         ("run --out run/summary.json/page.html", "Cannot write"),
     ],
