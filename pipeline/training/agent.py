@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.config.schema import MAX_EPISODE_STEPS
 from pipeline.envs.calls import EVERYONE, EnvCall
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
@@ -102,6 +103,9 @@ class RunningAgent:
         self._checkpointer.save_policy(Path(path))
         return Path(path)
 
+    def discard_checkpoint(self, path: Path) -> bool:
+        return self._checkpointer.discard(path)
+
     def check_opponent(self, path: Path) -> None:
         require_fit(path, self.model, self._launched_model)
 
@@ -114,7 +118,9 @@ class RunningAgent:
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
         self._metrics.record(values, now)
 
-    def start_evaluator(self, recipe: Recipe, episodes: int, sample: bool, render: bool) -> Callable[[Path], Future]:
+    def start_evaluator(
+        self, recipe: Recipe, episodes: int, sample: bool, render: bool, max_steps: int = MAX_EPISODE_STEPS
+    ) -> Callable[[Path], Future]:
         number = self._evaluators
         self._evaluators += 1
         (gauge,) = create_gauges(self._arena, 1)
@@ -125,6 +131,7 @@ class RunningAgent:
             episodes=episodes,
             sample=sample,
             render=render,
+            max_steps=max_steps,
             doorbell=self._arena.semaphore(),
             gauge=gauge,
         )
