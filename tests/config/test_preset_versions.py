@@ -114,20 +114,20 @@ def test_a_released_version_never_changes(version, digest):
 
 
 def test_each_version_gets_its_own_presets_after_two_more_retunings(checkout):
-    assert current_preset_version() == 2
+    assert current_preset_version() == 3
     release_presets(checkout, {"tuned_algo/atari_appo.yaml": "epochs: 3", "tuned_model/atari_feedforward.yaml": None})
     release_presets(checkout, {"tuned_model/atari_feedforward.yaml": "conv_features: 8"})
     found = [(c.algo.epochs, c.model.normalize_pixels, c.model.conv_features) for c in in_each_version("env=atari")]
-    assert found == [(2, False, 512), (1, True, 512), (3, False, 512), (3, False, 8)]
+    assert found == [(2, False, 512), (1, True, 512), (1, True, 512), (3, False, 512), (3, False, 8)]
 
 
-def test_runs_of_versions_1_and_2_each_resume_with_their_own_presets_under_version_3(checkout, old):
+def test_runs_of_versions_1_and_3_each_resume_with_their_own_presets_under_version_4(checkout, old):
     tuning = checkout / "tuned_algo/cartpole_appo.yaml"
     shutil.copy(tuning, checkout / "_versions/1/tuned_algo")
     tuning.write_text(tuning.read_text().replace("lr: 3e-3", "lr: 2e-3"))
     pipeline.train(None, [*COMMAND, "total_steps=64"], run_dir="middle")
     release_presets(checkout, {"tuned_algo/cartpole_appo.yaml": "lr: 1e-3"})
-    for run_dir, version, lr in [("old", 1, 3e-3), ("middle", 2, 2e-3), ("new", 3, 1e-3)]:
+    for run_dir, version, lr in [("old", 1, 3e-3), ("middle", 3, 2e-3), ("new", 4, 1e-3)]:
         assert pipeline.train(None, COMMAND, run_dir=run_dir).steps >= 500
         assert stored_config(run_dir).algo.lr == lr
         assert json.loads(Path(run_dir, "versions.json").read_text())["presets"] == version
@@ -227,7 +227,7 @@ def test_a_new_run_gets_the_new_presets_and_may_not_drop_an_override_that_gave_a
     short = [*COMMAND, "total_steps=64"]
     pipeline.train(None, [*short, "algo.lr=3e-3"], run_dir="new")
     assert stored_config("new").model.activation == "relu"
-    assert json.loads(Path("new/versions.json").read_text())["presets"] == current_preset_version() == 3
+    assert json.loads(Path("new/versions.json").read_text())["presets"] == current_preset_version() == 4
     with pytest.raises(ConfigError, match=r"algo\.lr: 0\.003 then, 0\.25 now"):
         pipeline.train(None, short, run_dir="new")
 

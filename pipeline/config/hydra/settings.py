@@ -19,6 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from pipeline.config.hydra.grammar import quote_text, search_path_of, unresolved
 from pipeline.config.hydra.mistakes import COMPOSING_ERRORS, explain
 from pipeline.config.hydra.naming import register_resolvers
+from pipeline.config.hydra.overlay import OVERLAY_PROVIDER
 from pipeline.config.hydra.overrides import prepare_arguments, refuse_dropped_callbacks
 from pipeline.config.hydra.plugins import refuse_sweep_plugins
 from pipeline.config.hydra.sources import Search, searching
@@ -72,7 +73,8 @@ def job_config(settings: DictConfig, hydra_settings: Any, preset_version: int | 
     if preset_version is not None and preset_version < current_preset_version():
         sources = hydra_settings.runtime.config_sources
         if any(source.provider == "main" and source.path == str(conf_dir()) for source in sources):
-            user_sources = [source for source in sources if source.provider not in ("hydra", "main", "schema")]
+            built_in = ("hydra", OVERLAY_PROVIDER, "main", "schema")
+            user_sources = [source for source in sources if source.provider not in built_in]
             user_folders = [f"{source.schema}://{source.path}" for source in user_sources]
             settings = _compose(overrides, Search(user_folders, hydra_settings.job.config_name, preset_version))
     if "hydra" in settings:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.object_type import ObjectType
@@ -17,6 +17,9 @@ from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
+from pipeline.config.hydra.overlay import OVERLAY_PROVIDER, Overlay
+from pipeline.config.hydra.stack import SourceStack
+from pipeline.config.hydra.tuning import FIRST_INHERITING_VERSION
 from pipeline.config.preset_versions import HISTORY_FOLDER, PresetFolder, current_preset_version, preset_folders
 from pipeline.config.presets import conf_dir
 from pipeline.config.yaml_file import read_yaml
@@ -42,6 +45,7 @@ class Search:
 def searching(search: Search) -> Iterator[None]:
     """Apply `search` to any Hydra that is started inside the block."""
     Plugins.instance().register(YamlFolder)
+    Plugins.instance().register(Overlay)
     Plugins.instance().register(_SearchPath)
     outer_search = _SearchPath.search
     _SearchPath.search = search
@@ -67,37 +71,31 @@ class _SearchPath(SearchPathPlugin):
         main = next(entry for entry in search_path.get_path() if entry.provider == "main")
         main.path = _url(main.path)
         if main.path == _url(str(conf_dir())):  # --config-path replaces the shipped presets
-            *older, newest = _preset_folders(self.search)
-            main.path = _preset_url(newest)
-            for folder in older:
-                search_path.prepend(_PROVIDER, _preset_url(folder), anchor=SearchPathQuery(provider="main"))
+            user_urls = _user_urls(self.search)
+            folders = preset_folders(self.search.preset_version, SourceStack(_PROVIDER, user_urls).has)
+            preset_urls = [_preset_url(folder) for folder in folders]
+            main.path = preset_urls[-1]
+            before_main = SearchPathQuery(provider="main")
+            if self.search.preset_version >= FIRST_INHERITING_VERSION:
+                search_path.prepend(OVERLAY_PROVIDER, Overlay.url_over([*preset_urls, *user_urls]), before_main)
+            for url in preset_urls[:-1]:
+                search_path.prepend(_PROVIDER, url, before_main)
         for user_folder in self.search.user_folders:
             search_path.append(_PROVIDER, _url(user_folder))
 
 
-def _preset_folders(search: Search) -> list[PresetFolder]:
-    sources = _open_sources(search.user_folders)
-    if search.config_name != DEFAULT_CONFIG_NAME:
-        sources += _open_sources(_folders_named_in(search.config_name, sources))
-    return preset_folders(search.preset_version, lambda name: any(source.is_config(name) for source in sources))
-
-
-def _open_sources(folders: Sequence[str]) -> list[ConfigSource]:
-    source_types: list[Any] = Plugins.instance().discover(ConfigSource)
-    sources = []
-    for url in map(_url, folders):
-        sources += [each(_PROVIDER, url) for each in source_types if url.startswith(f"{each.scheme()}://")]
-    return sources
-
-
-def _folders_named_in(config_name: str, sources: Sequence[ConfigSource]) -> list[str]:
-    """Return the `hydra.searchpath` of the user's primary file, which Hydra adds only after the plugins have run."""
-    source = next((source for source in sources if source.is_config(config_name)), None)
-    if source is None:
-        return []
-    content = source.load_config(config_name).config
-    folders = OmegaConf.select(content, "hydra.searchpath") if isinstance(content, DictConfig) else None
-    return [str(folder) for folder in folders] if isinstance(folders, ListConfig) else []
+def _user_urls(search: Search) -> list[str]:
+    """Return the user's folders, with their primary file's `hydra.searchpath`, which Hydra adds after the plugins."""
+    urls = [_url(folder) for folder in search.user_folders]
+    if search.config_name == DEFAULT_CONFIG_NAME:
+        return urls
+    primary = SourceStack(_PROVIDER, urls).load(search.config_name)
+    if primary is None or not isinstance(primary.config, DictConfig):
+        return urls
+    folders = OmegaConf.select(primary.config, "hydra.searchpath")
+    if isinstance(folders, ListConfig):
+        urls += [_url(str(folder)) for folder in folders]
+    return urls
 
 
 def _url(folder: str) -> str:
