@@ -7,6 +7,7 @@ import pytest
 
 import pipeline
 from pipeline.config.compose import compose
+from pipeline.config.presets import conf_dir
 from tests.config.test_preset_versions import own_files, stored_config
 from tests.support.running import INLINE, command
 
@@ -59,3 +60,23 @@ def test_a_run_from_before_tuning_was_inherited_resumes_without_it():
     versions.write_text(json.dumps({**json.loads(versions.read_text()), "presets": 2}))
     assert pipeline.train(None, [*overrides, "total_steps=64"], run_dir="old").steps >= 64
     assert stored_config("old").algo.gamma == 0.99
+
+
+def test_the_command_says_once_which_file_won_and_how_to_pick_the_other():
+    own_files({"model/lstm.yaml": "lstm: [32]"})
+    (line,) = command("train", "--config-dir", "my", "model=lstm", "--cfg", "job").stderr.splitlines()
+    assert f"{conf_dir()}/model/lstm.yaml is used" in line
+    assert f"{Path.cwd()}/my/model/lstm.yaml is ignored" in line
+    assert "model=my_lstm" in line
+
+
+@pytest.mark.parametrize("name", ["config", "callbacks/progress", "tuned_algo/pendulum_appo", "env/pendulum"])
+def test_any_ignored_file_that_the_run_would_have_read_is_named(name, caplog):
+    composed({"env/mine.yaml": "defaults: [pendulum]", f"{name}.yaml": "not: [even, yaml"}, "env=mine")
+    (message,) = caplog.messages
+    assert f"my/{name}.yaml is ignored" in message
+
+
+def test_nothing_is_said_of_a_plain_copy_or_of_a_file_that_is_not_selected(caplog):
+    composed({"algo/appo.yaml": (conf_dir() / "algo/appo.yaml").read_text(), "model/lstm.yaml": "lstm: [32]"})
+    assert not caplog.messages

@@ -15,7 +15,10 @@ _INHERITED = "+inherited"  # after a tuning file's name, this names the values t
 
 
 class Overlay(ConfigSource):
-    """A source that serves each tuning file with what it inherits. Queued submitit jobs hold this class by name."""
+    """A source that serves the tuning files that inherit values, and the files that several folders have.
+
+    Queued submitit jobs hold this class by name.
+    """
 
     def __init__(self, provider: str, path: str) -> None:
         super().__init__(provider, path)
@@ -31,13 +34,13 @@ class Overlay(ConfigSource):
         return f"{cls.scheme()}://{json.dumps(urls, ensure_ascii=False)}"
 
     def is_config(self, config_path: str) -> bool:
-        return bool(inherited_tuning(self._stack, config_path.removesuffix(_INHERITED)))
+        return self._stack.has_several(config_path) or self._inherits(config_path.removesuffix(_INHERITED))
 
     def load_config(self, config_path: str) -> ConfigResult:
         if config_path.endswith(_INHERITED):
             return self._result(inherited_tuning(self._stack, config_path.removesuffix(_INHERITED)))
         own = self._stack.load(config_path) or self._result({})
-        if isinstance(own.config, DictConfig):
+        if self._inherits(config_path) and isinstance(own.config, DictConfig):
             own.config.defaults = [f"/{config_path}{_INHERITED}@_here_", *own.config.get("defaults", [])]
         return own
 
@@ -49,6 +52,9 @@ class Overlay(ConfigSource):
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         return []
+
+    def _inherits(self, config_path: str) -> bool:
+        return bool(inherited_tuning(self._stack, config_path))
 
     def _result(self, content: dict) -> ConfigResult:
         return ConfigResult(self.provider, self.full_path(), OmegaConf.create(content), {"package": None})
