@@ -21,9 +21,20 @@ def _quotas(cgroups: Path, membership: Path) -> Iterator[float]:
         # Version 2 has one hierarchy, with no controllers named.
         files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
         own = Path(name.lstrip("/"))
-        for group in (own, *own.parents):  # a limit may be set at any level
-            paths = [cgroups / controllers / group / file for file in files]
-            if all(os.access(path, os.R_OK) for path in paths):
-                quota, period = " ".join(path.read_text() for path in paths).split()
-                if quota not in ("max", "-1"):
-                    yield int(quota) / int(period)
+        for mount in _cpu_mounts(cgroups, controllers):
+            for group in (own, *own.parents):  # a limit may be set at any level
+                paths = [mount / group / file for file in files]
+                if all(os.access(path, os.R_OK) for path in paths):
+                    quota, period = " ".join(path.read_text() for path in paths).split()
+                    if quota not in ("max", "-1"):
+                        yield int(quota) / int(period)
+
+
+def _cpu_mounts(cgroups: Path, controllers: str) -> list[Path]:
+    """Return the folders in which the hierarchy of these controllers may hold a CPU quota."""
+    if not controllers:
+        return [cgroups]
+    if "cpu" not in controllers.split(","):
+        return []
+    # The folder's name need not list the controllers as the kernel does: `cpuacct,cpu` is mounted at `cpu,cpuacct`.
+    return [mount for mount in cgroups.glob("*cpu*") if "cpu" in mount.name.split(",")]

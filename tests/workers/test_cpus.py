@@ -51,3 +51,11 @@ def test_a_containers_quota_limits_though_its_group_is_named_as_on_the_host():
 
 def test_without_cgroups_the_affinity_mask_counts():
     assert usable_cpus(Path("absent"), Path("absent")) == AFFINITY
+
+
+@pytest.mark.parametrize(
+    ("listed", "mounted"), [("cpuacct,cpu", "cpu,cpuacct"), ("cpu,cpuacct", "cpuacct,cpu"), ("cpuacct,cpu", "cpu")]
+)
+def test_a_version_1_quota_is_found_whatever_the_order_of_its_controllers(listed, mounted):
+    files = {f"{mounted}/job/cpu.cfs_quota_us": 50_000, f"{mounted}/job/cpu.cfs_period_us": 50_000}
+    assert cpus_under(f"4:{listed}:/job\n", files) == 1
