@@ -38,8 +38,8 @@ stamp_of() {
 create_venv() {
     local python="${PYTHON:-python3}"
     if [ ! -x "$VENV/bin/pip" ]; then
-        if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-            echo "pipeline needs Python 3.11 or newer. Set PYTHON to one, as in PYTHON=python3.12 $0" >&2
+        if ! "$python" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'; then
+            echo "pipeline needs Python 3.11, 3.12 or 3.13. Set PYTHON to one, as in PYTHON=python3.12 $0" >&2
             exit 1
         fi
         "$python" -m venv "$VENV"
