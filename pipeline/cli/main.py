@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import signal
 import sys
 from importlib import import_module
@@ -42,6 +43,8 @@ def main() -> None:
 
         print(f"pipeline {metadata.version('rl-pipeline')}")
         return
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale lacks must not end the command
     add_to_path(Path.cwd())
     # At exit, collect once and then freeze. Otherwise the interpreter scans all of torch's objects several times.
     atexit.register(gc.freeze)

@@ -1,6 +1,7 @@
 """Turning the errors of Hydra and OmegaConf into short messages that say how to fix the command."""
 
 import re
+import sys
 from collections.abc import Sequence
 
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
@@ -26,6 +27,11 @@ def _message(error: BaseException, overrides: Sequence[str]) -> str:
     text = re.split(r"\n+(?:Config search path|Search path)", str(error))[0].strip()
     if isinstance(error, OverrideParseException):
         return explain_grammar(error)
+    if isinstance(error, UnicodeEncodeError):
+        return (
+            f"{error.object!a} cannot be written in this locale, whose encoding is {sys.getfilesystemencoding()}. "
+            "Set LC_ALL=C.UTF-8 or PYTHONUTF8=1, or choose a name in ASCII."
+        )
     if isinstance(error, RecursionError):
         return "The settings are nested too deeply, or a file or a value includes itself. Flatten them."
     if isinstance(error, OmegaConfBaseException):

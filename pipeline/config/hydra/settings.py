@@ -47,7 +47,9 @@ def compose_single_run(overrides: Sequence[str]) -> DictConfig:
 def run_dir_of(settings: DictConfig) -> Path:
     """Return the run folder that the settings name."""
     try:
-        return Path(settings.hydra.run.dir)
+        run_dir = Path(settings.hydra.run.dir)
+        os.fsencode(run_dir)  # a YAML file can hold a name that the locale cannot
+        return run_dir
     except COMPOSING_ERRORS as error:
         # The default folder contains env.name, so report a mistake in the job's own settings first.
         job_config(settings, settings.hydra)
