@@ -17,13 +17,15 @@ def capture(work: Callable[[], T]) -> tuple[torch.cuda.CUDAGraph, T]:
     side = torch.cuda.Stream()
     graph = torch.cuda.CUDAGraph()
     side.wait_stream(current)
-    with torch.cuda.stream(side):  # which also undoes the change of stream that a failed capture leaves
-        for _ in range(_WARM_UP_PASSES):
-            work()
-        # A callback's thread may be using the GPU too.
-        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            result = work()
-    current.wait_stream(side)
+    try:
+        with torch.cuda.stream(side):  # which also undoes the change of stream that a failed capture leaves
+            for _ in range(_WARM_UP_PASSES):
+                work()
+            # A callback's thread may be using the GPU too.
+            with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+                result = work()
+    finally:
+        current.wait_stream(side)  # a warm-up that has raised may still be running
     return graph, result
 
 

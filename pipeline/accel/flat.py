@@ -94,8 +94,8 @@ class FlatWeights:
     def load_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Copy in place, as graphs hold the addresses. The arrays are free again on return."""
         for name, tensor in self.tensors().items():
-            # CUDA has staged memory that is not page-locked by the time that the call returns.
-            tensor.copy_(torch.from_numpy(arrays[name]), non_blocking=True)
+            # The copy must block: CUDA does not promise to stage memory that is not page-locked.
+            tensor.copy_(torch.from_numpy(arrays[name]))
 
     def named(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
         """Return views of arrays like those of `to_arrays`, by names that do not depend on the vector's layout."""

@@ -80,7 +80,8 @@ class Batch:
         )
 
     def to(self, device: torch.device) -> Self:
-        return self if self.valid.device == device else self.map(lambda tensor: tensor.to(device, non_blocking=True))
+        """Return the batch on a device. The copies block, so this batch may be overwritten on return."""
+        return self if self.valid.device == device else self.map(lambda tensor: tensor.to(device))
 
     def load(self, source: Self) -> None:
         """Copy another batch into this one. The copies are queued on the current stream, if either is on a GPU."""

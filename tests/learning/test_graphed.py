@@ -6,7 +6,7 @@ from pipeline.accel import cpu_graph, update_graphs
 from pipeline.accel.recording import RECORDERS, Fallback
 from pipeline.accel.update_graphs import GraphedFunction
 from tests.learning.algorithms import ALGORITHMS, CASES, DESCENT, runtime_of, train_round, updates_on
-from tests.models.builders import KINDS, Dense, build_model, play
+from tests.models.builders import KINDS, Dense, build_model, dtypes_of_the_encoder, play
 from tests.support.paper_cuda import gpu  # noqa: F401
 
 
@@ -50,6 +50,18 @@ def test_graphs_on_a_cpu_give_the_very_bits_of_eager_updates(kind, algorithm):
 def test_cuda_graphs_train_as_eager_launches_do(gpu, kind, algorithm):  # noqa: F811
     results = with_and_without(RECORDERS["cuda"], gpu, kind, algorithm, **DESCENT)
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+
+
+def test_cuda_graphs_train_in_bf16_as_eager_launches_do(gpu):  # noqa: F811
+    settings, _ = KINDS["convolutions"]
+    learners = [learner_of(settings, each, gpu, **DESCENT) for each in (RECORDERS["cuda"], None)]
+    computed_in = dtypes_of_the_encoder(learners[0].algorithm.model)
+    for learner in learners:
+        learner.algorithm.model.bf16 = True
+    graphed, eager = (train(learner, settings, rounds=1) for learner in learners)
+    assert computed_in == {torch.bfloat16}
+    assert all(function.recording for function in learners[0].algorithm.graphs.graphed.values())
+    torch.testing.assert_close(graphed, eager, rtol=2e-2, atol=1e-3)
 
 
 def halve_gradient(parameter):

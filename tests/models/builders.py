@@ -1,6 +1,7 @@
 """Networks, inputs and batches for any spaces, and encoders such as users write."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -37,6 +38,21 @@ def build_model(observations=VECTOR, actions=CHOICE, encoder=None, seed=0, **set
     with torch.no_grad():  # a new policy is almost uniform, whatever it is shown
         model.policy_head.linear.weight.mul_(100)
     return model
+
+
+def dtypes_of_the_encoder(model):
+    """Return a set that gains the dtype of each result of the encoder's linear layers. Hooks would stop graphs."""
+    dtypes = set()
+
+    def note(forward, inputs):
+        result = forward(inputs)
+        dtypes.add(result.dtype)
+        return result
+
+    for layer in model.towers[0].encoder.modules():
+        if isinstance(layer, nn.Linear):
+            layer.forward = partial(note, layer.forward)
+    return dtypes
 
 
 def random_observations(space, *shape):

@@ -7,7 +7,7 @@ from pipeline.accel.devices import place
 from pipeline.accel.flat import FlatWeights
 from pipeline.models.forward_pass import ForwardPass
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
-from tests.models.builders import KINDS, Dense, build_model
+from tests.models.builders import KINDS, Dense, build_model, dtypes_of_the_encoder
 from tests.support.paper_cuda import gpu  # noqa: F401
 from tests.support.probes import Counter
 from tests.support.rings import CAPACITY, answers, layout_of
@@ -16,7 +16,9 @@ SMALLEST = 3
 
 
 def cuda_pass_of(model, device, masked=False, bf16=False):
-    weights = FlatWeights(place(model, device, bf16).eval())
+    place(model, device, bf16).eval()
+    model.bf16 = bf16  # which `place` turns off on a CPU
+    weights = FlatWeights(model)
     return CudaPass(model, layout_of(model, masked), CAPACITY, SMALLEST, device), weights
 
 
@@ -53,12 +55,15 @@ def test_graphs_answer_as_the_eager_pass_on_a_cpu(kind, gpu):  # noqa: F811
 @pytest.mark.parametrize("bf16", [False, True])
 def test_graphs_follow_new_weights_and_normalisers(bf16, gpu):  # noqa: F811
     settings, masked = KINDS["mixed spaces"]
-    forward, weights = cuda_pass_of(build_model(**settings), gpu, masked, bf16)
+    model = build_model(**settings)
+    computed_in = dtypes_of_the_encoder(model)
+    forward, weights = cuda_pass_of(model, gpu, masked, bf16)
     newer = build_model(seed=1, **settings)
     newer.returns.update(torch.tensor([9.0, 11.0]), torch.tensor([True, True]))
     weights.load_arrays(FlatWeights(newer).to_arrays())
     assert forward.graphs
     assert_answers_as_on_a_cpu(forward, newer, masked, ["value", "state"], 0.1 if bf16 else 1e-3)
+    assert computed_in == {torch.bfloat16 if bf16 else torch.float32}
 
 
 def test_graphs_that_baked_a_value_in_are_dropped(gpu, caplog):  # noqa: F811
