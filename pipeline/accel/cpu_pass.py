@@ -17,9 +17,9 @@ _MOST_BYTES = 2**20  # of each graph
 class CpuPass(ForwardPass):
     """The pass for built-in networks only, since a graph would freeze whatever a user's Python decides."""
 
-    def __init__(self, model: PolicyModel, layout: RingLayout, capacity: int) -> None:
+    def __init__(self, model: PolicyModel, layout: RingLayout, capacity: int, fallback: Fallback | None = None) -> None:
         super().__init__(model, layout, capacity)
-        self._fallback = Fallback("predictor")
+        self._fallback = fallback or Fallback("predictor")
         self.graphs: dict[int, tuple[Graph, Arrays] | None] = {}  # by size, with the arrays that a replay fills
 
     def run(self, size: int) -> Arrays:

@@ -37,6 +37,7 @@ class CudaPass(ForwardPass):
         smallest: int,
         device: torch.device,
         use_graphs: bool = True,
+        fallback: Fallback | None = None,
     ) -> None:
         super().__init__(model, layout, capacity, pinned=True)
         self._sizes = padded_sizes(smallest, capacity)
@@ -47,7 +48,8 @@ class CudaPass(ForwardPass):
         self._outputs = {name: tensor.numpy() for name, tensor in self._results.items()}
         self.graphs: Graphs = {}
         if use_graphs:
-            self.graphs = Fallback("predictor").attempt(self._record_and_check) or {}
+            fallback = fallback or Fallback("predictor")
+            self.graphs = fallback.attempt(self._record_and_check) or {}
 
     def run(self, size: int) -> Arrays:
         return self._run_with(self.graphs, size)

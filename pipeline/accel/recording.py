@@ -2,13 +2,18 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from pipeline.accel import cuda
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+GraphStatus = Literal["used", "unused", "paused", "failed"]
+
+_RECORDINGS, _FAILURES = range(2)
 
 
 class Graph(Protocol):
@@ -48,19 +53,44 @@ RECORDERS = {
 class Fallback:
     """Makes one process's attempts at graphs. After the first failure it warns, and makes no more."""
 
-    def __init__(self, role: str) -> None:
+    def __init__(self, role: str, counts: np.ndarray | None = None) -> None:
+        """`counts` takes the numbers of recordings and of failures. A gauge's are kept for a worker's successor."""
         self._role = role
-        self.has_failed = False
+        self._counts = np.zeros(2) if counts is None else counts
+        self._has_paused = False
+        self.is_paused = False  # the graphs are sound, but do not suit the model as it is now
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._counts[_FAILURES])
+
+    @property
+    def status(self) -> GraphStatus:
+        """The word for summary.json."""
+        if self.has_failed:
+            return "failed"
+        if self.is_paused:
+            return "paused"
+        return "used" if self._counts[_RECORDINGS] else "unused"
+
+    def pause(self, reason: str) -> None:
+        """Note that the ordinary code runs for now, and log that the first time."""
+        self.is_paused = True
+        if not self._has_paused:
+            self._has_paused = True
+            log.info("The %s has paused its graphs, which is slower: %s", self._role, reason)
 
     def attempt(self, record_and_check: Callable[[], T]) -> T | None:
         """Return the result of `record_and_check`, or None if the ordinary code must be used."""
         if self.has_failed:
             return None
         try:
-            return record_and_check()
+            result = record_and_check()
         except TooLarge:
             return None
         except Exception as error:  # graphs are optional, so no change in torch may end a run here
-            self.has_failed = True
+            self._counts[_FAILURES] += 1
             log.warning("The %s runs without graphs, which is slower: %s: %s", self._role, type(error).__name__, error)
             return None
+        self._counts[_RECORDINGS] += 1
+        return result

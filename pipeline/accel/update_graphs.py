@@ -16,6 +16,7 @@ Function = Callable[..., Metrics]  # of a batch and some numbers
 
 _MOST_BYTES = 8 * 2**20  # of one graph on a CPU
 _STEADY_CALLS = 64  # for which a change must last before it is recorded, as recording costs a dozen updates
+_SMALL_METRIC = 0.05  # a mean of terms that cancel is near 0, and is allowed the error of a metric of this size
 _MODULE_HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 
 
@@ -31,6 +32,11 @@ class _Recording(NamedTuple):
             tensor.fill_(number)
         self.graph.replay()
         return self.metrics
+
+
+class _Effects(NamedTuple):
+    changes: list[Tensor]
+    metrics: Metrics
 
 
 class GraphedFunction:
@@ -61,16 +67,24 @@ class GraphedFunction:
         with self._undoing_changes():
             graph, metrics = self._recorder.capture(lambda: self._function(blank, *zeros), _MOST_BYTES)
         recording = _Recording(graph, blank, zeros, metrics)
-        expected = self._effects(self._function, batch, numbers)
-        for plain, replayed in zip(expected, self._effects(recording.replay, batch, numbers), strict=True):
-            if not (replayed - plain).norm() <= self._recorder.tolerance * plain.norm():
+        plain = self._effects(self._function, batch, numbers)
+        replayed = self._effects(recording.replay, batch, numbers)
+        tolerance = self._recorder.tolerance
+        for expected, actual in zip(plain.changes, replayed.changes, strict=True):
+            if not (actual - expected).norm() <= tolerance * expected.norm():
                 raise RuntimeError("a replay gave other results.")
+        for name, expected in plain.metrics.items():
+            if not replayed.metrics[name].allclose(expected, tolerance, tolerance * _SMALL_METRIC, equal_nan=True):
+                raise RuntimeError(f"a replay gave another {name}.")
         return recording
 
-    def _effects(self, function: Function, batch: Batch, numbers: tuple[float, ...]) -> list[Tensor]:
+    def _effects(self, function: Function, batch: Batch, numbers: tuple[float, ...]) -> _Effects:
         with self._undoing_changes():
-            function(batch, *numbers)
-            return [tensor.to(torch.float64, copy=True) for tensor in self._changes]
+            metrics = function(batch, *numbers)
+            return _Effects(
+                changes=[tensor.to(torch.float64, copy=True) for tensor in self._changes],
+                metrics={name: tensor.to(torch.float64, copy=True) for name, tensor in metrics.items()},
+            )
 
     @contextmanager
     def _undoing_changes(self) -> Iterator[None]:
@@ -91,6 +105,7 @@ class UpdateGraphs:
         model: nn.Module,
         gradients: Tensor,
         recorder: Recorder,
+        fallback: Fallback,
         settings: Callable[[], object],
     ) -> None:
         """`settings` returns a copy of the values that a graph would freeze."""
@@ -99,7 +114,7 @@ class UpdateGraphs:
         self._gradients = gradients
         self._recorder = recorder
         self._settings = settings
-        self._fallback = Fallback("learner")
+        self._fallback = fallback
         self._parameters = list(model.parameters())
         self._hooks = [getattr(module, name) for module in model.modules() for name in _MODULE_HOOKS]
         self._hooks += [getattr(nn.modules.module, f"_global{name}") for name in _MODULE_HOOKS]
@@ -111,14 +126,17 @@ class UpdateGraphs:
     def get(self, name: str) -> Function:
         """Return the function's graph if that is up to date, and otherwise the function itself."""
         if self._has_hooks():
+            self._fallback.pause("the model has a hook.")
             return self._functions[name]
         conditions = self._settings(), [parameter.requires_grad for parameter in self._parameters]
         self._steady_calls = self._steady_calls + 1 if conditions == self._latest else 0
         self._latest = conditions
         if conditions != self._recorded_under:
             if self.graphed and self._steady_calls < _STEADY_CALLS:
+                self._fallback.pause("a callback has changed the model or the loss. It records again if that lasts.")
                 return self._functions[name]
             self._start_again(conditions)
+        self._fallback.is_paused = False
         return self.graphed[name]
 
     def _has_hooks(self) -> bool:

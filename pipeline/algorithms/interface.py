@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from torch import Tensor
 
 from pipeline.accel.flat import FlatWeights
-from pipeline.accel.recording import Recorder
+from pipeline.accel.recording import Fallback, Recorder
 from pipeline.config.schema import AlgoConfig, Config
 from pipeline.data.batch import Batch
 from pipeline.models.actor_critic import ActorCritic
@@ -50,6 +50,7 @@ class Algorithm(ABC):
         self.collective = collective
         self.weights = FlatWeights(model)
         self.device = self.weights.parameters.device
+        self.graph_fallback = Fallback("learner")  # for `use_graphs`; summary.json has its status
         self.before_device_wait: Callable[[], None] = lambda: None  # the run puts its prefetching here
 
     @property

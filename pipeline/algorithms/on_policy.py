@@ -66,7 +66,9 @@ class OnPolicy(Algorithm):
             # Its graph would be empty, or would copy a round of images for the sake of their first rows.
             del functions["observe"]
         self._graphed_names = set(functions)
-        self.graphs = UpdateGraphs(functions, self.model, self._gradients, recorder, self._settings_in_graphs)
+        self.graphs = UpdateGraphs(
+            functions, self.model, self._gradients, recorder, self.graph_fallback, self._settings_in_graphs
+        )
 
     def train(self, batch: Batch, progress: Progress) -> Iterator[Update]:
         self._function("observe")(batch)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 from pipeline.accel.devices import one_thread
+from pipeline.accel.recording import Fallback
 from pipeline.determinism.kernels import repeatable_kernels
 from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
 from pipeline.predictor.network import Network, NetworkSpec
@@ -18,13 +19,20 @@ class LockstepRouter:
     """Agents are cut into fixed blocks. Each batch is one whole block, with every agent in its own row."""
 
     def __init__(
-        self, rings: list[Ring], owner: ExitStack, *, spec: NetworkSpec, weights: list[Block], timetable: Timetable
+        self,
+        rings: list[Ring],
+        owner: ExitStack,
+        fallback: Fallback,
+        *,
+        spec: NetworkSpec,
+        weights: list[Block],
+        timetable: Timetable,
     ) -> None:
         owner.enter_context(repeatable_kernels(spec.device))
         self._timetable = timetable
         self._buffers = [WeightsBuffer(block) for block in weights]
         # Each live version has a network, so that groups in two generations do not make it load them in turn.
-        self._networks = [Network(spec, rings[0].layout, timetable.block, timetable.block) for _ in weights]
+        self._networks = [Network(spec, rings[0].layout, timetable.block, timetable.block, fallback) for _ in weights]
         self._loaded: list[int | None] = [None] * len(weights)  # the generation that each network holds
         self._overlaps = {ring: _overlaps(ring.agents, timetable) for ring in rings}
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from pipeline.accel.recording import Fallback
 from pipeline.actor.seating import Seating
 from pipeline.predictor.network import Network, NetworkSpec
 from pipeline.predictor.routing import Part, Request, Route
@@ -23,6 +24,7 @@ class LatestWeightsRouter:
         self,
         rings: list[Ring],
         owner: ExitStack,
+        fallback: Fallback,
         *,
         policies: list[tuple[NetworkSpec, WeightsAddress]],
         max_batch: int,
@@ -31,7 +33,7 @@ class LatestWeightsRouter:
         widths = [ring.width for ring in rings]
         self._capacity = max(min(max_batch, sum(widths)), *widths)  # a request is never split
         smallest = min(len(ring.columns.envs) for ring in rings)
-        build = partial(Network, layout=rings[0].layout, capacity=self._capacity, smallest=smallest)
+        build = partial(Network, layout=rings[0].layout, capacity=self._capacity, smallest=smallest, fallback=fallback)
         self._policies = [build(spec) for spec, _ in policies]
         self._mailboxes = [WeightsMailbox(address) for _, address in policies]
         first_spec, _ = policies[0]

@@ -8,6 +8,7 @@ from pipeline.accel.cpu_pass import CpuPass
 from pipeline.accel.cuda_pass import CudaPass
 from pipeline.accel.devices import place
 from pipeline.accel.flat import FlatWeights
+from pipeline.accel.recording import Fallback
 from pipeline.models.build import build_model
 from pipeline.models.forward_pass import ForwardPass
 from pipeline.models.spec import ModelSpec
@@ -27,15 +28,21 @@ class NetworkSpec:
 class Network:
     """One copy of a model, whose weights the caller must load before it is used."""
 
-    def __init__(self, spec: NetworkSpec, layout: RingLayout, capacity: int, smallest: int) -> None:
-        """`capacity` and `smallest` are the largest and the smallest usual number of rows in a batch."""
+    def __init__(
+        self, spec: NetworkSpec, layout: RingLayout, capacity: int, smallest: int, fallback: Fallback | None = None
+    ) -> None:
+        """Build the model and its pass.
+
+        `capacity` and `smallest` are the largest and the smallest usual number of rows in a batch. The networks of one
+        predictor share a `fallback`.
+        """
         self.model = place(build_model(spec.model), spec.device, spec.bf16).eval()
         self.weights = FlatWeights(self.model)  # before any graph is recorded, since it moves the parameters
         self.version = -1  # of the weights
         self.forward: ForwardPass
         if spec.device.type == "cuda":
-            self.forward = CudaPass(self.model, layout, capacity, smallest, spec.device, use_graphs=spec.accelerate)
+            self.forward = CudaPass(self.model, layout, capacity, smallest, spec.device, spec.accelerate, fallback)
         elif spec.accelerate and not self.model.runs_users_code:
-            self.forward = CpuPass(self.model, layout, capacity)
+            self.forward = CpuPass(self.model, layout, capacity, fallback)
         else:
             self.forward = ForwardPass(self.model, layout, capacity)

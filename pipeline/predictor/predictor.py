@@ -8,10 +8,11 @@ import torch
 # A predictor is started before its job is known, and imports the usual router meanwhile.
 import pipeline.predictor.latest_weights  # noqa: F401
 from pipeline.accel.devices import computing_on, tuned_torch
+from pipeline.accel.recording import Fallback
 from pipeline.predictor.routing import Request, Route, RouterFactory
 from pipeline.processes.protocol import Worker
 from pipeline.transport.arena import Block
-from pipeline.transport.gauges import BATCHES, ROWS, open_gauge
+from pipeline.transport.gauges import BATCHES, GRAPHS, ROWS, open_gauge
 from pipeline.transport.ring import Ring, RingAddress
 
 
@@ -37,8 +38,8 @@ class Predictor(Worker):
         owner.enter_context(tuned_torch(torch.get_num_threads(), job.accelerate))
         owner.enter_context(computing_on(job.device))
         self._rings = [Ring(address) for address in job.rings]
-        self._router = job.make_router(self._rings, owner)
         self._gauge = open_gauge(job.gauge)
+        self._router = job.make_router(self._rings, owner, Fallback("predictor", self._gauge[GRAPHS]))
         self._waiting: dict[Ring, Request] = {}  # the oldest first
         for ring in self._rings:
             ring.post_again()

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pipeline.accel.recording import Fallback
 from pipeline.models.forward_pass import ForwardPass
 from pipeline.transport.ring import Ring
 
@@ -47,4 +48,4 @@ class Router(Protocol):
         """
 
 
-RouterFactory = Callable[[list[Ring], ExitStack], Router]  # it is pickled, and called in the predictor
+RouterFactory = Callable[[list[Ring], ExitStack, Fallback], Router]  # it is pickled, and called in the predictor

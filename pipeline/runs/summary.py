@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -24,13 +24,18 @@ class Result:
     mean_return: float | None = None
     restarts: int = 0
     weights_sha256: str | None = None
+    graphs: dict[str, str] | None = field(default=None, init=False)  # the status of the learner's and the predictor's
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self | None:
         try:
-            return cls(folder.path, **json.loads(folder.summary.read_bytes()))
+            fields = {**json.loads(folder.summary.read_bytes())}
+            graphs = fields.pop("graphs", None)
+            result = cls(folder.path, **fields)
         except (OSError, ValueError, TypeError):
             return None
+        result.graphs = graphs
+        return result
 
     def write(self) -> None:
         fields = dataclasses.asdict(self)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from pipeline.accel.devices import computing_on, resolve_devices, tuned_torch
-from pipeline.accel.recording import RECORDERS
+from pipeline.accel.recording import RECORDERS, Fallback
 from pipeline.actor.actor import ActorJob
 from pipeline.actor.layout import ring_layout
 from pipeline.actor.seating import Seating
@@ -48,6 +48,7 @@ from pipeline.training.trainer import Trainer
 from pipeline.training.waiter import Waiter
 from pipeline.trajectories.hooks import Hooks
 from pipeline.transport.arena import Arena
+from pipeline.transport.gauges import GRAPHS
 
 log = logging.getLogger(__name__)
 
@@ -129,6 +130,7 @@ class Pipeline:
             metrics=metrics,
             checkpointer=checkpointer,
             restarts=self._count_restarts,
+            graphs=self._graph_statuses,
         )
 
     def follow(self) -> Result:
@@ -249,6 +251,11 @@ class Pipeline:
 
     def _count_restarts(self) -> int:
         return self._earlier.get("restarts", 0) + self._ranks.restarts
+
+    def _graph_statuses(self) -> dict[str, str]:
+        learner = self._policies[DEFAULT_POLICY].algorithm.graph_fallback
+        predictors = Fallback("predictor", self._launcher.totals("predictor")[GRAPHS])
+        return {"learner": learner.status, "predictor": predictors.status}
 
     def _make_metrics(self) -> MetricsLog:
         earlier = self._earlier

@@ -30,6 +30,7 @@ class Trainer:
         metrics: MetricsLog,
         checkpointer: Checkpointer,
         restarts: Callable[[], int],
+        graphs: Callable[[], dict[str, str]],
     ) -> None:
         self._ranks = ranks
         self._observer = observer
@@ -39,6 +40,7 @@ class Trainer:
         self._metrics = metrics
         self._checkpointer = checkpointer
         self._restarts = restarts
+        self._graphs = graphs
 
     def train(self) -> Ending:
         """Train until the run is finished or stopped. Any other ending is an exception."""
@@ -63,6 +65,7 @@ class Trainer:
         result.steps = metrics.steps
         result.episodes = metrics.episodes.count
         result.restarts = self._restarts()
+        result.graphs = self._graphs()
         result.seconds = metrics.seconds
         result.steps_per_second = metrics.steps_per_second
         result.mean_return = metrics.episodes.mean_return

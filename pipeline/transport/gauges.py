@@ -5,11 +5,12 @@ import numpy as np
 from pipeline.transport.arena import Arena, Block
 
 # BEATS counts the turns of a worker's loop. CURSOR is an actor's: see `EnvGroup`.
-BUSY_SECONDS, BATCHES, ROWS, BEATS, CURSOR = range(5)
+BUSY_SECONDS, BATCHES, ROWS, BEATS, CURSOR = range(2, 7)
+GRAPHS = slice(0, 2)  # the counts of a predictor's `Fallback`
 
 
 def create_gauges(arena: Arena, workers: int) -> list[Block]:
-    layout = {"totals": ((5,), np.dtype(np.float64))}
+    layout = {"totals": ((CURSOR + 1,), np.dtype(np.float64))}
     return arena.allocate([layout] * workers, cure="use fewer topology.actors")
 
 

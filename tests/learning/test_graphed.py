@@ -38,6 +38,7 @@ def with_and_without(recorder, device, kind, algorithm, **algo):
     graphed = learners[0].algorithm.graphs.graphed
     assert {"first epoch", "later epoch"} <= graphed.keys()
     assert all(function.recording for function in graphed.values())
+    assert [learner.algorithm.graph_fallback.status for learner in learners] == ["used", "unused"]
     return results
 
 
@@ -125,6 +126,18 @@ def test_a_torch_on_which_the_recorder_breaks_costs_only_the_graphs(method, monk
     assert caplog.text.count("The learner runs without graphs, which is slower: TypeError") == 1
 
 
+def test_a_pause_is_logged_once_and_is_the_status_while_it_lasts(caplog):
+    caplog.set_level("INFO")
+    learner = learner_of({}, RECORDERS["cpu"])
+    batch = play(learner.algorithm.model, agents=8)
+    with learner.algorithm.model.value_head.register_forward_hook(lambda *_: None):
+        train_round(learner, batch)
+    assert learner.algorithm.graph_fallback.status == "paused"
+    train_round(learner, batch)
+    assert learner.algorithm.graph_fallback.status == "used"
+    assert caplog.text.count("The learner has paused its graphs") == 1
+
+
 def test_a_hook_on_all_modules_sees_every_update():
     learner, calls = learner_of({}, RECORDERS["cpu"]), []
     with register_module_forward_hook(lambda module, *_: calls.append(module)):
@@ -154,3 +167,15 @@ def test_a_function_that_no_graph_can_stand_for_is_called_as_it_is(flaw, caplog)
     assert [graphed(batch, number)["total"].item() for number in (1.0, 2.0)] == [1.0, 3.0]
     assert not graphed.recording
     assert caplog.text.count("without graphs") == 1
+
+
+@pytest.mark.parametrize("device", RECORDERS)
+def test_a_graph_that_is_wrong_only_in_a_metric_is_dropped(device, caplog):
+    def measure(batch):
+        return {"grad_norm": torch.full((), abs(batch.reward.numpy()).mean().item())}
+
+    batch = play(build_model())
+    recorder = RECORDERS["cpu"]._replace(tolerance=RECORDERS[device].tolerance)
+    graphed = GraphedFunction(measure, [], recorder, Fallback("learner"))
+    assert graphed(batch) == measure(batch)
+    assert "a replay gave another grad_norm" in caplog.text

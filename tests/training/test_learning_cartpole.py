@@ -34,4 +34,5 @@ def test_cartpole_is_learnt(name):
 def test_cartpole_is_learnt_on_a_gpu_with_graphs(lstm):
     result = train(None, CARTPOLE | ALGORITHMS["appo in processes"] | {"device": "cuda", "model.lstm": lstm})
     assert result.status == "stopped"
+    assert result.graphs == {"learner": "used", "predictor": "used"}
     assert "without graphs" not in (result.run_dir / "train.log").read_text()

@@ -84,7 +84,8 @@ def test_an_encoder_that_cannot_be_captured_runs_eagerly_with_a_warning():
     """In a predictor process, since a failed capture may leave CUDA unfit for the tests that follow."""
     run, settings = Recorder(), {"device": "cuda", "model.encoder": "{_target_: tests.models.builders.ReadsBack}"}
     result = train(Counter, FROZEN | PROCESSES | settings, [run])
-    assert "without graphs" in (result.run_dir / "train.log").read_text()
+    assert (result.run_dir / "train.log").read_text().count("without graphs") == 1
+    assert result.graphs == {"learner": "unused", "predictor": "failed"}
     for batch in run.batches:
         _, values, _ = run.model.unroll(batch.observations, batch.initial_state, None, batch.first, True)
         torch.testing.assert_close(values[batch.valid], batch.value[batch.valid], rtol=0, atol=1e-4)
