@@ -1,6 +1,9 @@
 """What the predictor and the learner both need of CUDA: graphs, and reading results without spinning."""
 
-from collections.abc import Callable, Mapping
+import gc
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -22,11 +25,36 @@ def capture(work: Callable[[], T]) -> tuple[torch.cuda.CUDAGraph, T]:
             for _ in range(_WARM_UP_PASSES):
                 work()
             # A callback's thread may be using the GPU too.
-            with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+            with _without_garbage_collection(), torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
                 result = work()
     finally:
         current.wait_stream(side)  # a warm-up that has raised may still be running
     return graph, result
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Keep the collector from freeing a dropped graph, which would invalidate a capture that is under way."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
+def refusing_read_backs() -> Iterator[None]:
+    """Have torch raise, in any thread, on an operation that makes the host wait for the GPU."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
 
 
 def wait_for(stream: torch.cuda.Stream) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.accel.cuda import capture, wait_for
+from pipeline.accel.cuda import capture, refusing_read_backs, wait_for
 from pipeline.accel.recording import Fallback, Graph
 from pipeline.models.forward_pass import ForwardPass, first_rows
 from pipeline.models.interface import Outputs, PolicyModel
@@ -40,6 +40,7 @@ class CudaPass(ForwardPass):
         fallback: Fallback | None = None,
     ) -> None:
         super().__init__(model, layout, capacity, pinned=True)
+        self._addresses = _addresses_of(model)  # where new weights will be loaded
         self._sizes = padded_sizes(smallest, capacity)
         self._on_device = {name: tensor.to(device) for name, tensor in self._staging.items()}
         self._results = {
@@ -68,9 +69,14 @@ class CudaPass(ForwardPass):
         return self._outputs
 
     def _record_and_check(self) -> Graphs:
+        # A capture that fails can leave CUDA's allocator and generator unusable, so the usual cause is ruled out first.
+        with refusing_read_backs():
+            self._predict(self._on_device)
         graphs: Graphs = {
             size: capture(partial(self._predict, first_rows(self._on_device, size))) for size in self._sizes
         }
+        if _addresses_of(self._model) != self._addresses:
+            raise RuntimeError("the model moves or replaces its weights, so a graph would not see new ones.")
         # The check is on other inputs than those captured, which shows up a value that was baked in.
         random = np.random.default_rng(0)
         for name in (*self._observation_fields, "state", "noise"):
@@ -81,6 +87,10 @@ class CudaPass(ForwardPass):
             for name, expected in self._predict(first_rows(self._on_device, size)).items():
                 np.testing.assert_allclose(replayed[name][:size], expected.cpu().numpy(), 1e-2, 1e-3, err_msg=name)
         return graphs
+
+
+def _addresses_of(model: PolicyModel) -> list[int]:
+    return [tensor.data_ptr() for tensor in (*model.parameters(), *model.buffers())]
 
 
 def _copy(sources: Mapping[str, Tensor], targets: Mapping[str, Tensor], size: int) -> None:

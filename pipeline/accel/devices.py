@@ -1,5 +1,6 @@
 """Choosing a device, and setting torch up for it."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from pipeline.envs.images import has_large_images
 from pipeline.errors import ConfigError
 from pipeline.models.interface import PolicyModel
 
+EXCLUSIVE_GPU_CURE = "set topology.predictor_device=cpu or to another GPU, or start NVIDIA's MPS."
 _FIRST_WITH_BF16 = (8, 0)  # Ampere; older cards only emulate it
 
 
@@ -82,12 +84,27 @@ def computing_on(device: torch.device) -> Iterator[None]:
     """Make a GPU the current one, by which streams, graphs and page-locked memory all go."""
     with ExitStack() as undo:
         if device.type == "cuda":
-            undo.enter_context(torch.cuda.device(device))
+            # Deterministic runs need it, and torch may read it only once, so a run before them must set it too.
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            _open_gpu(device, undo)
             # The learner's LSTM is cuDNN's and the predictor's is not. With TF32 they would differ by about 1e-3.
             with suppress(RuntimeError):  # the user has chosen, by the settings for single operators
                 undo.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
                 torch.backends.cudnn.allow_tf32 = False
         yield
+
+
+def _open_gpu(device: torch.device, undo: ExitStack) -> None:
+    try:
+        undo.enter_context(torch.cuda.device(device))
+        torch.cuda.mem_get_info(device)  # it needs this process's context, and so creates that
+    except RuntimeError as error:
+        if "busy or unavailable" not in str(error):
+            raise
+        raise ConfigError(
+            f"{device} is busy or unavailable. In exclusive-process mode (see nvidia-smi), a GPU admits one process, "
+            f"and the learner and the predictor are two. Unless another job holds it: {EXCLUSIVE_GPU_CURE}"
+        ) from None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.accel.cuda import to_host
+from pipeline.errors import TrainingError
 
 _PARAMETERS = " parameters"  # no buffer's name has a space
 _ALIGNMENT = 16  # floats
@@ -15,12 +16,17 @@ _ALIGNMENT = 16  # floats
 class FlatWeights:
     """Makes the parameters of `model` views of `self.parameters`.
 
-    Ordinary calls such as `zero_grad()`, `to()` and `flatten_parameters()` cut such views loose without a word. So
+    Ordinary calls such as `zero_grad()` and `to()` cut such views loose without a word. So
     whatever reads or writes the vectors binds them again first.
     """
 
     def __init__(self, model: nn.Module) -> None:
+        self._model = model
         self._own = list(model.parameters())
+        self._attributes = _attributes_of(model)
+        for module in model.modules():
+            if isinstance(module, nn.RNNBase):
+                module.flatten_parameters = _leave_in_place  # type: ignore[method-assign]
         self._names = [name for name, _ in model.named_parameters()]
         self._buffers = [
             (f"{prefix}.{name}", module, name)
@@ -60,6 +66,19 @@ class FlatWeights:
             for parameter, view in zip(self._own, self.views(self._gradients), strict=True):
                 parameter.grad = view.zero_() if parameter.grad is None else view.copy_(parameter.grad)
             self._gradient_addresses = self._find_gradients()
+
+    def check_not_replaced(self) -> None:
+        """Raise if the model has lost a parameter to a new one, which no optimiser or predictor would know of."""
+        if all(owner.get(name) is value for owner, name, value in self._attributes):
+            return
+        present = set(self._model.parameters())
+        lost = [name for name, parameter in zip(self._names, self._own, strict=True) if parameter not in present]
+        if lost:
+            raise TrainingError(
+                f"The model's {', '.join(lost)} was replaced during the run, and the new one would never be trained. "
+                "Change weights in place, as load_state_dict(...) and reset_parameters() do."
+            )
+        self._attributes = _attributes_of(self._model)
 
     def trainable_spans(self) -> list[slice]:
         """Return the longest runs of the vector that hold no frozen parameter."""
@@ -107,3 +126,15 @@ class FlatWeights:
 
     def _find_gradients(self) -> list[int | None]:
         return [None if parameter.grad is None else parameter.grad.data_ptr() for parameter in self._own]
+
+
+def _attributes_of(model: nn.Module) -> list[tuple[Mapping[str, object], str, object]]:
+    """Return each parameter and submodule after the dictionary and the name under which its module holds it."""
+    owners: list[Mapping[str, object]] = []
+    for module in model.modules():
+        owners += [module._parameters, module._modules]
+    return [(owner, name, value) for owner in owners for name, value in owner.items()]
+
+
+def _leave_in_place() -> None:
+    """Replaces an RNN's `flatten_parameters`, which on a GPU would move its parameters out of the vector."""

@@ -116,6 +116,9 @@ class UpdateGraphs:
         self._settings = settings
         self._fallback = fallback
         self._parameters = list(model.parameters())
+        self._buffers = [
+            (module._buffers, name) for module in model.modules() for name, _ in module.named_buffers(recurse=False)
+        ]
         self._hooks = [getattr(module, name) for module in model.modules() for name in _MODULE_HOOKS]
         self._hooks += [getattr(nn.modules.module, f"_global{name}") for name in _MODULE_HOOKS]
         self.graphed: dict[str, GraphedFunction] = {}
@@ -128,7 +131,7 @@ class UpdateGraphs:
         if self._has_hooks():
             self._fallback.pause("the model has a hook.")
             return self._functions[name]
-        conditions = self._settings(), [parameter.requires_grad for parameter in self._parameters]
+        conditions = self._conditions()
         self._steady_calls = self._steady_calls + 1 if conditions == self._latest else 0
         self._latest = conditions
         if conditions != self._recorded_under:
@@ -138,6 +141,12 @@ class UpdateGraphs:
             self._start_again(conditions)
         self._fallback.is_paused = False
         return self.graphed[name]
+
+    def _conditions(self) -> object:
+        """Return what a graph freezes. `to()` replaces buffers, and a graph would go on updating the old ones."""
+        trainable = [parameter.requires_grad for parameter in self._parameters]
+        addresses = [owner[name].data_ptr() for owner, name in self._buffers]  # type: ignore[union-attr]
+        return self._settings(), trainable, addresses
 
     def _has_hooks(self) -> bool:
         return any(self._hooks) or any(

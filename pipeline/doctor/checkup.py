@@ -31,6 +31,7 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
     """Yield each finding as soon as it is known. Close the generator to end the environment's process."""
     gpu, device = machine.check_gpu(config.device)
     yield from (machine.check_cores(usable_cpus()), gpu, machine.check_extras(), machine.check_run_folder(run_dir))
+    yield from machine.check_gpu_sharing(config)
     # The device has been judged, and a run that is resumed does not open `init_from`.
     config = replace(config, device="cpu")
     if config.init_from and RunFolder(run_dir).trained_checkpoints():

@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import subprocess
 import sys
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
-from pipeline.accel.devices import resolve_device
+from pipeline.accel.devices import EXCLUSIVE_GPU_CURE, resolve_device, resolve_devices
+from pipeline.config.schema import Config
 from pipeline.doctor.findings import Finding, Level, from_error, size_text
 from pipeline.errors import ConfigError
 from pipeline.files import can_write_in, nearest_existing
@@ -29,6 +32,7 @@ EXTRAS = {
     "wandb": ["wandb"],
 }
 _LOW_DISK = 2**30
+_NVIDIA_SMI_SECONDS = 20
 
 
 def check_cores(usable: int) -> Finding:
@@ -71,6 +75,33 @@ def check_gpu(name: str) -> tuple[Finding, torch.device]:
         problem = "was built without CUDA. Install a CUDA build"
     text = f"There is an NVIDIA card, but torch {torch.__version__} {problem}, or set device=cpu."
     return Finding(Level.WARNING, "GPU", text), device
+
+
+def check_gpu_sharing(config: Config) -> Iterator[Finding]:
+    """Warn if the learner and the predictor would both open a GPU that admits one process."""
+    try:
+        learner, predictor = resolve_devices(config)
+    except ConfigError:  # another check reports it
+        return
+    if learner.type != "cuda" or predictor != learner or config.topology.inline:
+        return
+    if _compute_mode(learner) == "Exclusive_Process":
+        text = (
+            f"{learner} is in exclusive-process mode, and the learner and the predictor are two processes. "
+            f"Unless MPS is running already, training will fail: {EXCLUSIVE_GPU_CURE}"
+        )
+        yield Finding(Level.WARNING, "GPU mode", text)
+
+
+def _compute_mode(device: torch.device) -> str | None:
+    """Return what nvidia-smi says of a GPU's compute mode, or None if it cannot be asked."""
+    card = f"GPU-{torch.cuda.get_device_properties(device).uuid}"  # its numbers ignore CUDA_VISIBLE_DEVICES
+    command = ["nvidia-smi", f"--id={card}", "--query-gpu=compute_mode", "--format=csv,noheader"]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=_NVIDIA_SMI_SECONDS)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.strip()
 
 
 def check_extras() -> Finding:

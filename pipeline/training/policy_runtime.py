@@ -25,6 +25,7 @@ class PolicyRuntime:
 
     def train(self, round_: Round) -> Iterator[Update]:
         """Train on a round, and yield each update once it has been counted. A round with none gives an empty one."""
+        self.algorithm.weights.check_not_replaced()
         progress = self.progress
         batch = round_.batch.to(self.algorithm.device)
         first_update = progress.updates

@@ -179,3 +179,17 @@ def test_a_graph_that_is_wrong_only_in_a_metric_is_dropped(device, caplog):
     graphed = GraphedFunction(measure, [], recorder, Fallback("learner"))
     assert graphed(batch) == measure(batch)
     assert "a replay gave another grad_norm" in caplog.text
+
+
+def move_to_another_device_and_back(algorithm):
+    """Do what `model.cpu()` and then `model.cuda()` do, which replace every buffer."""
+    algorithm.model._apply(torch.clone)
+
+
+@pytest.mark.parametrize("steady_calls", [3, 64], ids=["recorded again", "paused"])
+def test_a_model_that_a_callback_has_moved_trains_as_without_graphs(steady_calls, monkeypatch):
+    monkeypatch.setattr(update_graphs, "_STEADY_CALLS", steady_calls)
+    graphed, eager = (
+        train(learner_of({}, each), {}, between=move_to_another_device_and_back) for each in (RECORDERS["cpu"], None)
+    )
+    torch.testing.assert_close(graphed, eager, rtol=0, atol=0)

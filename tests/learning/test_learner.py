@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from torch.nn.utils import prune
 
 from pipeline import TrainingError
 from pipeline.algorithms.objective import Objective
@@ -184,3 +185,26 @@ def test_a_layer_that_is_frozen_in_mid_run_stays_where_it_is_and_the_others_go_o
     train_round(learner, play(model))
     still = {name for name, parameter in model.named_parameters() if torch.equal(parameter, before[name])}
     assert still == {name for name in before if name.startswith(layer)}
+
+
+def reload_by_assignment(model):
+    model.load_state_dict({name: tensor.clone() for name, tensor in model.state_dict().items()}, assign=True)
+
+
+def replace_the_value_head(model):
+    model.value_head = torch.nn.Linear(model.value_head.in_features, 1)
+
+
+@pytest.mark.parametrize("replace_parameters", [reload_by_assignment, replace_the_value_head])
+def test_a_parameter_that_is_replaced_is_an_error_since_it_would_never_learn(replace_parameters):
+    with pytest.raises(TrainingError, match=r"value_head\.weight.* in place"):
+        weights_after_rounds(build_model(), replace_parameters)
+
+
+def test_a_pruned_layer_goes_on_learning():
+    model = build_model()
+    learner = runtime_of(model)
+    prune.identity(model.value_head, "weight")  # which keeps the parameter, under another name
+    before = model.value_head.weight_orig.detach().clone()
+    train_round(learner, play(model))
+    assert not torch.equal(model.value_head.weight_orig, before)

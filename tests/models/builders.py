@@ -138,6 +138,18 @@ class Attending(Dense):
         return (super().forward(observations) + self.hidden_from_view).softmax(-1)
 
 
+class Recurrent(nn.Module):
+    """Reads an observation as a sequence, and does as cuDNN's warning advises."""
+
+    def __init__(self, observation_space):
+        super().__init__()
+        self.rnn = nn.GRU(1, 4, batch_first=True)
+
+    def forward(self, observations):
+        self.rnn.flatten_parameters()
+        return self.rnn(observations[..., None])[0][:, -1]
+
+
 class ReadsBack(Dense):
     """Branches on a tensor's value, which a CUDA graph cannot capture."""
 

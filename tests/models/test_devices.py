@@ -1,10 +1,12 @@
+import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 
 from pipeline import ConfigError
-from pipeline.accel.devices import place, resolve_device, tuned_torch
+from pipeline.accel.devices import computing_on, place, resolve_device, tuned_torch
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, train
 from tests.models.builders import PICTURE, build_model
 from tests.support.probes import Constant
@@ -54,3 +56,38 @@ def test_tuning_is_undone_on_leaving():
         assert torch.get_num_threads() == threads + 1
     assert torch.get_num_threads() == threads
     assert torch.tensor(1e-30) * 1e-10 > 0
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """Stand in for the opening of a GPU. Returns a list, from which that raises any error."""
+    errors = []
+
+    def open_context(device):
+        if errors:
+            raise errors[0]
+
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", open_context)
+    return errors
+
+
+def test_a_gpu_that_admits_one_process_is_named_with_its_cures(card):
+    card.append(RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable"))
+    cures = r"cuda:1 .*exclusive-process.*topology\.predictor_device=cpu.*MPS"
+    with pytest.raises(ConfigError, match=cures), computing_on(torch.device("cuda", 1)):
+        pass
+
+
+def test_another_error_of_a_gpu_is_left_as_it_is(card):
+    card.append(RuntimeError("CUDA error: out of memory"))
+    with pytest.raises(RuntimeError, match="out of memory"), computing_on(torch.device("cuda", 1)):
+        pass
+
+
+@pytest.mark.parametrize(("before", "after"), [({}, ":4096:8"), ({"CUBLAS_WORKSPACE_CONFIG": ":16:8"}, ":16:8")])
+def test_any_run_on_a_gpu_leaves_cublas_fit_for_a_later_deterministic_one(card, before, after):
+    os.environ.update(before)
+    with computing_on(torch.device("cuda", 0)):
+        assert os.environ["CUBLAS_WORKSPACE_CONFIG"] == after

@@ -116,13 +116,14 @@ class RaceDetector(TorchDispatchMode):
         tolist = torch.Tensor.tolist
         from_numpy = torch.from_numpy
 
-        def watched_to(tensor, *args, non_blocking=False, **kwargs):
+        def watched_to(tensor, *args, **kwargs):
+            non_blocking = kwargs.get("non_blocking", False)
             is_on_host = self._addresses(tensor) <= self._on_host
             if args and isinstance(args[0], torch.device) and is_on_host:
                 return torch.empty_like(tensor).copy_(tensor, non_blocking)
             if args == ("cpu",):
                 return self._as_host(torch.empty_like(tensor)).copy_(tensor, non_blocking)
-            return to(tensor, *args, non_blocking=non_blocking, **kwargs)
+            return to(tensor, *args, **kwargs)
 
         def watched_numpy(tensor, **kwargs):
             array = numpy(tensor, **kwargs).view(HostArray)

@@ -1,14 +1,17 @@
+import gc
+
 import numpy as np
 import pytest
 import torch
 
+from pipeline.accel.cuda import capture
 from pipeline.accel.cuda_pass import CudaPass, padded_sizes
 from pipeline.accel.devices import place
 from pipeline.accel.flat import FlatWeights
 from pipeline.models.forward_pass import ForwardPass
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
-from tests.models.builders import KINDS, Dense, build_model, dtypes_of_the_encoder
-from tests.support.paper_cuda import gpu  # noqa: F401
+from tests.models.builders import KINDS, Dense, ReadsBack, Recurrent, build_model, dtypes_of_the_encoder
+from tests.support.paper_cuda import gpu, races  # noqa: F401
 from tests.support.probes import Counter
 from tests.support.rings import CAPACITY, answers, layout_of
 
@@ -77,6 +80,63 @@ def test_graphs_that_baked_a_value_in_are_dropped(gpu, caplog):  # noqa: F811
     forward, _ = cuda_pass_of(build_model(encoder=CountsCalls), gpu)
     assert not forward.graphs
     assert "without graphs" in caplog.text
+
+
+def move_parameters(module):
+    for parameter in module.parameters():
+        parameter.data = parameter.data.clone()
+
+
+class MovesItsParametersOnce(Dense):
+    moves = False
+
+    def forward(self, observations):
+        if self.moves:
+            self.moves = False
+            move_parameters(self)
+        return super().forward(observations)
+
+
+def assert_follows_new_weights(forward, weights, encoder):
+    newer = build_model(seed=1, encoder=encoder)
+    weights.load_arrays(FlatWeights(newer).to_arrays())
+    assert_answers_as_on_a_cpu(forward, newer, False, ["value"])
+
+
+def test_an_rnn_that_flattens_its_parameters_follows_new_weights(gpu, monkeypatch, caplog):  # noqa: F811
+    if gpu.type == "cpu":  # where torch's own does nothing
+        monkeypatch.setattr(torch.nn.RNNBase, "flatten_parameters", move_parameters)
+    forward, weights = cuda_pass_of(build_model(encoder=Recurrent), gpu)
+    assert_follows_new_weights(forward, weights, Recurrent)
+    assert forward.graphs, caplog.text
+
+
+def test_graphs_are_dropped_if_the_model_has_moved_its_weights(gpu, caplog):  # noqa: F811
+    model = build_model(encoder=MovesItsParametersOnce)
+    (encoder,) = (module for module in model.modules() if isinstance(module, MovesItsParametersOnce))
+    encoder.moves = True
+    assert_follows_new_weights(*cuda_pass_of(model, gpu), MovesItsParametersOnce)
+    assert "moves or replaces" in caplog.text
+
+
+def test_no_capture_begins_for_a_model_that_reads_back(races, caplog):  # noqa: F811
+    forward, _ = cuda_pass_of(build_model(encoder=ReadsBack), torch.device("cpu"))
+    assert not forward.graphs
+    assert races.cuda.captures == 0
+    assert "synchronizing" in caplog.text
+    assert not races.refuses_waits
+
+
+def test_no_garbage_is_collected_during_a_capture(gpu):  # noqa: F811
+    total = torch.zeros(1, device=gpu)
+
+    def work():
+        total.add_(1)
+        return gc.isenabled()
+
+    _, was_collecting = capture(work)
+    assert not was_collecting
+    assert gc.isenabled()
 
 
 @pytest.mark.gpu
