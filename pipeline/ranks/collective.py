@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 T = TypeVar("T")
@@ -17,6 +18,9 @@ class Collective:
     size = 1
     local_rank = 0
     is_broken = False  # a rank is lost or out of step, so nothing more can be exchanged
+
+    def use_device(self, device: "torch.device") -> None:
+        """Get ready to exchange tensors that are on this rank's device."""
 
     def gather(self, value: T) -> list[T]:
         """Return every rank's value, on every rank."""

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 from pipeline.errors import ConfigError
 
@@ -21,7 +22,9 @@ class Launch:
 
     @property
     def rendezvous_address(self) -> tuple[str, int]:
-        """The host and the port of the store under srun. torchrun has a store of its own."""
+        """The host and the port of the store."""
+        if not self.by_slurm:
+            return os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
         job = int(os.environ["SLURM_JOB_ID"])
         step = int(os.environ.get("SLURM_STEP_ID", 0))
         port = int(os.environ.get("MASTER_PORT", _FIRST_PORT + (job * 16 + step) % _PORTS))
@@ -38,7 +41,25 @@ def find_launch() -> Launch | None:
     else:
         names = "RANK", "WORLD_SIZE", "LOCAL_RANK"
     rank, size, local_rank = (int(variables.get(name, 0)) for name in names)
-    return Launch(rank, size, local_rank, by_slurm) if size > 1 else None
+    if size <= 1 or (by_slurm and rank == 0 and _is_typed_into_a_shell()):
+        return None
+    return Launch(rank, size, local_rank, by_slurm)
+
+
+def _is_typed_into_a_shell() -> bool:
+    """Return whether this command came from the shell of `srun --pty bash`, so that no other task is running it."""
+    if "SLURM_PTY_PORT" not in os.environ:
+        return False
+    # A step that is started from such a shell inherits that variable, so the task itself must be looked at.
+    if "SLURM_TASK_PID" not in os.environ:
+        return True
+    task = int(os.environ["SLURM_TASK_PID"])
+    try:
+        has_terminal = Path(f"/proc/{task}/fd/0").readlink().is_relative_to("/dev/pts")
+        # Unlike a script, an interactive shell gives each command a process group of its own.
+        return has_terminal and os.getpgid(task) != os.getpgrp()
+    except OSError:  # a container hides the task
+        return os.isatty(0)
 
 
 def _first_node() -> str:

@@ -1,14 +1,13 @@
 """A collective over `torch.distributed`: NCCL for tensors on GPUs, and gloo for everything else."""
 
 import ctypes
-import functools
 import itertools
 import math
 import os
 import pickle
-import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Self, TypeVar
 
@@ -18,22 +17,25 @@ import torch.distributed as dist
 from torch import Tensor
 
 from pipeline.errors import WorkerError
+from pipeline.ranks import nccl, rendezvous
+from pipeline.ranks.background import call_in_background
 from pipeline.ranks.collective import Collective
 from pipeline.ranks.heartbeat import BEAT_SECONDS, Heartbeat
 from pipeline.ranks.launch import Launch
 
 T = TypeVar("T")
 
-_JOIN_TIME = timedelta(minutes=5)
+_SHORTEST_SILENCE = 8 * BEAT_SECONDS
 _LONGEST_SILENCE = 60.0  # seconds; a live rank sends heartbeats whatever its environments do
 _FOR_EVER = timedelta(days=7)  # torch's own limit on an exchange; the heartbeat decides instead
+_ABORT_SECONDS = 10.0
 _SHORTEST_SLEEP = 5e-5
 _LONGEST_SLEEP = 0.02
 _runs = itertools.count()  # of this process; a sweep's jobs must not find each other's keys
 
 
 class TorchCollective(Collective):
-    """Every wait in it hears signals, and ends if another rank falls silent."""
+    """Every wait in it ends if another rank falls silent, and then hears signals too."""
 
     def __init__(self, launch: Launch, timeout_seconds: float | None, check_signals: Callable[[], None]) -> None:
         self.rank = launch.rank
@@ -41,31 +43,42 @@ class TorchCollective(Collective):
         self.local_rank = launch.local_rank
         self._launch = launch
         self._check_signals = check_signals
-        self._patience = max(8 * BEAT_SECONDS, min(timeout_seconds, _LONGEST_SILENCE)) if timeout_seconds else math.inf
+        self._patience = max(_SHORTEST_SILENCE, min(timeout_seconds, _LONGEST_SILENCE)) if timeout_seconds else math.inf
 
     def __enter__(self) -> Self:
         attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", 0)
         try:
-            store = dist.PrefixStore(f"pipeline/{attempt}/{next(_runs)}", _store(self._launch))
-            self._wait_for_all(store)
-            self._hosts: Any = dist.ProcessGroupGloo(dist.PrefixStore("hosts", store), self.rank, self.size, _FOR_EVER)
+            prefix = f"pipeline/{attempt}/{next(_runs)}"
+            self._store, self._addresses = rendezvous.meet(self._launch, prefix, self._check_signals)
         except RuntimeError as error:
+            host, port = self._launch.rendezvous_address
             raise WorkerError(
-                f"Rank {self.rank} of {self.size} cannot reach the others: {str(error).splitlines()[0]}\nCheck "
+                f"Rank {self.rank} of {self.size} cannot reach the others at {host}:{port}: {_cause(error)}\nCheck "
                 "MASTER_ADDR and MASTER_PORT. If each task is a run of its own, use topology.distributed=false."
             ) from None
-        self._store = store
+        self._hosts: Any = self._connect("gloo", self._build_gloo, min(self._patience, _LONGEST_SILENCE))
         self._devices: Any = None
-        self._heartbeat = Heartbeat(store, self.rank, self.size)
+        self._heartbeat = Heartbeat(self._store, self.rank, self.size)
         self._is_stuck = False
+        self._is_nccl_open = False
         return self
 
     def __exit__(self, *_: object) -> None:
         self._heartbeat.stop()
+        self._abort_nccl()  # each exchange has been waited for, and a gentler end could wait for a lost rank
         if self._is_stuck:
             # Their destructors would wait for the exchange that never ends, at the interpreter's exit too.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._hosts, self._devices)))
         del self._hosts, self._devices  # closes the connections, by which any rank that is waiting learns of it
+
+    def use_device(self, device: torch.device) -> None:
+        if not nccl.suits_nccl(self.gather(nccl.placement_of(device)), self.rank):
+            return
+        group = nccl.build_group(dist.PrefixStore("devices", self._store), self.rank, self.size, _FOR_EVER)
+        with self.in_step():
+            self._connect("NCCL", lambda: group.eager_connect_single_device(device), rendezvous.JOIN_SECONDS)
+        self._devices = group
+        self._is_nccl_open = True
 
     def gather(self, value: T) -> list[T]:
         own = torch.frombuffer(bytearray(cloudpickle.dumps(value)), dtype=torch.uint8)
@@ -83,37 +96,44 @@ class TorchCollective(Collective):
         self._exchange(lambda: self._group_for(tensor).broadcast([tensor]))
 
     def _group_for(self, tensor: Tensor) -> Any:
-        if not tensor.is_cuda:
-            return self._hosts
-        if self._devices is None:
-            torch.cuda.set_device(tensor.device)
-            store = dist.PrefixStore("devices", self._store)
-            options = dist.ProcessGroupNCCL.Options()
-            self._devices = dist.ProcessGroupNCCL(store, self.rank, self.size, options)
-        return self._devices
+        return self._devices if tensor.is_cuda and self._devices is not None else self._hosts
 
-    def _wait_for_all(self, store: dist.Store) -> None:
-        """Wait for all ranks here and not inside gloo, which would not notice a signal."""
-        deadline = time.monotonic() + _JOIN_TIME.total_seconds()
-        store.add("joined", 1)
-        while (joined := store.add("joined", 0)) < self.size:
-            self._check_signals()
-            if time.monotonic() > deadline:
-                raise RuntimeError(f"only {joined} have come in {_JOIN_TIME}.")
-            time.sleep(_LONGEST_SLEEP)
+    def _build_gloo(self) -> Any:
+        return dist.ProcessGroupGloo(dist.PrefixStore("hosts", self._store), self.rank, self.size, _FOR_EVER)
+
+    def _connect(self, library: str, connect: Callable[[], T], seconds: float) -> T:
+        try:
+            return call_in_background(connect, seconds, self._check_signals)
+        except RuntimeError as error:
+            raise WorkerError(
+                f"Rank {self.rank} of {self.size} cannot connect to the others through {library}: {_cause(error)}\n"
+                f"The ranks are on {', '.join(dict.fromkeys(self._addresses))}. No other node can reach an address "
+                f"that starts with 127. Set {library.upper()}_SOCKET_IFNAME to an interface that joins the nodes."
+            ) from None
+
+    def _abort_nccl(self) -> None:
+        """End NCCL's kernels, which would otherwise spin on the GPU through the last save."""
+        if not self._is_nccl_open:
+            return
+        self._is_nccl_open = False
+        with suppress(RuntimeError):  # the run is ending, and its checkpoint matters more
+            call_in_background(self._devices.abort, _ABORT_SECONDS, lambda: None)
 
     def _exchange(self, start: Callable[[], Any]) -> None:
-        with self.in_step():
-            try:
+        try:
+            with self.in_step():
                 if self.is_broken:
                     raise RuntimeError("an earlier exchange failed")
                 self._wait(start())
-            except RuntimeError as error:
-                self._check_signals()  # one that is sent to all may have ended the other rank first
-                raise WorkerError(
-                    f"Rank {self.rank} has lost another rank, whose output may say why. The same command resumes "
-                    f"the run. The cause here: {str(error).splitlines()[0]}"
-                ) from None
+        except RuntimeError as error:
+            self._check_signals()  # one that is sent to all may have ended the other rank first
+            raise WorkerError(
+                f"Rank {self.rank} has lost another rank, whose output may say why. The same command resumes "
+                f"the run. The cause here: {_cause(error)}"
+            ) from None
+        finally:
+            if self.is_broken:
+                self._abort_nccl()
 
     def _wait(self, work: Any) -> None:
         """Wait for an exchange. Only time asleep here counts as silence, so a job that is suspended loses no rank."""
@@ -128,23 +148,17 @@ class TorchCollective(Collective):
             for rank, beats in self._heartbeat.heard.items():
                 if beats != last_heard[rank][0]:
                     last_heard[rank] = beats, waited
-                elif waited - last_heard[rank][1] > self._patience:
-                    raise RuntimeError(f"rank {rank} has been silent for {self._patience:g} s.")
+                self._check_silence(rank, waited - last_heard[rank][1])
         self._is_stuck = False
         work.wait()
 
+    def _check_silence(self, rank: int, seconds: float) -> None:
+        if seconds > self._patience:
+            raise RuntimeError(f"rank {rank} has been silent for {self._patience:g} s, on {self._addresses[rank]}.")
+        if seconds > _SHORTEST_SILENCE:  # ranks that answer stop together, at the next round
+            self._check_signals()
 
-@functools.cache
-def _store(launch: Launch) -> dist.Store:
-    """Return the one store of this process, since the next job of a sweep could find its port still taken."""
-    if not launch.by_slurm:
-        return next(dist.rendezvous("env://", launch.rank, launch.size, timeout=_JOIN_TIME))[0]
-    host, port = launch.rendezvous_address
-    is_host = launch.rank == 0
-    listener = None
-    if is_host and host == "127.0.0.1":  # torch would listen on every interface
-        try:
-            listener = socket.create_server((host, port)).detach()
-        except OSError as error:
-            raise RuntimeError(f"port {port}: {error.strerror}") from None
-    return dist.TCPStore(host, port, launch.size, is_host, _JOIN_TIME, False, master_listen_fd=listener)
+
+def _cause(error: RuntimeError) -> str:
+    """Return an error's message without torch's C++ stack. NCCL names the cause on the last line before that."""
+    return " ".join(str(error).partition("Exception raised from")[0].split())

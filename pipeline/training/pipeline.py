@@ -87,6 +87,7 @@ class Pipeline:
         self._earlier: Mapping[str, Any] = resumed.progress if resumed else {}
         self._hooks = Hooks(tuple(callbacks.episode_callbacks), folder.trajectories)
         self._devices = resolve_devices(config, collective.local_rank)
+        collective.use_device(self._devices.learner)
         self._facts = seating.adapt(waiter.until(lambda: waiter.pool.facts), recipe.name)
 
         topology = self._plan_topology(resumed)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
 from tests.support.forking.popen import forked_scripts
 from tests.support.running import (
@@ -31,14 +32,14 @@ def said(folder, name):
 
 
 @contextmanager
-def ranks(*arguments):
+def ranks(*arguments, interfaces=("lo", "lo")):
     """As a launcher starts them, but with nobody to end one when the other fails. Each has its own arguments."""
     common = environ() | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     with forked_scripts():
         started = [
             psutil.Popen(
                 [sys.executable, SCRIPT, *arguments[rank % len(arguments)]],
-                env=common | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": "lo"},
+                env=common | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": interfaces[rank]},
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 text=True,
@@ -140,3 +141,34 @@ def test_tasks_with_different_settings_train_alone():
     with ranks(*([f"run{seed}", *TINY, "total_steps=200", f"seed={seed}"] for seed in range(2))) as both:
         assert all(status == 0 and "differ in seed" in stderr for status, stderr in endings(both))
     assert said(Path(), "rank0.json")["weights"] != said(Path(), "rank1.json")["weights"]
+
+
+def test_a_rank_that_waits_in_gloo_for_one_that_cannot_connect_hears_a_signal():
+    with ranks(["run", *ENDLESS], interfaces=("lo", "missing0")) as (waiting, failing):
+        ((status, stderr),) = endings([failing])
+        assert status == 1
+        waiting.terminate()
+        assert waiting.wait(20) == -signal.SIGTERM
+    assert "interface missing0" in stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda:0", "cuda"], ids=["one GPU through gloo", "two through NCCL"])
+def test_ranks_on_gpus_end_with_equal_weights(device):
+    if device == "cuda" and torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    with ranks(["run", *TINY, "total_steps=1000", f"device={device}"]) as both:
+        assert [status for status, _ in endings(both)] == [0, 0]
+    assert said(Path(), "rank0.json") == said(Path(), "rank1.json")
+
+
+@pytest.mark.gpu
+def test_a_rank_that_freezes_under_nccl_ends_the_run_with_a_checkpoint():
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    with ranks(["run", *ENDLESS, "device=cuda", "recovery.timeout_seconds=4"]) as both:
+        once_training()
+        both[1].suspend()
+        ((status, _),) = endings(both[:1])
+    assert status == 1
+    assert Path(f"run/checkpoints/rl_model_{summary_of(Path('run'))['steps']}_steps.safetensors").exists()
