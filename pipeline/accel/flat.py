@@ -16,13 +16,17 @@ _ALIGNMENT = 16  # floats
 class FlatWeights:
     """Makes the parameters of `model` views of `self.parameters`.
 
-    Ordinary calls such as `zero_grad()`, `to()` and `flatten_parameters()` cut such views loose without a word. So
+    Ordinary calls such as `zero_grad()` and `to()` cut such views loose without a word. So
     whatever reads or writes the vectors binds them again first.
     """
 
     def __init__(self, model: nn.Module) -> None:
         self._model = model
         self._own = list(model.parameters())
+        self._attributes = _attributes_of(model)
+        for module in model.modules():
+            if isinstance(module, nn.RNNBase):
+                module.flatten_parameters = _leave_in_place  # type: ignore[method-assign]
         self._names = [name for name, _ in model.named_parameters()]
         self._buffers = [
             (f"{prefix}.{name}", module, name)
@@ -64,14 +68,17 @@ class FlatWeights:
             self._gradient_addresses = self._find_gradients()
 
     def require_same_parameters(self) -> None:
-        """Refuse a model in which a parameter has been replaced by another object, which would never be trained."""
-        present = set(map(id, self._model.parameters()))
-        for name, parameter in zip(self._names, self._own, strict=True):
-            if id(parameter) not in present:
-                raise TrainingError(
-                    f"The model's {name} has been replaced, and the new parameter would never be trained. "
-                    "Change weights in place, as load_state_dict() does without assign=True."
-                )
+        """Raise if the model has lost a parameter to a new one, which no optimiser or predictor would know of."""
+        if all(owner.get(name) is value for owner, name, value in self._attributes):
+            return
+        present = set(self._model.parameters())
+        lost = [name for name, parameter in zip(self._names, self._own, strict=True) if parameter not in present]
+        if lost:
+            raise TrainingError(
+                f"The model's {', '.join(lost)} has been replaced, and the new one would never be trained. "
+                "Change weights in place, as load_state_dict(...) and reset_parameters() do."
+            )
+        self._attributes = _attributes_of(self._model)
 
     def trainable_spans(self) -> list[slice]:
         """Return the longest runs of the vector that hold no frozen parameter."""
@@ -106,8 +113,8 @@ class FlatWeights:
     def load_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Copy in place, as graphs hold the addresses. The arrays are free again on return."""
         for name, tensor in self.tensors().items():
-            # CUDA has staged memory that is not page-locked by the time that the call returns.
-            tensor.copy_(torch.from_numpy(arrays[name]), non_blocking=True)
+            # The copy must block: CUDA does not promise to stage memory that is not page-locked.
+            tensor.copy_(torch.from_numpy(arrays[name]))
 
     def named(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
         """Return views of arrays like those of `to_arrays`, by names that do not depend on the vector's layout."""
@@ -119,3 +126,15 @@ class FlatWeights:
 
     def _find_gradients(self) -> list[int | None]:
         return [None if parameter.grad is None else parameter.grad.data_ptr() for parameter in self._own]
+
+
+def _attributes_of(model: nn.Module) -> list[tuple[Mapping[str, object], str, object]]:
+    """Return each parameter and submodule after the dictionary and the name under which its module holds it."""
+    owners: list[Mapping[str, object]] = []
+    for module in model.modules():
+        owners += [module._parameters, module._modules]
+    return [(owner, name, value) for owner in owners for name, value in owner.items()]
+
+
+def _leave_in_place() -> None:
+    """Replaces an RNN's `flatten_parameters`, which on a GPU would move its parameters out of the vector."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pipeline.accel.cuda import to_host
-from pipeline.accel.recording import Fallback, Recorder
+from pipeline.accel.recording import Recorder
 from pipeline.accel.update_graphs import Function, Metrics, UpdateGraphs
 from pipeline.algorithms.interface import Algorithm, Progress, Update
 from pipeline.algorithms.objective import Objective
@@ -72,8 +72,10 @@ class OnPolicy(Algorithm):
             # Its graph would be empty, or would copy a round of images for the sake of their first rows.
             del functions["observe"]
         self._graphed_names = set(functions)
-        build = partial(UpdateGraphs, functions, self.model, self._gradients, recorder, self._settings_in_graphs)
-        self.graphs = Fallback("learner").attempt(build)
+        fallback = self.graph_fallback
+        self.graphs = fallback.guard(
+            partial(UpdateGraphs, functions, self.model, self._gradients, recorder, fallback, self._settings_in_graphs)
+        )
 
     def train(self, batch: Batch, progress: Progress) -> Iterator[Update]:
         self._function("observe")(batch)

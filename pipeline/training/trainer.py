@@ -31,6 +31,7 @@ class Trainer:
         checkpointer: Checkpointer,
         restarts: Callable[[], int],
         begin_collecting: Callable[[], object],
+        graphs: Callable[[], dict[str, str]],
     ) -> None:
         self._ranks = ranks
         self._observer = observer
@@ -41,6 +42,7 @@ class Trainer:
         self._checkpointer = checkpointer
         self._restarts = restarts
         self._begin_collecting = begin_collecting
+        self._graphs = graphs
 
     def train(self) -> Ending:
         """Train until the run is finished or stopped. Any other ending is an exception."""
@@ -66,6 +68,7 @@ class Trainer:
         result.steps = metrics.steps
         result.episodes = metrics.episodes.count
         result.restarts = self._restarts()
+        result.graphs = self._graphs()
         result.seconds = metrics.seconds
         result.steps_per_second = metrics.steps_per_second
         result.mean_return = metrics.episodes.mean_return

@@ -6,7 +6,7 @@ from pipeline.accel import cpu_graph, update_graphs
 from pipeline.accel.recording import RECORDERS, Fallback
 from pipeline.accel.update_graphs import GraphedFunction
 from tests.learning.algorithms import ALGORITHMS, CASES, DESCENT, runtime_of, train_round, updates_on
-from tests.models.builders import KINDS, Dense, build_model, play
+from tests.models.builders import KINDS, Dense, build_model, dtypes_of_the_encoder, play
 from tests.support.paper_cuda import gpu  # noqa: F401
 
 
@@ -38,6 +38,7 @@ def with_and_without(recorder, device, kind, algorithm, **algo):
     graphed = learners[0].algorithm.graphs.graphed
     assert {"first epoch", "later epoch"} <= graphed.keys()
     assert all(function.recording for function in graphed.values())
+    assert [learner.algorithm.graph_fallback.status for learner in learners] == ["used", "unused"]
     return results
 
 
@@ -50,6 +51,18 @@ def test_graphs_on_a_cpu_give_the_very_bits_of_eager_updates(kind, algorithm):
 def test_cuda_graphs_train_as_eager_launches_do(gpu, kind, algorithm):  # noqa: F811
     results = with_and_without(RECORDERS["cuda"], gpu, kind, algorithm, **DESCENT)
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+
+
+def test_cuda_graphs_train_in_bf16_as_eager_launches_do(gpu):  # noqa: F811
+    settings, _ = KINDS["convolutions"]
+    learners = [learner_of(settings, each, gpu, **DESCENT) for each in (RECORDERS["cuda"], None)]
+    computed_in = dtypes_of_the_encoder(learners[0].algorithm.model)
+    for learner in learners:
+        learner.algorithm.model.bf16 = True
+    graphed, eager = (train(learner, settings, rounds=1) for learner in learners)
+    assert computed_in == {torch.bfloat16}
+    assert all(function.recording for function in learners[0].algorithm.graphs.graphed.values())
+    torch.testing.assert_close(graphed, eager, rtol=2e-2, atol=1e-3)
 
 
 def halve_gradient(parameter):
@@ -113,6 +126,18 @@ def test_a_torch_on_which_the_recorder_breaks_costs_only_the_graphs(method, monk
     assert caplog.text.count("The learner runs without graphs, which is slower: TypeError") == 1
 
 
+def test_a_pause_is_logged_once_and_is_the_status_while_it_lasts(caplog):
+    caplog.set_level("INFO")
+    learner = learner_of({}, RECORDERS["cpu"])
+    batch = play(learner.algorithm.model, agents=8)
+    with learner.algorithm.model.value_head.register_forward_hook(lambda *_: None):
+        train_round(learner, batch)
+    assert learner.algorithm.graph_fallback.status == "paused"
+    train_round(learner, batch)
+    assert learner.algorithm.graph_fallback.status == "used"
+    assert caplog.text.count("The learner has paused its graphs") == 1
+
+
 def test_a_hook_on_all_modules_sees_every_update():
     learner, calls = learner_of({}, RECORDERS["cpu"]), []
     with register_module_forward_hook(lambda module, *_: calls.append(module)):
@@ -142,3 +167,29 @@ def test_a_function_that_no_graph_can_stand_for_is_called_as_it_is(flaw, caplog)
     assert [graphed(batch, number)["total"].item() for number in (1.0, 2.0)] == [1.0, 3.0]
     assert not graphed.recording
     assert caplog.text.count("without graphs") == 1
+
+
+@pytest.mark.parametrize("device", RECORDERS)
+def test_a_graph_that_is_wrong_only_in_a_metric_is_dropped(device, caplog):
+    def measure(batch):
+        return {"grad_norm": torch.full((), abs(batch.reward.numpy()).mean().item())}
+
+    batch = play(build_model())
+    recorder = RECORDERS["cpu"]._replace(tolerance=RECORDERS[device].tolerance)
+    graphed = GraphedFunction(measure, [], recorder, Fallback("learner"))
+    assert graphed(batch) == measure(batch)
+    assert "a replay gave another grad_norm" in caplog.text
+
+
+def move_to_another_device_and_back(algorithm):
+    """Do what `model.cpu()` and then `model.cuda()` do, which replace every buffer."""
+    algorithm.model._apply(torch.clone)
+
+
+@pytest.mark.parametrize("steady_calls", [3, 64], ids=["recorded again", "paused"])
+def test_a_model_that_a_callback_has_moved_trains_as_without_graphs(steady_calls, monkeypatch):
+    monkeypatch.setattr(update_graphs, "_STEADY_CALLS", steady_calls)
+    graphed, eager = (
+        train(learner_of({}, each), {}, between=move_to_another_device_and_back) for each in (RECORDERS["cpu"], None)
+    )
+    torch.testing.assert_close(graphed, eager, rtol=0, atol=0)
