@@ -137,3 +137,4 @@ def test_a_sweep_goes_on_after_a_refused_job():
     assert done.returncode != 0
     assert "Traceback" not in done.stderr
     assert "finished" in [summary_of(path.parent)["status"] for path in Path().glob("sweep/*/summary.json")]
+    assert len([path for path in Path("sweep").iterdir() if path.is_dir()]) == 1

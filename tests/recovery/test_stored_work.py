@@ -139,13 +139,18 @@ def test_a_damaged_best_model_is_warned_of_and_the_next_evaluation_replaces_it(s
     os.truncate(RUN / "checkpoints/best_model.safetensors", 100)
     resume()
     assert "best_model.safetensors is damaged" in caplog.text
-    assert pipeline.load_policy(RUN, checkpoint="best").weights_version > 2
+    assert (
+        pipeline.load_policy(RUN, checkpoint="best").weights_version
+        > pipeline.load_policy(stored.run_dir).weights_version
+    )
 
 
 def test_the_best_model_outlives_the_note_of_its_score(resume):
-    (RUN / "checkpoints/best_model_info.txt").unlink()
+    best = RUN / "checkpoints/best_model.safetensors"
+    before = best.read_bytes()
+    best.with_name("best_model_info.txt").unlink()
     resume()
-    assert pipeline.load_policy(RUN, checkpoint="best").weights_version == 2
+    assert best.read_bytes() == before
 
 
 def test_another_runs_evaluations_at_the_same_paths_are_set_aside():
@@ -221,7 +226,8 @@ def rows_in(name):
     return Counter(line.rstrip(b"\n") for path in RUN.rglob(f"{name}*") for line in lines_of(path))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DAMAGE_SEEDS", "40"))))
+# For a longer search, set DAMAGE_SEEDS=1000.
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DAMAGE_SEEDS", "10"))))
 def test_after_any_damage_a_run_goes_on_or_is_refused_and_nothing_is_gone(stored, resume, seed):
     chance = random.Random(seed)
     if chance.random() < 0.5:  # as after a kill

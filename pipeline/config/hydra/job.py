@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -34,6 +35,10 @@ class CurrentJob:
 
     def fail(self, error: PipelineError) -> NoReturn:
         """Print the error without a traceback, and end the job. The other jobs of a sweep go on."""
+        is_named = any(override.startswith("hydra.run.dir=") for override in self._hydra.overrides.hydra)
+        if not is_named and self.run_dir != self.launched_in:
+            with suppress(OSError):
+                self.run_dir.rmdir()  # Hydra has made it, and a refused job has left it empty
         if not self._in_sweep:
             sys.exit(f"Error: {error}")  # Hydra would add a banner to an exception
         print(f"Error: {error}", file=sys.stderr)
