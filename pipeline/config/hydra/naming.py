@@ -45,6 +45,15 @@ def slurm_job() -> str | None:
     return os.environ.get("SLURM_JOB_ID") or None
 
 
+def slurm_command(settings: DictConfig) -> str | None:
+    """Return a name for this command in this Slurm task, which a requeue keeps, or None outside Slurm."""
+    job = slurm_job()
+    if job is None:
+        return None
+    task = os.environ.get("SLURM_PROCID", "0")
+    return f"slurm_{job}_{_digest(_command(settings) + task)}"
+
+
 def slurm_job_or(elsewhere: str, *, _root_: DictConfig) -> str:
     """Return a folder name that follows the Slurm job and its command, or `elsewhere` outside Slurm."""
     # Hydra hands a sweep's cache to its jobs, so a job with a Slurm id of its own still finds the sweep's folder.
@@ -95,4 +104,4 @@ def _file_name(overrides: str) -> str:
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
+from hydra.plugins.plugin import Plugin
 from omegaconf import OmegaConf
 
 from pipeline.errors import ConfigError
@@ -19,6 +20,7 @@ class _Plugin(NamedTuple):
     defaults: dict[str, Any]
 
 
+_OPTUNA = "hydra_plugins.hydra_optuna_sweeper"
 _SUBMITIT = "hydra_plugins.hydra_submitit_launcher"
 _PLUGINS = {
     "hydra/launcher=submitit_slurm": _Plugin(
@@ -35,7 +37,7 @@ _PLUGINS = {
     ),
     "hydra/sweeper=optuna": _Plugin(
         extra="sweep",
-        module="hydra_plugins.hydra_optuna_sweeper",
+        module=_OPTUNA,
         # The score is a return, and a trial that diverges should not end the study.
         defaults={"direction": "maximize", "max_failure_rate": 1.0},
     ),
@@ -57,6 +59,38 @@ def prepare_plugins(arguments: Sequence[str]) -> None:
         if f"{name}.yaml" in store.list(group):
             stored = store.load(f"{group}/{name}.yaml")
             store.store(name, OmegaConf.merge(stored.node, plugin.defaults), group, stored.package, stored.provider)
+    _substitute_subclasses()
+
+
+def _substitute_subclasses() -> None:
+    """Make Hydra build our subclass where the settings name a plugin's class, as users' own files may do too."""
+    builders = {
+        f"{_OPTUNA}.optuna_sweeper.OptunaSweeper": _build_sweeper,
+        f"{_SUBMITIT}.submitit_launcher.LocalLauncher": _build_local_launcher,
+        f"{_SUBMITIT}.submitit_launcher.SlurmLauncher": _build_slurm_launcher,
+    }
+    classes: dict[str, Any] = Plugins.instance().class_name_to_class
+    for name in builders.keys() & classes.keys():
+        classes[name] = builders[name]
+
+
+# These import late, because the plugins are optional and Optuna takes a second to import.
+def _build_sweeper(**settings: Any) -> Plugin:
+    from pipeline.config.hydra.study import StudySweeper
+
+    return StudySweeper(**settings)
+
+
+def _build_local_launcher(**settings: Any) -> Plugin:
+    from pipeline.config.hydra.submitit_launchers import LocalLauncher
+
+    return LocalLauncher(**settings)
+
+
+def _build_slurm_launcher(**settings: Any) -> Plugin:
+    from pipeline.config.hydra.submitit_launchers import SlurmLauncher
+
+    return SlurmLauncher(**settings)
 
 
 def refuse_sweep_plugins(overrides: Sequence[str]) -> None:
