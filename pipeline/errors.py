@@ -12,6 +12,14 @@ class ConfigError(PipelineError, ValueError):
     """A setting, path or file that cannot be used."""
 
 
+class DamagedCheckpoint(ConfigError):
+    """A file that cannot be read as a checkpoint."""
+
+    @property
+    def problem(self) -> str:
+        return str(self).removesuffix(". Use another one.")
+
+
 class EnvError(PipelineError):
     """An environment that breaks Gymnasium's rules or this trainer's."""
 

@@ -84,7 +84,7 @@ def computing_on(device: torch.device) -> Iterator[None]:
     """Make a GPU the current one, by which streams, graphs and page-locked memory all go."""
     with ExitStack() as undo:
         if device.type == "cuda":
-            # Deterministic runs need it, and torch may read it only once, so a run before them must set it too.
+            # cuBLAS repeats its results only with this. Every run sets it, because torch may read it only once.
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             _open_gpu(device, undo)
             # The learner's LSTM is cuDNN's and the predictor's is not. With TF32 they would differ by about 1e-3.

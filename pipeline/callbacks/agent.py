@@ -58,6 +58,9 @@ class Agent(Protocol):
     def discard_checkpoint(self, path: Path) -> bool:
         """Delete a checkpoint. If it is the newest that the run could go on from, keep it and return False."""
 
+    def checkpoint_steps(self, path: Path) -> int:
+        """Return the steps for which a checkpoint was trained, or raise DamagedCheckpoint."""
+
     def check_opponent(self, path: Path) -> None:
         """Raise `ConfigError` unless that checkpoint fits this run's network. Any thread may call it."""
 

@@ -4,9 +4,10 @@ import logging
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from pipeline.errors import DamagedCheckpoint
 from pipeline.files import SET_ASIDE, read_if_present, set_aside, write_atomically
 from pipeline.runs.folder import RunFolder
 
@@ -23,19 +24,17 @@ class BestModel:
         self._info_file = self._file.with_name(folder.best_info.name)
         self._score: float | None = None  # None while the file is missing, damaged or another run's
 
-    def read(self, scores_by_steps: Mapping[int, float]) -> None:
+    def read(self, scores_by_steps: Mapping[int, float], checkpoint_steps: Callable[[Path], int]) -> None:
         """Find the score of the weights that earlier starts of the run have left.
 
         They may be from after the checkpoint that a killed run goes back to. They still count.
         """
-        from pipeline.runs.checkpoints import DamagedCheckpoint, load_checkpoint  # it imports torch
-
         if not os.path.lexists(self._file):
             if self._info_file.exists():
                 log.warning("%s is missing. The next evaluation replaces it.", self._file)
             return
         try:
-            steps = load_checkpoint(self._file).progress["steps"]
+            steps = checkpoint_steps(self._file)
         except DamagedCheckpoint as error:
             log.warning("%s. The next evaluation replaces it.", error.problem)
             return

@@ -92,7 +92,7 @@ class EvalCallback(EventCallback):
         self._best_model = BestModel(self._folder, self.best_model_save_path)
         if self.num_time_steps:
             self._history.read()
-            self._best_model.read(dict(self._history.mean_returns))
+            self._best_model.read(dict(self._history.mean_returns), self.agent.checkpoint_steps)
             self._history.cut(self.num_time_steps)
         means = [mean for _, mean in self._history.mean_returns] or [-math.inf]
         self.best_mean_reward = max(means)

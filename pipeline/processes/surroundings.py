@@ -52,7 +52,8 @@ class Surroundings:
             log_level=logging.getLogger().getEffectiveLevel(),
             warning_filters=[
                 _Filter(action, message, _full_name(category), module, line)
-                for action, message, category, module, line in warnings.filters
+                for action, message, categories, module, line in warnings.filters
+                for category in (categories if isinstance(categories, tuple) else (categories,))
             ],
         )
 

@@ -20,7 +20,7 @@ from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.envs.images import rules_differ
 from pipeline.envs.space_json import space_from_json, space_to_json
-from pipeline.errors import ConfigError, TrainingError
+from pipeline.errors import ConfigError, DamagedCheckpoint, TrainingError
 from pipeline.files import UnreadableFile, require_readable_format, write_atomically
 from pipeline.models.finite import all_finite
 from pipeline.runs.folder import RunFolder, find_checkpoint
@@ -35,14 +35,6 @@ _LARGEST_JSON = 10_000_000  # bytes in the header, where escaping may double the
 _LENGTH_BYTES = 8  # a safetensors file starts with the length of its header
 _MOST_LISTINGS = 20
 _PARTS = ("model", "optimizer", "resume")
-
-
-class DamagedCheckpoint(ConfigError):
-    """A file that cannot be read as a checkpoint."""
-
-    @property
-    def problem(self) -> str:
-        return str(self).removesuffix(". Use another one.")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
 from pipeline.evaluator import EvaluatorJob
 from pipeline.models.interface import PolicyModel
+from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.selfplay.fit import require_fit
 from pipeline.selfplay.seating import opponents_in_play, write_line_up
 from pipeline.training.checkpointer import Checkpointer
@@ -105,6 +106,9 @@ class RunningAgent:
 
     def discard_checkpoint(self, path: Path) -> bool:
         return self._checkpointer.discard(path)
+
+    def checkpoint_steps(self, path: Path) -> int:
+        return load_checkpoint(path).progress["steps"]
 
     def check_opponent(self, path: Path) -> None:
         require_fit(path, self.model, self._launched_model)

@@ -231,7 +231,11 @@ def test_on_a_cpu_only_the_stand_ins_run_and_a_file_that_needs_an_extra_is_left_
 
 
 def test_a_file_of_gpu_tests_that_cannot_be_imported_is_a_failure(runner, python):
-    tests = write_tests(test_sample=SAMPLE_TESTS, test_extra="import an_extra, pytest\npytestmark = pytest.mark.gpu")
+    tests = write_tests(
+        conftest="def pytest_addoption(parser):\n    parser.addoption('--cold', action='store_true')",
+        test_sample=SAMPLE_TESTS,
+        test_extra="import an_extra, pytest\npytestmark = pytest.mark.gpu",
+    )
     with pytest.raises(StepError, match="0 passed, 1 failed, 1 skipped"):
         run_tests(runner, python, "cuda", tests)
 

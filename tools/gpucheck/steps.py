@@ -57,7 +57,8 @@ def make_steps(names: Sequence[str], python: Path, device: str) -> list[Step]:
 
 
 def run_tests(runner: CommandRunner, python: Path, device: str, tests: Path = ROOT / "tests") -> str:
-    selection = ["-m", "gpu"] if device == "cuda" else ["--cpu-variants"]
+    # On a GPU every process starts as a user's would, and not from the tests' fork servers.
+    selection = ["-m", "gpu", "--cold"] if device == "cuda" else ["--cpu-variants"]
     # Only these plugins are loaded, because the node's own may not work with this version of pytest.
     plugins = ["-p", "gpucheck.pytest_plugin", "-p", "pytest_timeout", "-p", "xdist.plugin", "-p", "no:cacheprovider"]
     options = ["--continue-on-collection-errors", "--verbose", "--tb=short", "-rfEs"]
