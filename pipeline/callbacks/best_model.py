@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pipeline.files import SET_ASIDE, read_if_present, set_aside, write_atomically
+from pipeline.runs.checkpoint_file import DamagedCheckpoint, read_checkpoint_file
 from pipeline.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -28,17 +29,16 @@ class BestModel:
 
         They may be from after the checkpoint that a killed run goes back to. They still count.
         """
-        from pipeline.runs.checkpoints import DamagedCheckpoint, load_checkpoint  # it imports torch
-
         if not os.path.lexists(self._file):
             if self._info_file.exists():
                 log.warning("%s is missing. The next evaluation replaces it.", self._file)
             return
         try:
-            steps = load_checkpoint(self._file).progress["steps"]
+            fields, _ = read_checkpoint_file(self._file)
         except DamagedCheckpoint as error:
             log.warning("%s. The next evaluation replaces it.", error.problem)
             return
+        steps = fields["progress"]["steps"]
         info = _INFO.search(read_if_present(self._info_file) or b"")
         self._score = float(info[2]) if info and int(info[1]) == steps else scores_by_steps.get(steps)
 

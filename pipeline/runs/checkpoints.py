@@ -1,7 +1,6 @@
 """The checkpoint format: one safetensors file, with JSON in its header. Loading one unpickles nothing."""
 
 import dataclasses
-import hashlib
 import json
 import logging
 import os
@@ -13,35 +12,30 @@ from typing import Any
 import safetensors.torch
 import torch
 from gymnasium import Space
-from safetensors import SafetensorError
 from torch import Tensor
 
 from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.envs.space_json import space_from_json, space_to_json
-from pipeline.errors import ConfigError, TrainingError
-from pipeline.files import UnreadableFile, require_readable_format, write_atomically
+from pipeline.errors import TrainingError
+from pipeline.files import UnreadableFile, write_atomically
 from pipeline.models.finite import all_finite
+from pipeline.runs.checkpoint_file import (
+    CHECKPOINT_FORMAT,
+    FIELDS,
+    DamagedCheckpoint,
+    checksum,
+    read_checkpoint_file,
+    tensors_sha256,
+)
 from pipeline.runs.folder import RunFolder, find_checkpoint
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_FORMAT = 3  # the newest that can be read. In it, the JSON is the tensor `_FIELDS`
 _USUAL_FORMAT = 2  # 1 lacks the `resume` tensors, and the keys of `progress` after recent_returns
-_FIELDS = "fields"
-_LARGEST_HEADER = 100_000_000  # bytes; safetensors' own limit
 _LARGEST_JSON = 10_000_000  # bytes in the header, where escaping may double them
-_LENGTH_BYTES = 8  # a safetensors file starts with the length of its header
 _MOST_LISTINGS = 20
 _PARTS = ("model", "optimizer", "resume")
-
-
-class DamagedCheckpoint(ConfigError):
-    """A file that cannot be read as a checkpoint."""
-
-    @property
-    def problem(self) -> str:
-        return str(self).removesuffix(". Use another one.")
 
 
 @dataclass(frozen=True)
@@ -64,15 +58,7 @@ class Checkpoint:
 
 
 def weights_sha256(tensors: Mapping[str, Tensor]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        digest.update(name.encode())
-        digest.update(tensors[name].numpy(force=True).tobytes())
-    return digest.hexdigest()
-
-
-def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
-    return hashlib.sha256((header + weights_sha256(tensors)).encode()).hexdigest()
+    return tensors_sha256((name, tensors[name].numpy(force=True).tobytes()) for name in sorted(tensors))
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -94,21 +80,17 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     }
     header = json.dumps(fields, default=str)
     if len(header) > _LARGEST_JSON:
-        tensors[_FIELDS] = torch.frombuffer(bytearray(header.encode()), dtype=torch.uint8)
+        tensors[FIELDS] = torch.frombuffer(bytearray(header.encode()), dtype=torch.uint8)
         header = json.dumps({"format": CHECKPOINT_FORMAT})
-    write_atomically(path, safetensors.torch.save(tensors, {"pipeline": header, "sha256": _checksum(header, tensors)}))
+    metadata = {"pipeline": header, "sha256": checksum(header, weights_sha256(tensors))}
+    write_atomically(path, safetensors.torch.save(tensors, metadata))
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
     """Load a checkpoint. Raise `DamagedCheckpoint` for its content, and `UnreadableFile` if that cannot be had."""
-    try:
-        fields, tensors = _read(path)
-    except OSError as error:
-        raise UnreadableFile.because(path, error) from None
-    except ConfigError:
-        raise
-    except (SafetensorError, AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-        raise DamagedCheckpoint(f"{path} is damaged or is not a checkpoint ({error}). Use another one.") from None
+    fields, content = read_checkpoint_file(path)
+    # Cloned, into memory that torch has aligned.
+    tensors = {key: tensor.clone() for key, tensor in sorted(safetensors.torch.load(content).items())}
     model, optimizer, resume = (
         {key.removeprefix(f"{part}/"): tensor for key, tensor in tensors.items() if key.startswith(f"{part}/")}
         for part in _PARTS
@@ -123,28 +105,6 @@ def load_checkpoint(path: Path) -> Checkpoint:
         mask_source=fields["mask_source"],
         resume=resume,
     )
-
-
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Return a checkpoint's JSON and its tensors, checked against its checksum."""
-    # Python reads the file, since safetensors hides why a read failed, and opens only paths that are UTF-8.
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-        if not 0 < length <= _LARGEST_HEADER:
-            raise ValueError("it is not a safetensors file")
-        metadata = json.loads(file.read(length)).get("__metadata__") or {}
-        if "pipeline" not in metadata:
-            raise ValueError("its metadata lacks `pipeline`, where a run stores its settings and spaces")
-        fields = json.loads(metadata["pipeline"])
-        require_readable_format(path, fields["format"], CHECKPOINT_FORMAT)
-        file.seek(0)
-        loaded = safetensors.torch.load(file.read())
-    tensors = {key: loaded.pop(key).clone() for key in sorted(loaded)}  # into memory that torch has aligned
-    if _checksum(metadata["pipeline"], tensors) != metadata.get("sha256"):
-        raise ValueError("it does not match its checksum")
-    if _FIELDS in tensors:
-        fields = json.loads(tensors.pop(_FIELDS).numpy().tobytes())
-    return fields, tensors
 
 
 def open_checkpoint(run: str | Path, which: str | int = "last") -> tuple[Path, Checkpoint]:

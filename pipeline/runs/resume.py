@@ -11,7 +11,8 @@ from pipeline.config.changes import changes
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.files import set_aside
-from pipeline.runs.checkpoints import Checkpoint, DamagedCheckpoint, load_checkpoint, weights_sha256
+from pipeline.runs.checkpoint_file import DamagedCheckpoint
+from pipeline.runs.checkpoints import Checkpoint, load_checkpoint, weights_sha256
 from pipeline.runs.cutting import cut_logs
 from pipeline.runs.episodes import WINDOW
 from pipeline.runs.folder import RunFolder
