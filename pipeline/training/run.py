@@ -19,7 +19,7 @@ from pipeline.config.schema import Config
 from pipeline.determinism.mode import DeterministicMode
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe, Source
-from pipeline.errors import ConfigError, PipelineError, WorkerError
+from pipeline.errors import ConfigError, EnvError, PipelineError, WorkerError
 from pipeline.files import set_aside, write_atomically
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.modes.asynchronous import AsynchronousMode
@@ -147,7 +147,7 @@ class Run:
             try:
                 with ExitStack() as stack:
                     log.info("Starting %s in %s", self.recipe.name, folder.path)
-                    pipeline = self._start_pipeline(collective, folder, resumed, signals, stack)
+                    pipeline = self._start_pipeline(collective, folder, resumed, signals, stack, claim)
                     if not is_new:
                         self._take_over(folder, resumed, keep_source)
                     claim.is_confirmed = True
@@ -203,6 +203,7 @@ class Run:
         resumed: "Checkpoint | None",
         signals: StopSignals,
         stack: ExitStack,
+        claim: Claim | None = None,  # the first rank's
     ) -> "Pipeline":
         if self._config.topology.autotune and collective.size > 1:
             raise ConfigError("topology.autotune is for one rank. Tune a run by itself, and give its result to all.")
@@ -211,21 +212,27 @@ class Run:
         waiter = start_workers(self._config, self.recipe, self.mode, arena, cpus, signals, stack)
         from pipeline.training.pipeline import Pipeline
 
-        return Pipeline(
-            config=self._config,
-            recipe=self.recipe,
-            callbacks=self.callbacks,
-            mode=self.mode,
-            seating=self.seating(folder.path),
-            build_algorithm=self.build_algorithm,
-            resumed=resumed,
-            folder=folder,
-            collective=collective,
-            cpus=cpus,
-            arena=arena,
-            waiter=waiter,
-            stack=stack,
-        )
+        try:
+            return Pipeline(
+                config=self._config,
+                recipe=self.recipe,
+                callbacks=self.callbacks,
+                mode=self.mode,
+                seating=self.seating(folder.path),
+                build_algorithm=self.build_algorithm,
+                resumed=resumed,
+                folder=folder,
+                collective=collective,
+                cpus=cpus,
+                arena=arena,
+                waiter=waiter,
+                stack=stack,
+            )
+        except EnvError:
+            # Actors step as soon as they are ready. A fault after the probe is a failure, however early it comes.
+            if claim and waiter.pool.facts:
+                claim.is_confirmed = True
+            raise
 
     def _take_over(self, folder: RunFolder, resumed: "Checkpoint | None", keep_source: bool) -> None:
         folder.begin(self._config, resuming=resumed is not None)
