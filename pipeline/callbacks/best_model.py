@@ -4,11 +4,11 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from pipeline.errors import DamagedCheckpoint
 from pipeline.files import SET_ASIDE, read_if_present, set_aside, write_atomically
+from pipeline.runs.checkpoint_file import DamagedCheckpoint, read_checkpoint_file
 from pipeline.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class BestModel:
         self._info_file = self._file.with_name(folder.best_info.name)
         self._score: float | None = None  # None while the file is missing, damaged or another run's
 
-    def read(self, scores_by_steps: Mapping[int, float], checkpoint_steps: Callable[[Path], int]) -> None:
+    def read(self, scores_by_steps: Mapping[int, float]) -> None:
         """Find the score of the weights that earlier starts of the run have left.
 
         They may be from after the checkpoint that a killed run goes back to. They still count.
@@ -34,10 +34,11 @@ class BestModel:
                 log.warning("%s is missing. The next evaluation replaces it.", self._file)
             return
         try:
-            steps = checkpoint_steps(self._file)
+            fields, _ = read_checkpoint_file(self._file)
         except DamagedCheckpoint as error:
             log.warning("%s. The next evaluation replaces it.", error.problem)
             return
+        steps = fields["progress"]["steps"]
         info = _INFO.search(read_if_present(self._info_file) or b"")
         self._score = float(info[2]) if info and int(info[1]) == steps else scores_by_steps.get(steps)
 
