@@ -35,7 +35,7 @@ def real_actions(spec: Any) -> tuple[Space, Convert]:
             low.dtype
         )
     if math.prod(mask_shape) == sum(counts):
-        return MultiDiscrete(counts), lambda choices: (choices + low).astype(low.dtype)
+        return MultiDiscrete(list(counts)), lambda choices: (choices + low).astype(low.dtype)
     return declared, _unchanged
 
 
