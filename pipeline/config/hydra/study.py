@@ -26,6 +26,8 @@ from pipeline.errors import ConfigError
 class StudySweeper(OptunaSweeperImpl):
     """The sweeper behind `hydra/sweeper=optuna`. It checks a stored study before it adds trials to it."""
 
+    config: DictConfig
+    hydra_context: HydraContext
     storage: Any
     study_name: str | None
     sampler: Any
