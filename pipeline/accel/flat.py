@@ -67,17 +67,17 @@ class FlatWeights:
                 parameter.grad = view.zero_() if parameter.grad is None else view.copy_(parameter.grad)
             self._gradient_addresses = self._find_gradients()
 
-    def check_not_replaced(self) -> None:
-        """Raise if the model has lost a parameter to a new one, which no optimiser or predictor would know of."""
+    def require_same_parameters(self) -> None:
+        """Refuse a model in which a parameter has been replaced by another object, which would never be trained."""
         if all(owner.get(name) is value for owner, name, value in self._attributes):
-            return
-        present = set(self._model.parameters())
-        lost = [name for name, parameter in zip(self._names, self._own, strict=True) if parameter not in present]
-        if lost:
-            raise TrainingError(
-                f"The model's {', '.join(lost)} was replaced during the run, and the new one would never be trained. "
-                "Change weights in place, as load_state_dict(...) and reset_parameters() do."
-            )
+            return  # walking the model takes many times longer
+        present = set(map(id, self._model.parameters()))
+        for name, parameter in zip(self._names, self._own, strict=True):
+            if id(parameter) not in present:
+                raise TrainingError(
+                    f"The model's {name} has been replaced, and the new parameter would never be trained. "
+                    "Change weights in place, as load_state_dict() does without assign=True."
+                )
         self._attributes = _attributes_of(self._model)
 
     def trainable_spans(self) -> list[slice]:
@@ -92,7 +92,7 @@ class FlatWeights:
         return spans
 
     def fingerprint(self) -> list[float]:
-        """Return a few sums that change when any weight does. They are computed on the device."""
+        """Return a few sums, computed on the device, that change when weights do, unless they only trade places."""
         self.rebind()
         sums = [self.parameters.view(torch.int32).sum().double()]
         sums += [getattr(module, name).double().nan_to_num(0, 0, 0).sum() for _, module, name in self._buffers]

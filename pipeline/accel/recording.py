@@ -82,15 +82,20 @@ class Fallback:
 
     def attempt(self, record_and_check: Callable[[], T]) -> T | None:
         """Return the result of `record_and_check`, or None if the ordinary code must be used."""
+        result = self.prepare(record_and_check)
+        if result is not None:
+            self._counts[_RECORDINGS] += 1
+        return result
+
+    def prepare(self, work: Callable[[], T]) -> T | None:
+        """Return the result of some work that graphs need, or None if they cannot be had."""
         if self.has_failed:
             return None
         try:
-            result = record_and_check()
+            return work()
         except TooLarge:
             return None
         except Exception as error:  # graphs are optional, so no change in torch may end a run here
             self._counts[_FAILURES] += 1
             log.warning("The %s runs without graphs, which is slower: %s: %s", self._role, type(error).__name__, error)
             return None
-        self._counts[_RECORDINGS] += 1
-        return result

@@ -16,7 +16,7 @@ from pipeline.transport.weights import WeightsBuffer
 
 
 class LockstepRouter:
-    """Agents are cut into fixed blocks. Each batch is one whole block, with every agent in its own row."""
+    """Routes fixed blocks of agents. Each batch is one whole block, with every agent in its own row."""
 
     def __init__(
         self,
