@@ -68,16 +68,16 @@ class FlatWeights:
             self._gradient_addresses = self._find_gradients()
 
     def require_same_parameters(self) -> None:
-        """Raise if the model has lost a parameter to a new one, which no optimiser or predictor would know of."""
+        """Refuse a model in which a parameter has been replaced by another object, which would never be trained."""
         if all(owner.get(name) is value for owner, name, value in self._attributes):
-            return
-        present = set(self._model.parameters())
-        lost = [name for name, parameter in zip(self._names, self._own, strict=True) if parameter not in present]
-        if lost:
-            raise TrainingError(
-                f"The model's {', '.join(lost)} has been replaced, and the new one would never be trained. "
-                "Change weights in place, as load_state_dict(...) and reset_parameters() do."
-            )
+            return  # walking the model takes many times longer
+        present = set(map(id, self._model.parameters()))
+        for name, parameter in zip(self._names, self._own, strict=True):
+            if id(parameter) not in present:
+                raise TrainingError(
+                    f"The model's {name} has been replaced, and the new parameter would never be trained. "
+                    "Change weights in place, as load_state_dict() does without assign=True."
+                )
         self._attributes = _attributes_of(self._model)
 
     def trainable_spans(self) -> list[slice]:

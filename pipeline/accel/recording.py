@@ -81,18 +81,18 @@ class Fallback:
             log.info("The %s has paused its graphs, which is slower: %s", self._role, reason)
 
     def attempt(self, record_and_check: Callable[[], T]) -> T | None:
-        """Return the recording that `record_and_check` makes, or None if the ordinary code must be used."""
-        recording = self.guard(record_and_check)
-        if recording is not None:
+        """Return the result of `record_and_check`, or None if the ordinary code must be used."""
+        result = self.prepare(record_and_check)
+        if result is not None:
             self._counts[_RECORDINGS] += 1
-        return recording
+        return result
 
-    def guard(self, step: Callable[[], T]) -> T | None:
-        """Return the result of a step towards graphs, or None if it fails or an earlier one has."""
+    def prepare(self, work: Callable[[], T]) -> T | None:
+        """Return the result of some work that graphs need, or None if they cannot be had."""
         if self.has_failed:
             return None
         try:
-            return step()
+            return work()
         except TooLarge:
             return None
         except Exception as error:  # graphs are optional, so no change in torch may end a run here

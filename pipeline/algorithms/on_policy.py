@@ -73,9 +73,10 @@ class OnPolicy(Algorithm):
             del functions["observe"]
         self._graphed_names = set(functions)
         fallback = self.graph_fallback
-        self.graphs = fallback.guard(
-            partial(UpdateGraphs, functions, self.model, self._gradients, recorder, fallback, self._settings_in_graphs)
+        build = partial(
+            UpdateGraphs, functions, self.model, self._gradients, recorder, fallback, self._settings_in_graphs
         )
+        self.graphs = fallback.prepare(build)
 
     def train(self, batch: Batch, progress: Progress) -> Iterator[Update]:
         self._function("observe")(batch)

@@ -197,7 +197,7 @@ def replace_the_value_head(model):
 
 @pytest.mark.parametrize("replace_parameters", [reload_by_assignment, replace_the_value_head])
 def test_a_parameter_that_is_replaced_is_an_error_since_it_would_never_learn(replace_parameters):
-    with pytest.raises(TrainingError, match=r"value_head\.weight.* in place"):
+    with pytest.raises(TrainingError, match=r"\.weight has been replaced.* in place"):
         weights_after_rounds(build_model(), replace_parameters)
 
 
