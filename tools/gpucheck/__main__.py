@@ -4,7 +4,6 @@ import argparse
 import math
 import os
 import platform
-import re
 import signal
 import sys
 from pathlib import Path
@@ -44,8 +43,8 @@ def parse_arguments(argv: list[str]) -> argparse.Namespace:
     parser.set_defaults(**_CHECK_DEFAULTS, **_PREPARE_DEFAULTS)
     args = parser.parse_args(argv)
 
-    if not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)", args.python_version):
-        parser.error(f"--python-version is {args.python_version}, but must be 3.11 or newer, written as in 3.12.")
+    if args.python_version not in ("3.11", "3.12", "3.13"):
+        parser.error(f"--python-version is {args.python_version}, but must be 3.11, 3.12 or 3.13.")
     if not 0 < args.minutes < math.inf:
         parser.error(f"--minutes is {args.minutes}, but must be a finite number above 0.")
     if not args.prepare and (args.report.is_dir() or not os.access(args.report.parent, os.W_OK)):
