@@ -5,6 +5,7 @@ import pytest
 from tests.support.running import command
 
 REFUSED = "algo.gamma=2"  # so that each job ends as soon as it has its folder
+HYDRA = "hydra.sweep.dir=.", "hydra.output_subdir=.hydra"  # a refused job removes its folder if that is empty
 COMMANDS = {
     "first": "seed=1 total_steps=1e3",
     "raised": "seed=1,2 total_steps=2000",
@@ -18,7 +19,7 @@ def added(tmp_path_factory):
     """The folders that each command made."""
     sweep, found, known = tmp_path_factory.mktemp("budgets"), {}, set()
     for name, line in COMMANDS.items():
-        assert "algo.gamma=2.0" in command("train", "-m", REFUSED, *line.split(), "hydra.sweep.dir=.", cwd=sweep).stderr
+        assert "algo.gamma=2.0" in command("train", "-m", REFUSED, *line.split(), *HYDRA, cwd=sweep).stderr
         folders = {path.name.removeprefix(f"{REFUSED},") for path in sweep.iterdir() if path.is_dir()}
         found[name], known = sorted(folders - known), folders
     return found

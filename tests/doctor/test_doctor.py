@@ -25,6 +25,7 @@ from pipeline.processes.cpus import usable_cpus
 from pipeline.ranks.collective import Collective
 from pipeline.topology.planning import plan_topology
 from pipeline.training.run import Run
+from pipeline.transport.gauges import CURSOR
 from tests.support.running import INLINE, ROOT, OnStep, arena_of, eventually, execute, shared_memory_of, train_inline
 
 UNSEEDED = "env.factory=tests.doctor.patients:Unseeded"
@@ -50,7 +51,7 @@ def examine(capsys, monkeypatch, tmp_path_factory):
 
 
 def trials_of(factory, **kwargs):
-    trials = Trials(parse_config({"env": {"factory": factory, "kwargs": kwargs}}), np.zeros(5))
+    trials = Trials(parse_config({"env": {"factory": factory, "kwargs": kwargs}}), np.zeros(CURSOR + 1))
     return trials, trials.probe()
 
 
@@ -165,7 +166,7 @@ def test_the_shared_memory_needed_is_what_a_run_takes(deterministic):
     overrides = ["model=lstm", "total_steps=32", f"deterministic={deterministic}"]
     train_inline(None, *overrides, callbacks=[seen := OnStep(taken)])
     config, _ = compose([*INLINE, *overrides])
-    facts = Trials(config, np.zeros(5)).probe()
+    facts = Trials(config, np.zeros(CURSOR + 1)).probe()
     run = Run(config, Path())
     topology = run.mode.plan_topology(facts, usable_cpus(), False, 0)
     algorithm = run.build_algorithm(facts, torch.device("cpu"), Collective())

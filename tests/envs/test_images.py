@@ -8,7 +8,8 @@ from gymnasium.spaces import Box, Dict
 from torch import nn
 
 import pipeline
-from pipeline.runs.checkpoints import _checksum
+from pipeline.runs.checkpoint_file import checksum
+from pipeline.runs.checkpoints import weights_sha256
 from tests.support.running import train_inline
 from tests.support.toys import UNIT, Strict
 
@@ -78,7 +79,8 @@ def test_a_run_from_before_that_setting_keeps_its_convolutions():
     del fields["config"]["model"]["images"]
     header = json.dumps(fields)
     tensors = safetensors.torch.load(path.read_bytes())
-    safetensors.torch.save_file(tensors, path, {"pipeline": header, "sha256": _checksum(header, tensors)})
+    metadata = {"pipeline": header, "sha256": checksum(header, weights_sha256(tensors))}
+    safetensors.torch.save_file(tensors, path, metadata)
     resumed = train("total_steps=48")
     assert "Resuming" in (resumed.run_dir / "train.log").read_text()
     assert any(isinstance(module, nn.Conv2d) for module in pipeline.load_policy("old").model.modules())

@@ -1,6 +1,7 @@
 """Checkpoints by the clock, checkpoints that are damaged, and a disk that takes no more."""
 
 import errno
+import logging
 import os
 import resource
 import shutil
@@ -218,7 +219,8 @@ def test_a_damaged_checkpoint_does_not_replace_an_earlier_one_or_hide_a_sound_on
     assert b"earlier" in contents_of(Path("run")).values()
 
 
-def test_a_run_resumes_in_a_folder_whose_name_is_not_utf_8(capsys):
+def test_a_run_resumes_in_a_folder_whose_name_is_not_utf_8(capsys, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])  # pytest-xdist cannot send a captured log with such a name
     run_dir = os.fsdecode(b"caf\xe9")
     for steps in (64, 128):
         train([], "callbacks=[tensorboard]", f"total_steps={steps}", run_dir=run_dir)
