@@ -267,7 +267,8 @@ def _keep_source(source: Source, folder: RunFolder) -> None:
     except Exception as error:  # an inline run needs no pickle
         log.warning("The factory cannot be pickled (%s), so `pipeline eval` will need env.factory=...", error)
     else:
-        write_atomically(folder.environment, pickled)
+        with folder.writing():
+            write_atomically(folder.environment, pickled)
 
 
 def _note_failure(result: Result, error: BaseException) -> None:

@@ -144,7 +144,8 @@ def test_an_inline_environment_that_exits_fails_the_run_with_the_cause():
     assert "sys.exit(0)" in summary_of(Path("run"))["reason"]
 
 
-def test_a_limit_on_the_size_of_files_is_named():
+def test_a_limit_on_the_size_of_files_is_named(monkeypatch):
+    monkeypatch.setattr("gymnasium.registry", {})  # a run stores it, and other tests may have made it large
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (40_960, before[1]))
     try:

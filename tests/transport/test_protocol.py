@@ -137,7 +137,7 @@ class RingMachine(RuleBasedStateMachine):
         )
 
     def start_predictor(self):
-        def make_router(rings, owner):
+        def make_router(rings, owner, fallback):
             self.echo = Echo(self.predictor_fuse, rings)
             return self.echo
 

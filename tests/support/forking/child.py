@@ -18,7 +18,7 @@ from typing import NoReturn
 from tests.support.forking.request import Program, Request
 
 _FLUSH_FAILED = 120  # the interpreter's own status for it
-_SITE_PATH = sys.path[1:]  # without the server's PYTHONPATH
+_SITE_PATH = sys.path[1:]  # without the server's working folder
 
 
 def inherit(request: Request, descriptors: list[int]) -> None:

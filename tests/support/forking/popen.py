@@ -76,9 +76,10 @@ def running_server(kind: str) -> Iterator[ServerConnection]:
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tests.support.forking.server", kind],
+            [sys.executable, "-m", "tests.support.forking.server", kind],
             stdin=theirs,
-            env={**os.environ, **_SERVER_VARIABLES, "PYTHONPATH": str(Path(__file__).resolve().parents[3])},
+            env={**os.environ, **_SERVER_VARIABLES, "PYTHONPATH": ""},
+            cwd=Path(__file__).resolve().parents[3],
             process_group=0,
         )
     with process, ours:
