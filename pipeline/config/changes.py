@@ -7,6 +7,17 @@ from typing import Any
 
 from pipeline.config.schema import Config
 
+MAY_CHANGE_ON_RESUME = {
+    "total_steps",
+    "max_seconds",
+    "target_return",
+    "topology",
+    "device",
+    "recovery",
+    "callbacks",
+    "snapshots",
+}
+
 _ABSENT = "not set"
 
 

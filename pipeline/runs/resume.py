@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.config.changes import changes
+from pipeline.config.changes import MAY_CHANGE_ON_RESUME, changes
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.files import set_aside
@@ -19,17 +19,6 @@ from pipeline.runs.folder import RunFolder
 from pipeline.runs.summary import Result
 
 log = logging.getLogger(__name__)
-
-_MAY_CHANGE = {
-    "total_steps",
-    "max_seconds",
-    "target_return",
-    "topology",
-    "device",
-    "recovery",
-    "callbacks",
-    "snapshots",
-}
 
 
 class Ending(NamedTuple):
@@ -74,12 +63,12 @@ def find_resumable(
 
 
 def _refuse_changes(folder: RunFolder, before: Config, now: Config, volatile: Collection[str]) -> None:
-    refused = changes(before, now, ignoring={*_MAY_CHANGE, *volatile})
+    refused = changes(before, now, ignoring={*MAY_CHANGE_ON_RESUME, *volatile})
     if refused:
         listed = "".join(f"\n  {key}: {old} then, {new} now" for key, (old, new) in refused.items())
         raise ConfigError(
             f"{folder.path} holds a run with other settings:{listed}\nTo resume it, put them back: only "
-            f"{', '.join(sorted(_MAY_CHANGE))} may change. For a new run, choose another hydra.run.dir, "
+            f"{', '.join(sorted(MAY_CHANGE_ON_RESUME))} may change. For a new run, choose another hydra.run.dir, "
             "with init_from=THIS_FOLDER to start from its weights."
         )
 

@@ -7,7 +7,7 @@ from omegaconf import DictConfig, OmegaConf
 from optuna.distributions import BaseDistribution, CategoricalDistribution, check_distribution_compatibility
 from optuna.study import Study
 
-from pipeline.config.changes import leaves
+from pipeline.config.changes import MAY_CHANGE_ON_RESUME, leaves
 from pipeline.config.hydra.mistakes import COMPOSING_ERRORS
 from pipeline.config.hydra.settings import without_hydra
 from pipeline.errors import ConfigError
@@ -15,18 +15,7 @@ from pipeline.errors import ConfigError
 _NEW_STUDY = "For a new study, choose another hydra.sweeper.study_name."
 _ABSENT = "not given"
 _ENV_ATTRIBUTE = "pipeline.env"
-# These are what a run may change when it resumes, and the seed, in which the workers of one study may differ.
-_MAY_CHANGE = {
-    "total_steps",
-    "max_seconds",
-    "target_return",
-    "topology",
-    "device",
-    "recovery",
-    "callbacks",
-    "snapshots",
-    "seed",
-}
+_MAY_CHANGE = MAY_CHANGE_ON_RESUME | {"seed"}  # the workers of one study may differ in their seeds
 
 Changes = dict[str, tuple[str, str]]  # the old and the new value, by key
 
