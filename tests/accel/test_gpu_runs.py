@@ -10,7 +10,6 @@ import pipeline
 from tests.determinism import runs
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, train
 from tests.models.builders import CHOICE, PICTURE
-from tests.selfplay import duels
 from tests.support.probes import Counter, Random
 from tests.support.running import OnStep
 
@@ -55,6 +54,7 @@ def test_a_deterministic_run_after_an_ordinary_one_resumes_to_the_same_weights()
 
 
 def test_opponents_have_graphs_too():
+    duels = pytest.importorskip("tests.selfplay.duels")  # it needs extras that tools/gpu-check does not carry
     result = duels.train(f"device={DEVICE}", "total_steps=640", max_opponents=3)
     assert len(duels.members_of(duels.standings_in())) > 1
     assert result.graphs["predictor"] == "used"
