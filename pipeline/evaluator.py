@@ -13,8 +13,9 @@ from pipeline.models.spec import ModelSpec
 from pipeline.policy import Policy
 from pipeline.processes.protocol import Worker
 from pipeline.runs.checkpoints import load_checkpoint
-from pipeline.transport.arena import Block
+from pipeline.transport.blocks import Block
 from pipeline.transport.gauges import BEATS, open_gauge
+from pipeline.transport.semaphores import SemaphoreAddress
 
 _LIMIT_NAME = "callbacks.eval.args.max_steps"
 
@@ -30,7 +31,7 @@ class EvaluatorJob:
     sample: bool
     render: bool
     max_steps: int  # of one episode
-    doorbell: str
+    doorbell: SemaphoreAddress
     gauge: Block
 
     def build(self, owner: ExitStack) -> "Evaluator":

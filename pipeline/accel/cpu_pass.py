@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.accel.recording import RECORDERS, Fallback, Graph
 from pipeline.models.forward_pass import ForwardPass, first_rows
 from pipeline.models.interface import PolicyModel
-from pipeline.transport.arena import Arrays
+from pipeline.transport.blocks import Arrays
 from pipeline.transport.ring import RingLayout
 
 _MOST_GRAPHS = 48  # the common sizes come early

@@ -12,7 +12,7 @@ from pipeline.accel.cuda import capture, refusing_read_backs, wait_for
 from pipeline.accel.recording import Fallback, Graph
 from pipeline.models.forward_pass import ForwardPass, first_rows
 from pipeline.models.interface import Outputs, PolicyModel
-from pipeline.transport.arena import Arrays
+from pipeline.transport.blocks import Arrays
 from pipeline.transport.ring import RingLayout
 
 Graphs = dict[int, tuple[Graph, Outputs]]  # by padded size

@@ -21,9 +21,10 @@ from pipeline.envs.recipe import Recipe
 from pipeline.envs.seeding import fresh_seed
 from pipeline.processes.protocol import Worker
 from pipeline.trajectories.hooks import Hooks
-from pipeline.transport.arena import Block
+from pipeline.transport.blocks import Block
 from pipeline.transport.gauges import CURSOR, open_gauge
 from pipeline.transport.ring import Ring, RingAddress
+from pipeline.transport.semaphores import SemaphoreAddress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ class ActorJob:
     seed: int
     rings: list[RingAddress]
     starts: list[Start]  # one per ring
-    doorbell: str
+    doorbell: SemaphoreAddress
     gauge: Block
 
     def build(self, owner: ExitStack) -> "Actor":

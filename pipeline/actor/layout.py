@@ -12,7 +12,7 @@ from pipeline.envs.actions import ActionCodec
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.spaces import leaves_of
 from pipeline.models.layout import DETAIL, ModelLayout, Shapes, observation_field
-from pipeline.transport.arena import Layout
+from pipeline.transport.blocks import Layout
 from pipeline.transport.ring import RingLayout
 
 OPEN = "open_"  # the prefix of the carried fields that hold a game's open decision

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 import numpy as np
 
 from pipeline.envs.probe import EnvFacts
-from pipeline.transport.arena import Layout
+from pipeline.transport.blocks import Layout
 from pipeline.transport.ring import Ring
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from pipeline.determinism.kernels import repeatable_kernels
 from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
 from pipeline.predictor.network import Network, NetworkSpec
 from pipeline.predictor.routing import Part, Request, Route
-from pipeline.transport.arena import Block
+from pipeline.transport.blocks import Block
 from pipeline.transport.ring import Ring
 from pipeline.transport.weights import WeightsBuffer
 

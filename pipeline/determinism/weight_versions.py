@@ -9,7 +9,8 @@ from pipeline.accel.flat import FlatWeights
 from pipeline.algorithms.interface import Progress
 from pipeline.determinism.timetable import LIVE_GENERATIONS
 from pipeline.modes.publisher import Publisher, finite_weights
-from pipeline.transport.arena import Arena, Block
+from pipeline.transport.arena import Arena
+from pipeline.transport.blocks import Block
 from pipeline.transport.weights import WeightsBuffer, create_buffers
 
 

@@ -1,7 +1,6 @@
 """The shared memory and open files that a run would take, against what there is."""
 
 import math
-import mmap
 import resource
 import shutil
 from collections.abc import Mapping
@@ -11,29 +10,33 @@ import numpy as np
 from pipeline.doctor.findings import Finding, Level, size_text
 from pipeline.modes.interface import RunMode
 from pipeline.topology.planning import Topology
-from pipeline.transport.arena import SHM, Arena, Block, Layout, size_of
+from pipeline.transport.arena import SHM, Arena
+from pipeline.transport.blocks import ArenaFile
 from pipeline.transport.gauges import create_gauges
 from pipeline.transport.ring import Doorbells, RingLayout, create_rings
+from pipeline.transport.semaphores import SemaphoreAddress
 from pipeline.transport.weights import create_buffers
 
-_FILES_OF_A_RUN = 10  # the standard streams, its locks and its logs
-_FILES_PER_WORKER = 5  # its connection, its stack dump, its guard's pipe, and its gauge mapped twice
-_FILES_OF_AN_ACTOR = 6  # the standard streams, its connection, its stack dump and its gauge
+_FILES_OF_A_RUN = 11  # the standard streams, its lock, its logs, the arena and its semaphores
+_FILES_PER_WORKER = 4  # its connection, its stack dump, its guard's pipe and its gauge
+_FILES_OF_AN_ACTOR = 8  # the standard streams, its connection and stack dump, the arena, its gauge and semaphores
 _SPARE_FILES = 64  # for checkpoints, trackers, evaluators and a GPU's driver
 
 
 class _Tally(Arena):
     """Counts what would be allocated."""
 
-    size = 0
+    def __init__(self) -> None:
+        self.file = ArenaFile("", -1)
+        self.size = 0
+        self._semaphores = 0
 
-    def allocate(self, layouts: list[Layout], cure: str) -> list[Block]:
-        self.size += sum(map(size_of, layouts))
-        return [Block("", 0, layout) for layout in layouts]
+    def semaphore(self, value: int = 0) -> SemaphoreAddress:
+        return self._next_semaphore()
 
-    def semaphore(self, value: int = 0) -> str:
-        self.size += mmap.PAGESIZE  # each is a file of its own
-        return ""
+    def _reserve(self, size: int, cure: str) -> int:
+        self.size += size
+        return 0
 
 
 def shared_memory_needed(
@@ -42,13 +45,15 @@ def shared_memory_needed(
     """Return the bytes that a run would take, as counted by the calls that lay one out."""
     tally = _Tally()
     workers = topology.actors + topology.predictors
-    create_rings(tally, layout, [(columns, Doorbells("", "", "")) for columns in topology.columns_by_group()])
+    learner = tally.semaphore()
+    doorbells = Doorbells(learner, learner, learner)
+    create_rings(tally, layout, [(columns, doorbells) for columns in topology.columns_by_group()])
     buffers = mode.weight_buffers(topology)
     create_buffers(tally, weights, buffers)
     for _ in range(buffers * mode.semaphores_per_weight_buffer):
         tally.semaphore()
     create_gauges(tally, workers)
-    for _ in range(workers + 1):  # their doorbells, and the learner's
+    for _ in range(workers):  # their doorbells
         tally.semaphore()
     return tally.size
 

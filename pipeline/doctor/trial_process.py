@@ -28,7 +28,7 @@ class TrialProcess:
 
     def __init__(self, config: Config, arena: Arena) -> None:
         (gauge,) = create_gauges(arena, 1)
-        self._arena = arena.name
+        self._arena = arena.file
         self._job = TrialsJob(config, arena.semaphore(), gauge)
         self._gauge = open_gauge(gauge)
         self._handle: WorkerHandle | None = None

@@ -27,8 +27,9 @@ from pipeline.trajectories.hooks import Hooks
 from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
 from pipeline.trajectories.replay import Player
 from pipeline.trajectories.trajectory import Trajectory
-from pipeline.transport.arena import Block
+from pipeline.transport.blocks import Block
 from pipeline.transport.gauges import CURSOR, ROWS, open_gauge
+from pipeline.transport.semaphores import SemaphoreAddress
 
 _MOST_STEPS = 500  # of a group, for timing
 _MOST_SECONDS = 1.0
@@ -53,7 +54,7 @@ class Restoration(NamedTuple):
 @dataclass(frozen=True)
 class TrialsJob:
     config: Config
-    doorbell: str
+    doorbell: SemaphoreAddress
     gauge: Block
 
     def build(self, owner: ExitStack) -> "Trials":

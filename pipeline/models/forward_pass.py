@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pipeline.models.interface import Outputs, PolicyModel
 from pipeline.models.layout import DETAIL, observation_fields
-from pipeline.transport.arena import Arrays
+from pipeline.transport.blocks import Arrays
 from pipeline.transport.ring import Ring, RingLayout
 
 

@@ -62,8 +62,7 @@ class MailboxPublisher(Publisher):
 
     def disconnect(self, predictor: int) -> None:
         if predictor in self._subscribers:
-            address = self._subscribers.pop(predictor).address
-            self._arena.release([address.block.segment], [address.read, address.unread])
+            self._subscribers.pop(predictor).address.block.free_when_unmapped()
 
     def publish_again(self) -> None:
         """Publish weights that may have changed without an update."""

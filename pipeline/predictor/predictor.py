@@ -11,9 +11,10 @@ from pipeline.accel.devices import computing_on, tuned_torch
 from pipeline.accel.recording import Fallback
 from pipeline.predictor.routing import Request, Route, RouterFactory
 from pipeline.processes.protocol import Worker
-from pipeline.transport.arena import Block
+from pipeline.transport.blocks import Block
 from pipeline.transport.gauges import BATCHES, GRAPHS, ROWS, open_gauge
 from pipeline.transport.ring import Ring, RingAddress
+from pipeline.transport.semaphores import SemaphoreAddress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,7 @@ class PredictorJob:
     accelerate: bool
     make_router: RouterFactory
     rings: list[RingAddress]
-    doorbell: str
+    doorbell: SemaphoreAddress
     gauge: Block
 
     def build(self, owner: ExitStack) -> "Predictor":

@@ -33,7 +33,6 @@ from pipeline.processes.protocol import (
 )
 from pipeline.processes.stop_signals import STOP_SIGNALS, handle_here
 from pipeline.processes.streams import tolerant_output
-from pipeline.transport.arena import unlink_all
 from pipeline.transport.gauges import open_gauge
 from pipeline.transport.semaphores import Doorbell
 
@@ -72,8 +71,6 @@ class _Parent:
 
     def _listen(self) -> None:
         self.orphaned = not self._wait_for_stop()
-        if self.orphaned:
-            unlink_all(self.welcome.arena)
         self.stopping.set()
         self.wake()
         time.sleep(_PATIENCE_SECONDS)
@@ -112,6 +109,7 @@ def run_worker(descriptor: int, preload: Callable[[], object]) -> NoReturn:
     signal.signal(_INTERRUPT, _raise_stopped)
     parent = _Parent(descriptor)
     os.set_inheritable(parent.welcome.dump, False)
+    os.set_inheritable(parent.welcome.arena.descriptor, False)
     faulthandler.enable(parent.welcome.dump, all_threads=False)
     # Only the main thread, which takes the signal: reading the frames of one that is running can segfault.
     faulthandler.register(DUMP_STACK, parent.welcome.dump, all_threads=False)

@@ -19,6 +19,7 @@ from pipeline.processes.cleanup import kill_descendants
 from pipeline.processes.protocol import DUMP_STACK, GRACE_SECONDS, TAG_VARIABLE, Welcome
 from pipeline.processes.stop_signals import STOP_SIGNALS
 from pipeline.processes.surroundings import Surroundings
+from pipeline.transport.blocks import ArenaFile
 
 _NICER_BY = 5
 _EMPTY_MESSAGE = bytes(4)  # only its length
@@ -52,10 +53,10 @@ class WorkerProcess:
     """A fresh interpreter, not a fork or a `multiprocessing` child: it never runs the user's script again."""
 
     def __init__(
-        self, role: str, number: int, arena: str, variables: Mapping[str, str], surroundings: Surroundings
+        self, role: str, number: int, arena: ArenaFile, variables: Mapping[str, str], surroundings: Surroundings
     ) -> None:
         self.name = f"{role} {number}"
-        self._tag = f"{arena}/{role}/{number}/"
+        self._tag = f"{arena.name}/{role}/{number}/"
         self._dump = tempfile.TemporaryFile()  # noqa: SIM115  # see `close`
         self.connection, theirs = Pipe()
         with self._socket() as connection:  # or one that froze in the middle of a message would hold the supervisor
@@ -67,7 +68,7 @@ class WorkerProcess:
                 [sys.executable, "-P", "-m", "pipeline.workers", role, str(number), str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 cwd=surroundings.working_folder,
-                pass_fds=[theirs.fileno(), self._dump.fileno()],
+                pass_fds=[theirs.fileno(), self._dump.fileno(), arena.descriptor],
                 env={
                     **variables,
                     **os.environ,

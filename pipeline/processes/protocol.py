@@ -14,8 +14,9 @@ from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import PipelineError, WorkerError
 from pipeline.processes.surroundings import Surroundings
-from pipeline.transport.arena import Block
+from pipeline.transport.blocks import ArenaFile, Block
 from pipeline.transport.gauges import BEATS, BUSY_SECONDS
+from pipeline.transport.semaphores import SemaphoreAddress
 
 GRACE_SECONDS = 3.0  # that a worker gets to close each environment before it is killed
 DUMP_STACK = signal.SIGRTMIN + 5  # a signal that no scheduler sends and no library takes
@@ -48,7 +49,7 @@ class Job(Protocol):
     """The description of a worker. Any message after it is a request, or a job that replaces it."""
 
     @property
-    def doorbell(self) -> str: ...
+    def doorbell(self) -> SemaphoreAddress: ...
 
     @property
     def gauge(self) -> Block: ...
@@ -70,7 +71,7 @@ def timed_step(worker: Worker, gauge: np.ndarray) -> bool:
 class Welcome:
     """The first message to a worker process."""
 
-    arena: str  # to unlink if the main process dies
+    arena: ArenaFile
     surroundings: Surroundings
     dump: int  # the descriptor that takes its stack when it faults or hangs
 

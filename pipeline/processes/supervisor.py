@@ -1,7 +1,6 @@
 """The pool of worker processes. A thread supervises it, since an update can keep the learner busy for long."""
 
 import logging
-import signal
 import threading
 import time
 from collections import deque
@@ -16,10 +15,10 @@ from pipeline.processes.cleanup import kill_descendants
 from pipeline.processes.handle import WorkerHandle
 from pipeline.processes.process import WorkerProcess
 from pipeline.processes.protocol import GRACE_SECONDS, Job, ProbeRequest, Report, WorkerFailure, raise_failure
-from pipeline.processes.stop_signals import STOP_SIGNALS
 from pipeline.processes.surroundings import Surroundings
+from pipeline.transport.blocks import ArenaFile
 from pipeline.transport.gauges import open_gauge
-from pipeline.transport.semaphores import Doorbell
+from pipeline.transport.semaphores import Doorbell, SemaphoreAddress
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,11 @@ class ProcessPool:
     """
 
     def __init__(
-        self, arena: str, learner_doorbell: str, timeout_seconds: float | None, variables: Mapping[str, str]
+        self,
+        arena: ArenaFile,
+        learner_doorbell: SemaphoreAddress,
+        timeout_seconds: float | None,
+        variables: Mapping[str, str],
     ) -> None:
         """`variables` are defaults for the workers' environment."""
         self._arena = arena
@@ -43,8 +46,6 @@ class ProcessPool:
         self._variables = variables
         self._surroundings = Surroundings.capture()
         self._doorbell = Doorbell(learner_doorbell)
-        others = signal.valid_signals() - set(STOP_SIGNALS)
-        self._callers_signals = {number for number in others if callable(signal.getsignal(number))}
         self._handles: dict[tuple[str, int], WorkerHandle] = {}  # replaced, not changed: the thread may be reading it
         self._failures: deque[WorkerFailure] = deque()
         self._fatal_error: Exception | None = None
@@ -75,7 +76,7 @@ class ProcessPool:
             for handle in self._handles.values():
                 if handle.ready and not handle.process.ending():
                     log.warning("The %s process did not stop in time, and is killed.", handle.process.name)
-            kill_descendants(f"{self._arena}/")
+            kill_descendants(f"{self._arena.name}/")
             for handle in self._handles.values():
                 handle.process.close()
             # Without these references, the shared memory is unmapped now.
@@ -127,15 +128,7 @@ class ProcessPool:
             raise self._fatal_error
 
     def wait(self, doorbell: Doorbell) -> None:
-        if not self._callers_signals:
-            doorbell.wait(_POLL_SECONDS)
-            return
-        # posix_ipc discards whatever a handler raises while it waits, so the caller's handlers must run afterwards.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, self._callers_signals)
-        try:
-            doorbell.wait(_POLL_SECONDS)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        doorbell.wait(_POLL_SECONDS)
 
     def _start(self, role: str, number: int) -> WorkerHandle:
         """Start a process unless it is running. That may be before its job is known, so that imports overlap."""

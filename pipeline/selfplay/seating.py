@@ -11,7 +11,7 @@ from pipeline.actor.seating import Seating
 from pipeline.envs.game import learners_seat
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
-from pipeline.transport.arena import Layout
+from pipeline.transport.blocks import Layout
 from pipeline.transport.ring import Ring
 
 T = TypeVar("T")

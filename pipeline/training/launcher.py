@@ -12,15 +12,17 @@ from pipeline.actor.start import Start
 from pipeline.predictor.predictor import PredictorJob
 from pipeline.processes.pool import WorkerPool
 from pipeline.topology.planning import Topology
-from pipeline.transport.arena import Arena, Block
+from pipeline.transport.arena import Arena
+from pipeline.transport.blocks import Block
 from pipeline.transport.gauges import BEATS, create_gauges, open_gauge
 from pipeline.transport.ring import Doorbells, Ring, RingAddress, RingLayout, create_rings
+from pipeline.transport.semaphores import SemaphoreAddress
 
 
 class WorkerChannels(NamedTuple):
     """The doorbell and the gauge of whichever worker has one role and number."""
 
-    doorbell: str
+    doorbell: SemaphoreAddress
     gauge: Block
     counters: np.ndarray  # the gauge, opened
 
@@ -32,7 +34,7 @@ class WorkerLauncher:
         self,
         pool: WorkerPool,
         arena: Arena,
-        learner_doorbell: str,
+        learner_doorbell: SemaphoreAddress,
         layout: RingLayout,
         topology: Topology,
         make_actor_job: Callable[..., ActorJob],  # given seed, starts, rings, doorbell and gauge
@@ -69,8 +71,8 @@ class WorkerLauncher:
 
     def replace_rings(self, rings: list[RingAddress]) -> None:
         """Use other rings, once the old actors have gone. Rollouts that are still to be trained on stay mapped."""
-        semaphores = [name for address in self._rings for name in address.semaphores]
-        self._arena.release([self._rings[0].block.segment], semaphores)
+        for address in self._rings:
+            address.block.free_when_unmapped()
         self._rings = rings
 
     def rewire(self) -> list[Future]:

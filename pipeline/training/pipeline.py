@@ -191,7 +191,7 @@ class Pipeline:
             log_keys=config.env.log_keys,
             reward_index=model.layout.reward_index,
         )
-        doorbell = self._waiter.doorbell.name
+        doorbell = self._waiter.doorbell.address
         self._launcher = WorkerLauncher(
             self._waiter.pool, self._arena, doorbell, layout, topology, make_actor_job, self._make_predictor_job
         )

@@ -214,7 +214,7 @@ class Run:
             raise ConfigError("topology.autotune is for one rank. Tune a run by itself, and give its result to all.")
         if resumed:  # before the run is sized, which depends on its images
             take_normalizers(self._config, resumed)
-        arena = stack.enter_context(Arena())  # entered first, so that the workers stop before their memory is unlinked
+        arena = stack.enter_context(Arena())  # entered first, so that it is open for as long as workers may start
         cpus = share_of_cpus(collective)
         waiter = start_workers(self._config, self.recipe, self.mode, arena, cpus, signals, stack)
         from pipeline.training.pipeline import Pipeline

@@ -39,7 +39,7 @@ def start_workers(
     else:
         stack.enter_context(waitable_children())
         timeout = config.recovery.timeout_seconds
-        pool = stack.enter_context(ProcessPool(arena.name, doorbell, timeout, mode.worker_variables))
+        pool = stack.enter_context(ProcessPool(arena.file, doorbell, timeout, mode.worker_variables))
     probe = partial(probe_side_by_side, mode.probe) if may_share_a_process(config) else mode.probe
     pool.request_probe(ProbeRequest(probe, recipe, config.seed), early_actors(config, cpus))
     return Waiter(pool, signals, Doorbell(doorbell))

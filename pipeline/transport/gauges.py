@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pipeline.transport.arena import Arena, Block
+from pipeline.transport.arena import Arena
+from pipeline.transport.blocks import Block
 
 # BEATS counts the turns of a worker's loop. CURSOR is an actor's: see `EnvGroup`.
 BUSY_SECONDS, BATCHES, ROWS, BEATS, CURSOR = range(2, 7)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pipeline.transport.arena import Arena, Arrays, Block, Layout
-from pipeline.transport.semaphores import Channel
+from pipeline.transport.arena import Arena
+from pipeline.transport.blocks import Arrays, Block, Layout
+from pipeline.transport.semaphores import Channel, SemaphoreAddress
 
 NOBODY = -1  # in `Ring.network`, a column that is not asking
 _FLOAT = np.dtype(np.float32)
@@ -80,11 +81,11 @@ class Columns:
 
 @dataclass(frozen=True)
 class Doorbells:
-    """The names of the semaphores on which a ring's three users sleep."""
+    """The semaphores on which a ring's three users sleep."""
 
-    actor: str
-    predictor: str
-    learner: str
+    actor: SemaphoreAddress
+    predictor: SemaphoreAddress
+    learner: SemaphoreAddress
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class RingAddress:
     columns: Columns
     block: Block
     doorbells: Doorbells
-    semaphores: tuple[str, ...]  # requests, replies, filled, free
+    semaphores: tuple[SemaphoreAddress, ...]  # requests, replies, filled, free
 
 
 def create_rings(arena: Arena, layout: RingLayout, groups: list[tuple[Columns, Doorbells]]) -> list[RingAddress]:
@@ -147,7 +148,7 @@ class Ring:
 
     def rewire(self, address: RingAddress) -> None:
         """Send later requests to the predictor that `address` names."""
-        self.requests = Channel(self.requests.name, address.doorbells.predictor)
+        self.requests = Channel(self.requests.address, address.doorbells.predictor)
 
     def request(self, rollout: int, row: int) -> None:
         """Ask for a prediction. Call it last: the predictor may read the row at once."""

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.transport.arena import Arena, Arrays, Block, Layout
-from pipeline.transport.semaphores import Tokens
+from pipeline.transport.arena import Arena
+from pipeline.transport.blocks import Arrays, Block, Layout
+from pipeline.transport.semaphores import SemaphoreAddress, Tokens
 
 _VERSION = " version"  # no tensor's name has a space
 
@@ -20,8 +21,8 @@ class WeightsAddress:
     """All that a process needs to open a mailbox."""
 
     block: Block
-    unread: str
-    read: str
+    unread: SemaphoreAddress
+    read: SemaphoreAddress
 
 
 def create_buffers(arena: Arena, weights: Mapping[str, np.ndarray], count: int) -> list[Block]:

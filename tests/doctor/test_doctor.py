@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import resource
@@ -26,7 +27,7 @@ from pipeline.ranks.collective import Collective
 from pipeline.topology.planning import plan_topology
 from pipeline.training.run import Run
 from pipeline.transport.gauges import CURSOR
-from tests.support.running import INLINE, ROOT, OnStep, arena_of, eventually, execute, shared_memory_of, train_inline
+from tests.support.running import INLINE, ROOT, OnStep, arenas_of, eventually, execute, own_shared_bytes, train_inline
 
 UNSEEDED = "env.factory=tests.doctor.patients:Unseeded"
 
@@ -38,12 +39,15 @@ def examine(capsys, monkeypatch, tmp_path_factory):
 
     def examine(*arguments):
         status, children = 0, psutil.Process().children()
+        arenas = set(arenas_of(os.getpid()))
         try:
             doctor.main(list(arguments))
         except SystemExit as ending:
             status = ending.code
         assert set(psutil.Process().children()) <= set(children)
-        assert not [*temporary.glob("pipeline*"), *Path().glob("runs"), *filter(None, [arena_of(psutil.Process())])]
+        assert not [*temporary.glob("pipeline*"), *Path().glob("runs")]
+        gc.collect()
+        assert set(arenas_of(os.getpid())) <= arenas
         findings = re.findall(r"^(\w+) +(.{14}) (.*(?:\n {24}.*|\n$)*)", capsys.readouterr().out, re.MULTILINE)
         return status, {subject.strip(): f"{level}: {text}" for level, subject, text in findings}
 
@@ -160,11 +164,8 @@ def test_a_step_is_checked_as_an_actor_checks_it():
 
 @pytest.mark.parametrize("deterministic", [False, True])
 def test_the_shared_memory_needed_is_what_a_run_takes(deterministic):
-    def taken(_):
-        return sum(path.stat().st_blocks * 512 for path in shared_memory_of(arena_of(psutil.Process())))
-
     overrides = ["model=lstm", "total_steps=32", f"deterministic={deterministic}"]
-    train_inline(None, *overrides, callbacks=[seen := OnStep(taken)])
+    train_inline(None, *overrides, callbacks=[seen := OnStep(lambda _: own_shared_bytes())])
     config, _ = compose([*INLINE, *overrides])
     facts = Trials(config, np.zeros(CURSOR + 1)).probe()
     run = Run(config, Path())

@@ -14,8 +14,8 @@ from tests.support.running import (
     arena_of,
     episodes_of,
     eventually,
+    holders_of,
     metrics_of,
-    shared_memory_of,
     summary_of,
 )
 
@@ -53,7 +53,7 @@ def start_and_end(folder, number):
         wait_for(lambda: rows_of(run_dir) > rows + 20)
         own, simulators, arena = main.children(recursive=True), simulators_of(folder), arena_of(main)
         try:
-            assert simulators and shared_memory_of(arena)
+            assert simulators and holders_of(arena)
             # The simulators are spared, so that it is the run that has to end them.
             for process in [main] if killed else [main, *set(own) - set(simulators)]:
                 with suppress(psutil.NoSuchProcess):
@@ -64,7 +64,7 @@ def start_and_end(folder, number):
         finally:
             kill_all(own + simulators)
     start.output, start.after = (folder / "output").read_text(), checkpoints_of(run_dir)
-    start.shared_memory, start.summary = shared_memory_of(arena), None if killed else summary_of(run_dir)
+    start.shared_memory, start.summary = holders_of(arena), None if killed else summary_of(run_dir)
     return start
 
 

@@ -7,7 +7,10 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 import pipeline
 from pipeline.callbacks import BaseCallback
@@ -97,14 +100,30 @@ def contents_of(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def shared_memory_of(arena):
-    return sorted(Path("/dev/shm").glob(f"*{arena}*"))
+def arenas_of(pid):
+    """The status of each nameless file of /dev/shm that a process holds open, by its inode."""
+    found = {}
+    with suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                if str(link.readlink()).startswith("/dev/shm/#"):
+                    found[link.stat().st_ino] = link.stat()
+    return found
 
 
 def arena_of(process):
-    """The name under which a live run holds its shared memory, told from other runs' by the lock it has open."""
-    locks = [Path(file.path) for file in process.open_files() if file.path.startswith("/dev/shm/pipeline-")]
-    return next((path.stem for path in locks if path.suffix == ".lock"), None)
+    """The inode of the newest. This process may still hold arrays of earlier tests."""
+    return max(arenas_of(process.pid), default=None)
+
+
+def own_shared_bytes():
+    """What the run in this process has reserved."""
+    return arenas_of(os.getpid())[arena_of(psutil.Process())].st_blocks * 512
+
+
+def holders_of(arena):
+    """The ids of the processes that keep an arena's memory from being freed."""
+    return [pid for pid in psutil.pids() if arena in arenas_of(pid)]
 
 
 class OnStep(BaseCallback):

@@ -11,8 +11,8 @@ def weights(version):
     return {"large": np.full(200_000, version, np.float32), "small": np.full((), version, np.float64)}
 
 
-def offer_until(address, stop):
+def keep_offering(address):
     mailbox, version = WeightsMailbox(address), 1
-    while not stop.is_set():
+    while True:
         version += mailbox.offer(weights(version), version)
         os.sched_yield()

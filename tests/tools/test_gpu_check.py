@@ -79,7 +79,7 @@ def python(tmp_path):
 
 def test_torch_and_numpy_are_left_to_the_node():
     names = set(map(requirements.name_of, requirements.needed()))
-    assert names >= {"hydra-core", "posix-ipc", "pytest", "psutil"}
+    assert names >= {"hydra-core", "safetensors", "pytest", "psutil"}
     assert not names & {"torch", "numpy"}
     assert [line for line in requirements.constraints() if line.startswith(("torch", "numpy"))] == ["torch<0"]
 

@@ -22,7 +22,7 @@ from tests.support.running import (
     arena_of,
     environ,
     eventually,
-    shared_memory_of,
+    holders_of,
     summary_of,
 )
 
@@ -90,12 +90,12 @@ class Run:
         try:
             self.wait_for(lambda: scenario.when(self))
             self.family, self.arena = self.main.children(recursive=True), arena_of(self.main)
-            assert shared_memory_of(self.arena)
+            assert holders_of(self.arena)
             scenario.act(self)
             self.status = self.main.wait(DEADLINE_SECONDS)
             eventually(lambda: not any(map(is_alive, self.family)), CLEAN_UP_SECONDS)
             self.survivors = [process.cmdline() for process in self.family if is_alive(process)]
-            self.shared_memory = shared_memory_of(self.arena)
+            self.shared_memory = holders_of(self.arena)
         finally:
             self.signal_all(signal.SIGKILL)
 

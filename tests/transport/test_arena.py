@@ -1,7 +1,7 @@
+import mmap
+import os
 import shutil
 import stat
-import subprocess
-import sys
 
 import numpy as np
 import psutil
@@ -9,31 +9,12 @@ import pytest
 
 import pipeline
 from pipeline import ConfigError
-from pipeline.transport.arena import SHM, Arena, sweep_dead_runs
-from tests.support.running import OnStep, arena_of, shared_memory_of
+from pipeline.transport.arena import SHM, Arena
+from pipeline.transport.semaphores import Tokens
+from tests.support.running import OnStep, arena_of, holders_of, own_shared_bytes
 
 LAYOUT = {"bytes": ((3,), np.dtype(np.uint8)), "doubles": ((2, 5), np.dtype(np.float64))}
-HOLDER = """
-import sys
-import numpy as np
-from pipeline.transport.arena import Arena
-
-with Arena() as arena:
-    arena.allocate([{"x": ((1,), np.dtype(np.uint8))}], cure="")
-    arena.semaphore()
-    print(arena.name, flush=True)
-    sys.stdin.read()
-"""
-
-
-@pytest.fixture
-def other_run():
-    with subprocess.Popen(
-        [sys.executable, "-c", HOLDER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as process:
-        name = process.stdout.readline().strip()
-        assert len(shared_memory_of(name)) == 3  # a lock, a segment and a semaphore
-        yield process, name
+MEBIBYTE = {"x": ((2**20,), np.dtype(np.uint8))}
 
 
 def test_a_block_is_the_same_memory_each_time_it_is_opened():
@@ -53,42 +34,42 @@ def test_no_two_arrays_overlap():
 
 def test_memory_is_reserved_before_it_is_touched():
     with Arena() as arena:
-        (block,) = arena.allocate([{"x": ((2**20,), np.dtype(np.uint8))}], cure="")
-        assert (SHM / block.segment.lstrip("/")).stat().st_blocks * 512 >= 2**20
+        arena.allocate([MEBIBYTE], cure="")
+        assert own_shared_bytes() >= 2**20
 
 
-def test_only_the_owner_may_open_the_names(other_run):
-    _, name = other_run
-    assert {stat.S_IMODE(path.stat().st_mode) for path in shared_memory_of(name)} == {0o600}
+def test_the_file_has_no_name_and_is_only_its_owners():
+    with Arena() as arena:
+        status = os.fstat(arena.file.descriptor)
+    assert (status.st_nlink, stat.S_IMODE(status.st_mode)) == (0, 0o600)
 
 
-def test_an_exception_leaves_no_names():
+def test_an_exception_leaves_nothing_open():
     with pytest.raises(KeyError), Arena() as arena:
         arena.allocate([LAYOUT], cure="")
         arena.semaphore()
+        inode = arena_of(psutil.Process())
         raise KeyError
-    assert shared_memory_of(arena.name) == []
+    assert holders_of(inode) == []
 
 
-def test_the_next_run_sweeps_a_killed_runs_remains(other_run):
-    process, name = other_run
-    process.kill()
-    process.wait()
-    with Arena():
-        assert shared_memory_of(name) == []
+def test_a_block_is_freed_only_after_its_last_array_is_dropped():
+    with Arena() as arena:
+        kept, block = arena.allocate([LAYOUT, MEBIBYTE], cure="")
+        kept.open()["bytes"][:] = 1
+        array = block.open()["x"]
+        array[:] = 7
+        block.free_when_unmapped()
+        assert array.min() == 7
+        del array
+        assert own_shared_bytes() == mmap.PAGESIZE
+        assert kept.open()["bytes"].tolist() == [1, 1, 1]
 
 
-def test_a_sweep_leaves_a_live_run_alone(other_run):
-    _, name = other_run
-    sweep_dead_runs()
-    assert len(shared_memory_of(name)) == 3
-
-
-def test_a_sweep_leaves_a_live_run_of_the_same_process_alone():
-    with Arena() as first:
-        first.semaphore()
-        with Arena():
-            assert len(shared_memory_of(first.name)) == 2
+def test_semaphores_keep_counts_of_their_own():
+    with Arena() as arena:
+        semaphores = [Tokens(arena.semaphore(number % 3)) for number in range(150)]
+    assert [len(list(iter(each.take, False))) for each in semaphores] == [0, 1, 2] * 50
 
 
 def test_too_little_room_is_reported_with_the_bytes_needed_the_bytes_free_and_the_cure():
@@ -101,6 +82,6 @@ def test_too_little_room_is_reported_with_the_bytes_needed_the_bytes_free_and_th
 
 
 def test_the_default_run_fits_dockers_64_mb():
-    used = OnStep(lambda _: sum(max(4096, p.stat().st_size) for p in shared_memory_of(arena_of(psutil.Process()))))
+    used = OnStep(lambda _: own_shared_bytes())
     pipeline.train(None, ["total_steps=1", "topology.inline=true", "device=cpu"], [used])
     assert 0 < used.seen[0] < 64_000_000

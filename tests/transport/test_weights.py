@@ -1,5 +1,7 @@
-import multiprocessing
 import os
+import pickle
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -7,8 +9,8 @@ import pytest
 
 from pipeline.transport.arena import Arena
 from pipeline.transport.weights import WeightsMailbox, create_mailboxes
-from tests.support.running import DEADLINE_SECONDS
-from tests.support.weights import offer_until, weights
+from tests.support.running import DEADLINE_SECONDS, environ
+from tests.support.weights import weights
 
 
 @pytest.fixture
@@ -52,18 +54,17 @@ def test_an_offer_is_turned_down_while_the_predictor_reads(address):
 
 
 def test_weights_are_never_read_torn_while_another_process_writes(address):
-    spawn = multiprocessing.get_context("spawn")
-    stop = spawn.Event()
-    learner = spawn.Process(target=offer_until, args=(address, stop))
+    script = "import pickle, sys, tests.support.weights as w; w.keep_offering(pickle.loads(bytes.fromhex(sys.argv[1])))"
+    argv = [sys.executable, "-c", script, pickle.dumps(address).hex()]
     predictor, readings, deadline = WeightsMailbox(address), [], time.monotonic() + DEADLINE_SECONDS
-    learner.start()
+    learner = subprocess.Popen(argv, env=environ(), pass_fds=[address.block.file.descriptor])
     try:
         while len(readings) < 200 and time.monotonic() < deadline:
             if predictor.take():
                 readings.append(read(predictor))
             os.sched_yield()
     finally:
-        stop.set()
-        learner.join()
+        learner.kill()
+        learner.wait()
     assert len(readings) == 200
     assert [(version, values) for version, values in readings if values != {version}] == []

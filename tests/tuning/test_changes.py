@@ -18,7 +18,7 @@ from pipeline.envs.probe import EnvFacts
 from pipeline.topology.planning import plan_topology
 from pipeline.topology.search import PoolSizes, Search
 from pipeline.training import autotune
-from tests.support.running import arena_of, metrics_of, shared_memory_of, train_in_processes
+from tests.support.running import arena_of, metrics_of, own_shared_bytes, train_in_processes
 from tests.support.toys import Paid
 
 TOUR = [PoolSizes(3, 1, 1), PoolSizes(3, 2, 2), PoolSizes(2, 1, 1)]
@@ -73,7 +73,9 @@ class Accounts(BaseCallback):
         if "settled" in (self.agent.run_dir / "train.log").read_text():
             self.left -= 1
             self.roles = [word for child in psutil.Process().children() for word in child.cmdline()[4:5]]
-            self.segments = shared_memory_of(arena_of(psutil.Process()))
+            path = f"/dev/shm/#{arena_of(psutil.Process())}"
+            self.reserved = own_shared_bytes()
+            self.mapped = sum(part.size for part in psutil.Process().memory_maps() if part.path.startswith(path))
         return self.left > 0
 
 
@@ -100,7 +102,7 @@ def test_no_step_is_lost_or_counted_twice(toured):
 def test_retired_workers_and_their_memory_are_gone(toured):
     _, _, accounts = toured
     assert sorted(accounts.roles) == ["actor", "actor", "predictor"]
-    assert sum(not path.name.startswith("sem.") and path.suffix != ".lock" for path in accounts.segments) <= 6
+    assert accounts.reserved == accounts.mapped
 
 
 def test_new_actors_get_the_curriculum(toured):

@@ -17,7 +17,7 @@ SOURCE_ONLY = ("antlr4-python3-runtime==4.9.*",)
 
 
 def name_of(requirement: str) -> str:
-    """Return the normalised name of the package in a requirement, such as `posix-ipc` for `posix_ipc>=1.1`."""
+    """Return the normalised name of the package in a requirement, such as `hydra-core` for `Hydra_Core>=1.3`."""
     name = re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
     return re.sub(r"[-_.]+", "-", name).lower()
 

@@ -3,7 +3,7 @@
 import csv
 import json
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,27 @@ def partial_files(run_dir: Path) -> set[Path]:
     return set((run_dir / "checkpoints").glob(".*.partial"))
 
 
+def checkpoints_of(run_dir: Path) -> list[Path]:
+    """Return the checkpoints, oldest first."""
+    return sorted(run_dir.glob("checkpoints/*.safetensors"), key=steps_of_checkpoint)
+
+
+def steps_of_checkpoint(path: Path) -> int:
+    return int(path.stem.split("_")[-2])
+
+
+def stored_files(run_dir: Path) -> dict[Path, int]:
+    """Return the size of each log of results and of each checkpoint."""
+    paths = [run_dir / "episodes.csv", run_dir / "metrics.jsonl", *checkpoints_of(run_dir)]
+    return {path: path.lstat().st_size for path in paths}
+
+
 def check_checkpoints(run_dir: Path) -> int:
     """Check that every checkpoint loads, and return how many there are."""
     damaged = list(run_dir.glob("checkpoints/*.damaged"))
     if damaged:
         raise Failure(f"An unreadable checkpoint: a resume set {damaged[0]} aside.")
-    paths = list(run_dir.glob("checkpoints/*.safetensors"))
+    paths = checkpoints_of(run_dir)
     for path in paths:
         try:
             pipeline.load_policy(path)
@@ -38,10 +53,11 @@ def check_checkpoints(run_dir: Path) -> int:
     return len(paths)
 
 
-def check_logs(run_dir: Path) -> int:
+def check_logs(run_dir: Path, unlogged_steps: Sequence[range] = ()) -> int:
     """Check that no row of the logs is broken or repeated, and return the number of rows.
 
-    Steps that were logged again after a resume would make a total run backwards.
+    Steps that were logged again after a resume would make a total run backwards. Rows may be missing only if the
+    disk was full, which it was in `unlogged_steps`.
     """
     try:
         lines = (run_dir / "metrics.jsonl").read_text().splitlines()
@@ -55,19 +71,19 @@ def check_logs(run_dir: Path) -> int:
     if len(set(lines)) < len(lines):
         raise Failure("metrics.jsonl holds a row twice.")
     counted = summary_of(run_dir)["episodes"]
-    if len(episodes) != counted:
+    if len(episodes) > counted or (len(episodes) < counted and not unlogged_steps):
         raise Failure(f"episodes.csv has {len(episodes)} rows, and the run counted {counted} episodes.")
     return len(metrics) + len(episodes)
 
 
-def check_same_training(run_dir: Path, reference: Path) -> None:
+def check_same_training(run_dir: Path, reference: Path, unlogged_steps: Sequence[range] = ()) -> None:
     """Check that two runs have the same steps, weights and episodes."""
     for key in ("steps", "weights_sha256"):
         actual = summary_of(run_dir)[key]
         expected = summary_of(reference)[key]
         if actual != expected:
             raise Failure(f"{key} is {actual}, and the undisturbed run's is {expected}.")
-    if _untimed_episodes(run_dir) != _untimed_episodes(reference):
+    if _untimed_episodes(run_dir, unlogged_steps) != _untimed_episodes(reference, unlogged_steps):
         raise Failure("episodes.csv differs from the undisturbed run's in more than its seconds.")
 
 
@@ -93,8 +109,9 @@ def cartpole_score(run_dir: Path) -> float:
     return statistics.fmean(returns)
 
 
-def _untimed_episodes(run_dir: Path) -> list[dict[str, str]]:
-    return [row | {"seconds": ""} for row in episodes_of(run_dir)]
+def _untimed_episodes(run_dir: Path, leaving_out: Sequence[range]) -> list[dict[str, str]]:
+    rows = [row | {"seconds": ""} for row in episodes_of(run_dir)]
+    return [row for row in rows if not any(int(row["steps"]) in steps for steps in leaving_out)]
 
 
 def _check_rising(what: str, values: Iterable[float]) -> None:

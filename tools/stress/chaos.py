@@ -1,4 +1,4 @@
-"""Kill and freeze the processes of a CartPole run at random, and check that nothing is lost or left behind.
+"""Disturb the processes and the files of a CartPole run at random, and check that nothing is lost or left behind.
 
 The seed fixes the faults and the delays between them. Where each one lands depends on the machine's timing.
 """
@@ -72,7 +72,7 @@ def _chaos(args: argparse.Namespace, folder: Path) -> None:
     _report(faults, run, time.monotonic() - started)
     summary = audit.summary_of(run.run_dir)
     score = audit.cartpole_score(run.run_dir)
-    print(f"- No log row twice, of {audit.check_logs(run.run_dir):,}.")
+    print(f"- No log row twice, of {audit.check_logs(run.run_dir, run.unlogged_steps):,}.")
     print(f"- {summary['steps']:,} steps were trained, {steps_under_faults:,} of them among the faults.")
     print(f"- The agent scores {score:.0f} over {audit.EVALUATION_EPISODES} episodes.", flush=True)
     if score < PASSING_RETURN:
@@ -85,7 +85,7 @@ def _chaos(args: argparse.Namespace, folder: Path) -> None:
         ]
         with closing(Launch(undisturbed, folder / "undisturbed.log")) as launch:
             launch.expect_exit(0, limit_s=TIMEOUT_S + time.monotonic() - started)
-        audit.check_same_training(run.run_dir, folder / "undisturbed")
+        audit.check_same_training(run.run_dir, folder / "undisturbed", run.unlogged_steps)
         print(f"- The episodes and the weights are an undisturbed run's: {summary['weights_sha256']}.")
 
 

@@ -14,13 +14,18 @@ class Kind(Enum):
     KILL_MAIN = "the main process killed"
     KILL_ALL = "every process killed"
     KILL_IN_SAVE = "the main process killed as a save begins"
+    FULL_DISK = "the disk full"
+    KILL_ON_FULL_DISK = "the main process killed while the disk is full"
+    DAMAGED_CHECKPOINT = "the newest checkpoint damaged"
+    UNREADABLE_CHECKPOINT = "the newest checkpoint unreadable for one start"
+    REMOVED_NAMES = "its names in /dev/shm removed, and a worker killed"
 
 
 class Fault(NamedTuple):
     kind: Kind
     delay_s: float
     overlaps: bool  # whether it comes before the run has recovered from the previous fault
-    pick: int  # chooses among the workers that it could hit
+    pick: int  # chooses among the workers that it could hit, or the place of the damage
 
 
 _LONGEST_DELAY_S = 0.6
@@ -31,6 +36,7 @@ _MIX = [
     *[Kind.KILL_ACTOR] * 6,
     *[Kind.KILL_PREDICTOR, Kind.FREEZE_ACTOR] * 2,
     *[Kind.FREEZE_PREDICTOR, Kind.KILL_MAIN, Kind.KILL_IN_SAVE],
+    *[Kind.FULL_DISK, Kind.REMOVED_NAMES],
 ]
 
 

@@ -1,7 +1,6 @@
 """Starting `pipeline train`, and finding the processes and shared memory that it creates."""
 
 import os
-import re
 import secrets
 import signal
 import subprocess
@@ -18,7 +17,6 @@ from benchmark.ours import FIRST_STEP_LINE
 
 TIMEOUT_S = 120.0  # longer than a restarted worker may take to start
 _TAG = "PIPELINE_STRESS_TAG"
-_ARENA = re.compile(rf"{SHARED_MEMORY}/(pipeline-[0-9a-f]+)")
 
 
 class Failure(Exception):
@@ -34,7 +32,7 @@ class Launch:
     def __init__(self, arguments: Sequence[str], output: Path) -> None:
         self._output = output
         self._tag = secrets.token_hex(8)
-        self._arenas: set[str] = set()
+        self._shared_inodes: set[int] = set()
         with output.open("wb") as file:
             self.main = psutil.Popen(
                 [sys.executable, "-m", "pipeline", "train", *arguments],
@@ -87,15 +85,19 @@ class Launch:
         return [child for child in self.main.children() if role_of(child) == role]
 
     def note_shared_memory(self) -> None:
-        """Record the names of this run's segments, from the lock file that its main process holds."""
-        with suppress(psutil.Error):
-            for file in self.main.open_files():
-                match = _ARENA.match(file.path)
-                if match:
-                    self._arenas.add(match[1])
+        """Record which files of /dev/shm the main process maps."""
+        self._shared_inodes |= {int(line.split()[4]) for line in shared_mappings_of(self.main)}
 
     def segments(self) -> list[Path]:
-        return [path for arena in self._arenas for path in SHARED_MEMORY.glob(f"*{arena}*")]
+        """Return the names that those files have now. A sound run gives them none."""
+        with os.scandir(SHARED_MEMORY) as entries:
+            return [Path(entry.path) for entry in entries if entry.inode() in self._shared_inodes]
+
+    def limit_files(self, size: int) -> None:
+        """Make every write fail that would take a file past this size, as on a full disk."""
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
 
     def kill(self, everything: bool = False) -> None:
         """Kill the main process, or with `everything` all of the launch's processes."""

@@ -17,6 +17,9 @@ WORKERS = {"actor": 2, "predictor": 1}
 ENVS_PER_GROUP = 16  # an actor has two groups
 _GROUPS = 2 * WORKERS["actor"]
 _CLEAN_UP_S = 20.0
+_FULL_DISK_S = 0.7  # long enough for several saves by the clock
+_SMALLEST_CHECKPOINT_BYTES = 20_000
+_REFUSED = 1  # the exit status
 _WORKER_SIGNALS = {
     Kind.KILL_ACTOR: ("actor", signal.SIGKILL),
     Kind.KILL_PREDICTOR: ("predictor", signal.SIGKILL),
@@ -33,6 +36,7 @@ class RunUnderTest:
         self.launches: list[Launch] = []
         self.interrupted_saves = 0
         self.checkpoints_read = 0
+        self.unlogged_steps: list[range] = []  # in which the disk was full
         self._arguments = [*overrides, f"hydra.run.dir={self.run_dir.name}"]
         self._signalled: set[psutil.Process] = set()
         self._healthy: set[psutil.Process] = set()  # workers that were seen to work
@@ -51,8 +55,17 @@ class RunUnderTest:
         if fault.kind in _WORKER_SIGNALS:
             role, number = _WORKER_SIGNALS[fault.kind]
             self._signal_worker(role, number, fault.pick)
+        elif fault.kind is Kind.REMOVED_NAMES:
+            self._remove_names(fault.pick)
+        elif fault.kind in (Kind.FULL_DISK, Kind.KILL_ON_FULL_DISK):
+            self._fill_disk(fault)
+        elif fault.kind is Kind.DAMAGED_CHECKPOINT:
+            self._damage_checkpoint(fault.pick)
+        elif fault.kind is Kind.UNREADABLE_CHECKPOINT:
+            self._make_checkpoint_unreadable()
         else:
             self._kill_main(fault.kind)
+            self._start()
 
     def await_recovery(self) -> None:
         """Wait until every signalled worker is replaced, every group trains again, and nothing is left over."""
@@ -133,7 +146,70 @@ class RunUnderTest:
             raise Failure("The run has lost all of its checkpoints.")
         self.checkpoints_read += saved
         self._must_resume = saved > 0
+
+    def _remove_names(self, pick: int) -> None:
+        """Do to the run's names what systemd does at a logout, and then make it restart a worker."""
+        self._await_training()
+        for path in self.launch.segments():
+            path.unlink()
+        self._signal_worker(list(WORKERS)[pick % len(WORKERS)], signal.SIGKILL, pick // len(WORKERS))
+
+    def _fill_disk(self, fault: Fault) -> None:
+        self.await_recovery()  # the limit holds for shared memory too, which a new predictor needs
+        launch = self.launch
+        self._await_checkpoints(1)
+        before = self.steps()
+        launch.limit_files(fault.pick % _SMALLEST_CHECKPOINT_BYTES)
+        time.sleep(_FULL_DISK_S)
+        last_saved = audit.checkpoints_of(self.run_dir)[-1:]
+        if fault.kind is Kind.KILL_ON_FULL_DISK:
+            self._kill_main(fault.kind)
+            self._start()
+            self._await_training()
+        else:
+            launch.limit_files(psutil.RLIM_INFINITY)
+        rows = len(self._episode_rows())
+        self.launch.run_until(lambda: len(self._episode_rows()) > rows, "log episodes again")
+        self.launch.run_until(lambda: audit.checkpoints_of(self.run_dir)[-1:] != last_saved, "save again")
+        self.unlogged_steps.append(range(before, self.steps() + 1))
+
+    def _damage_checkpoint(self, pick: int) -> None:
+        newest = self._kill_after_two_checkpoints()
+        content = newest.read_bytes()
+        damaged = content[: pick * len(content) // 2**16]
+        newest.write_bytes(damaged)
         self._start()
+        self._await_training()
+        set_aside = newest.with_name(f"{newest.name}.damaged")
+        if not set_aside.exists() or set_aside.read_bytes() != damaged:
+            raise self.launch.failure(f"The damaged {newest.name} was not set aside")
+        set_aside.unlink()  # so that the audit finds any other
+
+    def _make_checkpoint_unreadable(self) -> None:
+        """Have one start meet an error that passes, as a stale NFS handle does."""
+        newest = self._kill_after_two_checkpoints()
+        moved = newest.rename(self.run_dir.parent / newest.name)
+        newest.symlink_to(newest.name)  # every open fails, even for root
+        before = audit.stored_files(self.run_dir)
+        self._start()
+        self.launch.expect_exit(_REFUSED)
+        self._unchecked.append(self.launch)
+        if not any("cannot be read" in line for line in self.launch.output()):
+            raise self.launch.failure("The run did not say that a checkpoint cannot be read")
+        if not newest.is_symlink() or audit.stored_files(self.run_dir) != before:
+            raise self.launch.failure("A start that could not read its checkpoint changed the run's folder")
+        moved.replace(newest)
+        self._start()
+
+    def _kill_after_two_checkpoints(self) -> Path:
+        """Kill the main process, and return its newest checkpoint."""
+        self._await_training()
+        self._await_checkpoints(2)
+        self._kill_main(Kind.KILL_MAIN)
+        return audit.checkpoints_of(self.run_dir)[-1]
+
+    def _await_checkpoints(self, count: int) -> None:
+        self.launch.run_until(lambda: len(audit.checkpoints_of(self.run_dir)) >= count, "save by the clock")
 
     def _has_all_workers(self) -> bool:
         """Return whether every worker has started, which it shows by mapping the shared memory."""
