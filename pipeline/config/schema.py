@@ -30,7 +30,9 @@ class ModelConfig:
     conv_features: int = 512  # width of the dense layer after the convolutions
     lstm: list[int] = field(default_factory=list)  # one width per stacked LSTM
     memory: dict[str, Any] | None = None  # {_target_: module.Class, ...}: a core in place of the LSTMs
-    core: str = "stack"  # or nav, whose LSTMs also get the previous reward and action
+    core: str = "stack"  # or nav, whose LSTMs see different parts of the input
+    previous_action: bool | None = None  # whether the core is given it; null is true for core=nav alone
+    previous_reward: bool | None = None  # likewise
     shared_encoder: bool = True  # false gives the value an encoder and a core of its own
     encoder: dict[str, Any] | None = None  # {_target_: module.Class, ...}
     targets: list[str] = field(default_factory=list)  # keys of the observation that the network never sees
@@ -40,6 +42,14 @@ class ModelConfig:
     normalize_pixels: bool = False  # each by its own mean and deviation, so that what moves stands out
     normalize_returns: bool = True
     initial_std: float = 1.0  # of continuous actions, whose bounds count as -1 and 1
+
+    @property
+    def takes_previous_action(self) -> bool:
+        return self.core == "nav" if self.previous_action is None else self.previous_action
+
+    @property
+    def takes_previous_reward(self) -> bool:
+        return self.core == "nav" if self.previous_reward is None else self.previous_reward
 
 
 @dataclass

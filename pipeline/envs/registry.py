@@ -33,6 +33,12 @@ _BY_ENTRY_POINT = {
     "gymnasium.envs.box2d": _Extra("box2d", "Box2D"),
     "gymnasium.envs.mujoco": _Extra("mujoco", "mujoco"),
 }
+# Importing one of these packages registers the ids that begin so.
+_BY_ID_PREFIX = {
+    "popgym-": _Extra("popgym", "popgym"),
+    "MiniGrid-": _Extra("minigrid", "minigrid"),
+    "BabyAI-": _Extra("minigrid", "minigrid"),
+}
 _BY_PACKAGE = {name: _Extra("multiagent", name) for name in ("pettingzoo", "mpe2")}
 
 
@@ -92,6 +98,10 @@ def find_spec(env_id: str) -> EnvSpec:
         import_module(module, f"env.id={env_id}")
     if name.startswith("ALE/") or "NoFrameskip" in name:
         _ATARI.require(f"env.id={env_id}")
+    for prefix, extra in _BY_ID_PREFIX.items():
+        if name.startswith(prefix) and name not in gym.registry:
+            extra.require(f"env.id={env_id}")
+            importlib.import_module(extra.module)
     if name not in gym.registry and importlib.util.find_spec(_ATARI.module):
         importlib.import_module(_ATARI.module)  # registers its games
     spec = gym.registry.get(name) or gym.registry.get(_latest_version(name))

@@ -44,16 +44,18 @@ class Tower(nn.Module):
 
         self.encoding_size = width
         self.core: Core
-        if previous_step:
+        action_size, reward_size = (previous_step.action_size, previous_step.reward_size) if previous_step else (0, 0)
+        input_size = width + action_size + reward_size
+        if spec.config.core == "nav":
             # Where there are images, whatever else is observed counts as velocity.
             self.encoding_size = self.encoder.image_features or width
             velocity = width - self.encoding_size
-            self.core = NavigationCore(self.encoding_size, velocity, previous_step.action_size, spec.config.lstm)
+            self.core = NavigationCore(self.encoding_size, velocity, action_size, reward_size, spec.config.lstm)
         elif spec.extensions.core:
-            core = spec.extensions.core(width)
-            self.core = core if spec.extensions.core_is_shipped else UserCore(core, width)
+            core = spec.extensions.core(input_size)
+            self.core = core if spec.extensions.core_is_shipped else UserCore(core, input_size)
         else:
-            self.core = LSTMStack(width, spec.config.lstm)
+            self.core = LSTMStack(input_size, spec.config.lstm)
 
 
 class Backbone(PolicyModel):
@@ -66,7 +68,8 @@ class Backbone(PolicyModel):
         leaves = leaves_of(spec.input_space, "observation")
         paths = [leaf.path for leaf in leaves_of(spec.observation_space, "observation")]
         self._input_places = [paths.index(leaf.path) for leaf in leaves]
-        self.last_step = PreviousStep(ActionCodec(spec.action_space)) if config.core == "nav" else None
+        previous = config.takes_previous_action, config.takes_previous_reward
+        self.last_step = PreviousStep(ActionCodec(spec.action_space), *previous) if any(previous) else None
 
         keep_bytes = spec.extensions.encoder is None
         self.normalizers = nn.ModuleList(
@@ -94,7 +97,7 @@ class Backbone(PolicyModel):
         states = self._split(state)
         if self.last_step:
             previous = states.pop()
-            encodings = [torch.cat([encoded, previous], dim=-1) for encoded in encodings]
+            encodings = [self.last_step.appended_to(encoded, previous) for encoded in encodings]
         outputs = []
         next_states = []
         for tower, encoded, before in zip(self._towers, encodings, states, strict=True):
@@ -125,7 +128,7 @@ class Backbone(PolicyModel):
             assert taken is not None
             actions, rewards = taken
             previous = self.last_step.before_each(states.pop(), actions, rewards, first)
-            encodings = [torch.cat([encoded, previous], dim=-1) for encoded in encodings]
+            encodings = [self.last_step.appended_to(encoded, previous) for encoded in encodings]
         outputs = []
         for tower, encoded, before in zip(self._towers, encodings, states, strict=True):
             unroll = tower.core.unroll_with_spare_rows if spare_rows else tower.core.unroll

@@ -89,10 +89,15 @@ class ModelSpec:
 
 def overrides_to_match(wanted: ModelConfig, given: ModelConfig, ignoring: Collection[str] = ()) -> str:
     """Return the overrides that turn `given` into the network `wanted`, or "" if they are one network already."""
-    others = asdict(given)
+    others = _settings(given)
     ignored = {"initial_std", *ignoring}  # the standard deviation is among the weights
-    differing = {key: value for key, value in asdict(wanted).items() if value != others[key] and key not in ignored}
+    differing = {key: value for key, value in _settings(wanted).items() if value != others[key] and key not in ignored}
     return " ".join(f"model.{key}={_as_override(value)}" for key, value in differing.items())
+
+
+def _settings(config: ModelConfig) -> dict[str, Any]:
+    resolved = {"previous_action": config.takes_previous_action, "previous_reward": config.takes_previous_reward}
+    return asdict(config) | resolved
 
 
 def _as_override(value: Any) -> str:

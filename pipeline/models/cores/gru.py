@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from pipeline.config.arguments import whole_number
-from pipeline.errors import ConfigError
 from pipeline.models.cores.interface import Core
+from pipeline.models.cores.widths import layer_widths
 from pipeline.models.layers import initialize_recurrent, join
 
 
@@ -18,9 +17,7 @@ class GRUStack(Core):
 
     def __init__(self, input_size: int, widths: Sequence[int] = (256,)) -> None:
         super().__init__()
-        if not isinstance(widths, list | tuple) or not widths:
-            raise ConfigError(f"model.memory.widths={widths} is not allowed. Give one width per layer, as in [256].")
-        self._widths = [whole_number("model.memory.widths", width, least=1) for width in widths]
+        self._widths = layer_widths(widths)
         self.cells = nn.ModuleList(nn.GRUCell(inputs, width) for inputs, width in pairwise([input_size, *self._widths]))
         self.output_size = self._widths[-1]
         self.state_size = sum(self._widths)

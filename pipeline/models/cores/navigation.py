@@ -18,11 +18,13 @@ class NavigationCore(Core):
     The input is the encoding, the velocity, the previous action and the previous reward, side by side.
     """
 
-    def __init__(self, encoding: int, velocity: int, previous_action: int, widths: list[int]) -> None:
+    def __init__(
+        self, encoding: int, velocity: int, previous_action: int, previous_reward: int, widths: list[int]
+    ) -> None:
         super().__init__()
         self._widths = list(widths)
-        self._input_sizes = [encoding, velocity, previous_action, 1]
-        self.lower = LSTMStack(encoding + 1, widths[:-1])
+        self._input_sizes = [encoding, velocity, previous_action, previous_reward]
+        self.lower = LSTMStack(encoding + previous_reward, widths[:-1])
         self.upper = LSTMStack(encoding + self.lower.output_size + velocity + previous_action, widths[-1:])
         self.output_size = self.upper.output_size
         self.state_size = self.lower.state_size + self.upper.state_size
@@ -49,9 +51,8 @@ class NavigationCore(Core):
         below = unroll(self.lower, torch.cat([encoding, reward], dim=-1), lower_state, first)
         return unroll(self.upper, torch.cat([encoding, below, velocity, action], dim=-1), upper_state, first)
 
-    def _split_input(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        encoding, velocity, action, reward = x.split(self._input_sizes, dim=-1)
-        return encoding, velocity, action, reward.sign() * reward.abs().log1p()  # a raw 100 would saturate every gate
+    def _split_input(self, x: Tensor) -> tuple[Tensor, ...]:
+        return x.split(self._input_sizes, dim=-1)
 
     def _split_state(self, state: Tensor) -> tuple[Tensor, ...]:
         return state.split([self.lower.state_size, self.upper.state_size], dim=1)

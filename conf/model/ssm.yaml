@@ -1,0 +1,3 @@
+memory:
+  _target_: pipeline.models.cores.ssm.SSMStack
+  widths: [256]

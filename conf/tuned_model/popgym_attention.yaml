@@ -1,0 +1,6 @@
+hidden: [32]
+previous_action: true
+memory:
+  widths: [64]
+  window: 128
+  heads: 2

@@ -1,0 +1,2 @@
+hidden: [32]
+previous_action: true

@@ -1,0 +1,86 @@
+"""A stack of diagonal linear recurrences on complex numbers, after the LRU of Orvieto et al. (2023)."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from pipeline.models.cores.interface import Core
+from pipeline.models.cores.readout import GatedReadout
+from pipeline.models.cores.scan import linear_scan
+from pipeline.models.cores.widths import layer_widths
+from pipeline.models.layers import join
+
+_SLOWEST_RATE = 0.002  # of decay at the start of training: a memory of 500 steps
+_FASTEST_RATE = 0.05  # and of 20 steps
+_PHASE_SCALE = 10.0  # phases are stored this much larger, since a step of Adam would turn an old memory too far
+
+
+class SSMStack(Core):
+    """Layers whose state is h, as pairs of a real and an imaginary part. A width counts both parts."""
+
+    def __init__(self, input_size: int, widths: Sequence[int] = (256,)) -> None:
+        super().__init__()
+        self._widths = layer_widths(widths, multiple_of=2)
+        sizes = [input_size, *(width // 2 for width in self._widths)]
+        self._layers = [_Layer(inputs, width) for inputs, width in zip(sizes, self._widths, strict=False)]
+        self.layers = nn.ModuleList(self._layers)
+        self.output_size = sizes[-1]
+        self.state_size = sum(self._widths)
+
+    def state_parts(self) -> dict[str, int]:
+        return {f"h{layer}": width for layer, width in enumerate(self._widths)}
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        next_parts = []
+        for layer, before in zip(self._layers, state.split(self._widths, dim=1), strict=True):
+            x, after = layer(x, before)
+            next_parts.append(after)
+        return x, join(next_parts)
+
+    def unroll(self, x: Tensor, state: Tensor, first: Tensor) -> Tensor:
+        for layer, before in zip(self._layers, state.split(self._widths, dim=1), strict=True):
+            x = layer.unroll(x, before, first)
+        return x
+
+
+class _Layer(nn.Module):
+    """h <- decay * h + sqrt(1 - |decay|^2) * W x, where decay = exp(-rate + i * phase), and then a read-out."""
+
+    def __init__(self, input_size: int, width: int) -> None:
+        super().__init__()
+        units = width // 2
+        self.log_rate = nn.Parameter(torch.empty(units).uniform_(math.log(_SLOWEST_RATE), math.log(_FASTEST_RATE)))
+        phases = torch.empty(units).uniform_(0, math.pi)
+        phases[: units // 4] = 0  # these units count, and the others tell how long ago an input came
+        self.phase = nn.Parameter(phases * _PHASE_SCALE)
+        self.write = nn.Linear(input_size, width, bias=False)
+        self.readout = GatedReadout(width, input_size, units)
+
+    def forward(self, x: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+        """Take one step in real arithmetic, as ONNX has no other."""
+        decay_real, decay_imaginary, gain = self._coefficients()
+        real, imaginary = h.unflatten(1, (-1, 2)).unbind(2)
+        turned = [decay_real * real - decay_imaginary * imaginary, decay_real * imaginary + decay_imaginary * real]
+        h = torch.addcmul(torch.stack(turned, dim=2).flatten(1), gain, self.write(x))
+        return self.readout(h, x), h
+
+    def unroll(self, x: Tensor, h: Tensor, first: Tensor) -> Tensor:
+        decay_real, decay_imaginary, gain = self._coefficients()
+        inputs = linear(x, self.write.weight * gain[:, None])  # [T, B, width]
+        initial = h.clone(memory_format=torch.contiguous_format)  # a complex view needs even strides and offsets
+        states = linear_scan(torch.complex(decay_real, decay_imaginary), _complex(inputs), _complex(initial), first)
+        return self.readout(torch.view_as_real(states).flatten(2), x)
+
+    def _coefficients(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the decay's two parts, [units] each, and the gain that keeps the variance of h at W x's, [width]."""
+        size = self.log_rate.exp().neg().exp()
+        phase = self.phase / _PHASE_SCALE
+        gain = (1 - size.square()).clamp(min=1e-6).sqrt()
+        return size * phase.cos(), size * phase.sin(), torch.stack([gain, gain], dim=1).flatten()
+
+
+def _complex(pairs: Tensor) -> Tensor:
+    return torch.view_as_complex(pairs.unflatten(-1, (-1, 2)))
