@@ -18,7 +18,7 @@ def forward(observation):
 
 
 def shortest(observation):
-    from scores.flatland import baselines
+    from scoring.flatland import baselines
 
     return baselines()["shortest path"](observation, None)[0]
 

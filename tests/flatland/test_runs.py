@@ -161,7 +161,7 @@ def test_a_restored_game_shows_its_rail_env(episode):
 
 
 def test_the_judge_ranks_the_shortest_path_above_the_blind_baselines(trained):
-    from scores.flatland import baselines, evaluate, greedy
+    from scoring.flatland import baselines, evaluate, greedy
 
     from pipeline.envs.flatland import make_flatland
 

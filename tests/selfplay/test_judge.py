@@ -2,7 +2,7 @@
 
 from random import Random
 
-from tools.scores.tictactoe import after, best_moves, legal_moves, make_game, play, value
+from tools.scoring.tictactoe import after, best_moves, legal_moves, make_game, play, value
 
 EMPTY = (0,) * 9
 

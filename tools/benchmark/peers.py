@@ -84,6 +84,7 @@ PEERS = {
                 TORCH,
                 "stable-baselines3==2.9.2 sb3-contrib==2.9.2 gymnasium==1.4.0 numpy==2.4.6 ale-py==0.12.1 "
                 "opencv-python-headless==5.1.0.95",
+                "popgym==1.0.7",  # for tools/scores
             ),
         ),
     )

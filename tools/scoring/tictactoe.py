@@ -1,6 +1,6 @@
 """Print how a run's policy does at tic-tac-toe against a random player and a perfect one, over both seats.
 
-python -m tools.scores.tictactoe RUN [RUN ...] [--games N] [--checkpoint STEPS]
+python -m tools.scoring.tictactoe RUN [RUN ...] [--games N] [--checkpoint STEPS]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Print the share of trains that arrive under a run's policy and under baselines, on seeds that training never draws.
 
-python -m tools.scores.flatland RUN [--episodes N] [--kwargs JSON]
+python -m tools.scoring.flatland RUN [--episodes N] [--kwargs JSON]
 """
 
 import argparse

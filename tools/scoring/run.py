@@ -1,0 +1,56 @@
+"""One seed of one row: where its files are, what it was started with, and how it ended."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.errors import ConfigError
+from pipeline.files import read_if_present, write_atomically
+from pipeline.runs.folder import RunFolder
+from pipeline.runs.summary import Result
+from scoring.table import Row
+
+
+@dataclass(frozen=True)
+class Run:
+    row: Row
+    seed: int
+    output: Path  # the table's folder
+
+    def __str__(self) -> str:
+        return f"{self.row.label}, seed {self.seed}"
+
+    @property
+    def folder(self) -> Path:
+        return self.output / self.row.folder_name / f"seed{self.seed}"
+
+    # The next two files are beside the folder, because a trainer that refuses its settings must leave no folder.
+    @property
+    def log(self) -> Path:
+        return self.folder.with_suffix(".log")
+
+    @property
+    def _record(self) -> Path:
+        return self.folder.with_suffix(".json")
+
+    def result(self) -> Result | None:
+        """Return the summary of a run that has reached a budget, or None if it has more to do."""
+        result = Result.read(RunFolder(self.folder))
+        return result if result and result.status in ("finished", "stopped") else None
+
+    def record_settings(self) -> None:
+        write_atomically(self._record, self._settings().encode())
+
+    def require_same_settings(self) -> None:
+        """Refuse a folder whose score would be printed under a row that has since been edited."""
+        recorded = read_if_present(self._record)
+        if self.folder.exists() and recorded not in (None, self._settings().encode()):
+            raise ConfigError(
+                f"{self.folder} was started with other settings, which are in {self._record.name} beside it. The row "
+                f"now has {self._settings()}. Put them back, delete that folder, or choose another --output."
+            )
+
+    def _settings(self) -> str:
+        row = self.row
+        settings = {"trainer": row.trainer, "overrides": row.arguments, "minutes": row.minutes, "target": row.target}
+        return json.dumps(settings)
