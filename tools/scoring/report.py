@@ -16,9 +16,7 @@ def markdown(runs: Sequence[Run]) -> str:
     lines = [_line(_COLUMNS), "|---" * len(_COLUMNS) + "|"]
     for row, its_runs in groupby(runs, key=lambda run: run.row):
         lines.append(_line(_cells(row, {run.seed: run.result() for run in its_runs})))
-    lines.append(
-        "\nA score is the mean return of the last 100 training episodes. Steps and minutes are means too."
-    )
+    lines.append("\nA score is the mean return of the last 100 training episodes. Steps and minutes are means too.")
     if any(figure.second_hand for run in runs for figure in run.row.published):
         lines.append(f"{_SECOND_HAND} marks a figure that is second-hand.")
     return "\n".join(lines)
