@@ -132,3 +132,18 @@ def test_a_checkpoint_that_a_live_run_prunes_gives_way_to_the_newer_one(saved, m
 
     monkeypatch.setattr(checkpoints, "load_checkpoint", prune_and_load)
     assert checkpoints.open_checkpoint(".")[0] == newer.absolute()
+
+
+def test_a_flipped_bit_in_the_format_is_damage_and_an_earlier_checkpoint_is_used(saved):
+    content = PATH.read_bytes()
+    older = PATH.rename(PATH.with_name(checkpoint_name(1)))
+    PATH.with_name(checkpoint_name(2)).write_bytes(content.replace(b'format\\": 2', b'format\\": 6'))
+    assert checkpoints.open_checkpoint(".")[0] == older.absolute()
+
+
+def test_a_sound_file_of_a_newer_format_is_not_taken_for_damaged(saved, monkeypatch):
+    PATH.rename(PATH.with_name(checkpoint_name(1)))
+    monkeypatch.setattr(checkpoints, "_USUAL_FORMAT", 6)
+    save_checkpoint(PATH.with_name(checkpoint_name(2)), saved)
+    with pytest.raises(ConfigError, match=r"format 6.*Upgrade"):
+        checkpoints.open_checkpoint(".")
