@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from pipeline.config.schema import MAX_EPISODE_STEPS, Config
 from pipeline.envs.recipe import Recipe
+from pipeline.runs.identity import RunIdentity
 
 
 class TrainingEnv(Protocol):
@@ -31,6 +32,10 @@ class Agent(Protocol):
 
     @property
     def run_dir(self) -> Path: ...
+
+    @property
+    def identity(self) -> RunIdentity:
+        """What tells this run's files from those that another run has written to the same path."""
 
     @property
     def model(self) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 from pipeline.files import SET_ASIDE, read_if_present, set_aside, write_atomically
 from pipeline.runs.checkpoint_file import DamagedCheckpoint, read_checkpoint_file
 from pipeline.runs.folder import RunFolder
+from pipeline.runs.identity import RunIdentity
 
 log = logging.getLogger(__name__)
 
@@ -17,9 +18,10 @@ _INFO = re.compile(rb"best model at step: (\d+)\s+best model reward: (-?(?:inf|\
 
 
 class BestModel:
-    """Writes best_model.safetensors and the note of its score. It overwrites only weights that it knows to be worse."""
+    """Writes best_model.safetensors and the note of its score. It overwrites only this run's worse weights."""
 
-    def __init__(self, folder: RunFolder, save_path: Path | None) -> None:
+    def __init__(self, folder: RunFolder, save_path: Path | None, identity: RunIdentity) -> None:
+        self._identity = identity
         self._file = (save_path or folder.checkpoints) / folder.best_checkpoint.name
         self._info_file = self._file.with_name(folder.best_info.name)
         self._score: float | None = None  # None while the file is missing, damaged or another run's
@@ -38,6 +40,9 @@ class BestModel:
         except DamagedCheckpoint as error:
             log.warning("%s. The next evaluation replaces it.", error.problem)
             return
+        if not self._identity.wrote(self._file):
+            log.warning("%s is another run's. The next evaluation sets it aside.", self._file)
+            return
         steps = fields["progress"]["steps"]
         info = _INFO.search(read_if_present(self._info_file) or b"")
         self._score = float(info[2]) if info and int(info[1]) == steps else scores_by_steps.get(steps)
@@ -48,7 +53,8 @@ class BestModel:
         if not score > best:
             return
         try:
-            if self._score is None:
+            # Another run may be writing to the same path just now.
+            if self._score is None or not self._identity.wrote(self._file):
                 if self._file.exists():
                     log.warning("The earlier %s is moved to %s/.", self._file, SET_ASIDE)
                 set_aside(self._file)

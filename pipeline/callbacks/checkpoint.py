@@ -1,5 +1,6 @@
 """Checkpoints during a run."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,14 @@ from pipeline.callbacks.base import BaseCallback
 from pipeline.callbacks.events import Every
 from pipeline.config.arguments import optional_path, whole_number
 from pipeline.errors import ConfigError
+from pipeline.files import SET_ASIDE, set_aside
 from pipeline.runs.folder import RunFolder, checkpoint_name
 
 
 class CheckpointCallback(BaseCallback):
     """Writes `<name_prefix>_<steps>_steps.safetensors` every `save_freq` steps.
 
-    `keep_last` deletes only files that this callback wrote.
+    `keep_last` deletes only files that this callback wrote. Another run's file of the same name is set aside.
     """
 
     def __init__(
@@ -59,6 +61,9 @@ class CheckpointCallback(BaseCallback):
         # The list is updated before the save, because the checkpoint stores it.
         self._written = [*(other for other in before if other != name), name]
         try:
+            if self._is_anothers(name):
+                self.logger.warning("%s is not this run's. It is moved to %s/.", self._folder / name, SET_ASIDE)
+                set_aside(self._folder / name)
             self.agent.save(self._folder / name)
         except OSError as error:
             self._written = before
@@ -74,5 +79,9 @@ class CheckpointCallback(BaseCallback):
         if not self.keep_last:
             return
         for name in self._written[: -(self.keep_last + spare)]:
-            if self.agent.discard_checkpoint(self._folder / name):
+            if self._is_anothers(name) or self.agent.discard_checkpoint(self._folder / name):
                 self._written.remove(name)
+
+    def _is_anothers(self, name: str) -> bool:
+        path = self._folder / name
+        return self.save_path is not None and os.path.lexists(path) and not self.agent.identity.wrote(path)

@@ -88,8 +88,8 @@ class EvalCallback(EventCallback):
     def _init_callback(self) -> None:
         self._folder = RunFolder(self.agent.run_dir)
         self._every = Every(self.eval_freq, self)
-        self._history = EvaluationHistory(self._folder, self.log_path)
-        self._best_model = BestModel(self._folder, self.best_model_save_path)
+        self._history = EvaluationHistory(self._folder, self.log_path, self.agent.identity)
+        self._best_model = BestModel(self._folder, self.best_model_save_path, self.agent.identity)
         if self.num_time_steps:
             self._history.read()
             self._best_model.read(dict(self._history.mean_returns))

@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import time
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pipeline.files import SET_ASIDE, aside_path, read_if_present, set_aside, write_atomically
-from pipeline.runs.folder import RunFolder
+from pipeline.runs.folder import FOLDER_FORMAT, RunFolder
+from pipeline.runs.identity import RUN_ID, RunIdentity
 
 if TYPE_CHECKING:
     from pipeline.evaluation import Scores
@@ -36,7 +38,9 @@ class _Evaluation(NamedTuple):
 class EvaluationHistory:
     """Writes evaluations.npz. Between two rewrites of a long one, new scores are appended to a file beside it."""
 
-    def __init__(self, folder: RunFolder, log_path: Path | None) -> None:
+    def __init__(self, folder: RunFolder, log_path: Path | None, identity: RunIdentity) -> None:
+        self._run_id = identity.run_id
+        self._owns_unmarked = log_path is None or identity.began_without_id  # files that name no run
         self._archive = (log_path or folder.path) / folder.evaluations.name
         self._newest = self._archive.with_name(folder.newest_evaluations.name)
         self._evaluations: list[_Evaluation] = []
@@ -54,6 +58,8 @@ class EvaluationHistory:
         """Read what earlier starts of the run have written."""
         archive = read_if_present(self._archive)
         try:
+            if archive is not None and not self._is_own(io.BytesIO(archive)):
+                raise ValueError("they are another run's")
             self._evaluations = [] if archive is None else _unpack(archive)
         except Exception as error:  # zipfile, zlib and numpy's parser share no base class
             log.warning("The earlier evaluations in %s cannot be used: %s.", self._archive, error)
@@ -63,8 +69,8 @@ class EvaluationHistory:
         for line in (read_if_present(self._newest) or b"").splitlines():
             with suppress(ValueError, TypeError, KeyError):  # a kill may have cut the line short
                 entry = json.loads(line)
-                if entry["number"] >= self._archived:
-                    self._evaluations.append(_Evaluation(**entry["evaluation"]))
+                if entry["number"] >= self._archived and self._names_this_run(entry):
+                    self._evaluations.append(_checked(_Evaluation(**entry["evaluation"])))
         self.has_successes = any(each.successes is not None for each in self._evaluations)
 
     def cut(self, steps: int) -> None:
@@ -75,7 +81,7 @@ class EvaluationHistory:
             if later:
                 self._archived = 0
                 self._owns_files = False  # if the next line fails, the whole archive is set aside at the next write
-                write_atomically(aside_path(self._archive), _pack(later, self.has_successes))
+                write_atomically(aside_path(self._archive), _pack(later, self.has_successes, self._run_id))
                 self._owns_files = True
             if later or (self._owns_files and self._newest.exists()):
                 self._write_archive()
@@ -95,8 +101,9 @@ class EvaluationHistory:
             self.flush()
             return
         # If this fails, the next rewrite warns. The line end comes first, so that no line is joined to half of one.
+        entry = {"number": count - 1, RUN_ID: self._run_id, "evaluation": evaluation._asdict()}
         with suppress(OSError), self._newest.open("a", encoding="utf-8") as file:
-            file.write("\n" + json.dumps({"number": count - 1, "evaluation": evaluation._asdict()}))
+            file.write("\n" + json.dumps(entry))
 
     def flush(self) -> None:
         """Bring the archive up to date."""
@@ -109,20 +116,46 @@ class EvaluationHistory:
                 "The evaluation at %d steps was not written: %s.", self._evaluations[-1].timesteps, error.strerror
             )
 
+    def _names_this_run(self, note: dict[str, Any]) -> bool:
+        return note[RUN_ID] == self._run_id if RUN_ID in note else self._owns_unmarked
+
+    def _is_own(self, archive: Path | io.BytesIO) -> bool:
+        with zipfile.ZipFile(archive) as file:
+            return self._names_this_run(json.loads(file.comment or b"{}"))
+
+    def _has_been_replaced(self) -> bool:
+        """Return whether another run has written the archive since this one did."""
+        try:
+            return not self._is_own(self._archive)
+        except FileNotFoundError:
+            return False
+        except (zipfile.BadZipFile, ValueError, TypeError):
+            return True
+
     def _write_archive(self) -> None:
-        if not self._owns_files:
+        if not self._owns_files or self._has_been_replaced():
             if self._archive.exists():
                 log.warning("The earlier %s is moved to %s/.", self._archive, SET_ASIDE)
             set_aside(self._archive)
             set_aside(self._newest)
             self._owns_files = True
-        write_atomically(self._archive, _pack(self._evaluations, self.has_successes))
+        write_atomically(self._archive, _pack(self._evaluations, self.has_successes, self._run_id))
         self._newest.unlink(missing_ok=True)
         self._archived = len(self._evaluations)
         self._archived_at = time.monotonic()
 
 
-def _pack(evaluations: list[_Evaluation], with_successes: bool) -> bytes:
+def _checked(evaluation: _Evaluation) -> _Evaluation:
+    """Return an evaluation that was read from JSON, or raise ValueError if the archive could not hold it."""
+    steps, results, lengths, successes = evaluation
+    rows: list[Any] = [results, lengths] if successes is None else [results, lengths, successes]
+    has_rows = all(isinstance(row, list) and 0 < len(row) == len(results) for row in rows)
+    if not (isinstance(steps, int) and has_rows and np.array([[steps] * len(results), *rows]).dtype.kind in "if"):
+        raise ValueError("it is not an evaluation")
+    return evaluation
+
+
+def _pack(evaluations: list[_Evaluation], with_successes: bool, run_id: str) -> bytes:
     arrays: dict[str, Any] = {
         "timesteps": np.array([each.timesteps for each in evaluations]),
         "results": _table([each.results for each in evaluations]),
@@ -132,6 +165,9 @@ def _pack(evaluations: list[_Evaluation], with_successes: bool) -> bytes:
         arrays["successes"] = _table([each.successes or [False] * len(each.results) for each in evaluations])
     content = io.BytesIO()
     np.savez(content, **arrays)
+    with zipfile.ZipFile(content, "a") as file:
+        # The id is not an array, since readers expect each array to have a row per evaluation.
+        file.comment = json.dumps({"format": FOLDER_FORMAT, RUN_ID: run_id}).encode()
     return content.getvalue()
 
 

@@ -14,6 +14,7 @@ from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
 from pipeline.evaluator import EvaluatorJob
 from pipeline.models.interface import PolicyModel
+from pipeline.runs.identity import RunIdentity
 from pipeline.selfplay.fit import require_fit
 from pipeline.selfplay.seating import opponents_in_play, write_line_up
 from pipeline.training.checkpointer import Checkpointer
@@ -62,6 +63,7 @@ class RunningAgent:
         *,
         settings: LiveSettings,
         run_dir: Path,
+        identity: RunIdentity,
         model: PolicyModel,
         training_env: RemoteEnvs,
         metrics: MetricsLog,
@@ -73,6 +75,7 @@ class RunningAgent:
         self.config = settings.live
         self._launched_model = settings.launched.model
         self.run_dir = run_dir
+        self.identity = identity
         self.model = model
         self.training_env = training_env
         self.resumes_between_rounds = checkpointer.resumes_between_rounds

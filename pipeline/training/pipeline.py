@@ -25,6 +25,7 @@ from pipeline.ranks.collective import Collective
 from pipeline.runs.checkpoints import Checkpoint
 from pipeline.runs.episodes import EpisodeLog
 from pipeline.runs.folder import RunFolder
+from pipeline.runs.identity import RUN_ID, RunIdentity
 from pipeline.runs.log_file import LogFile
 from pipeline.runs.summary import Result
 from pipeline.topology.planning import Topology, lag_warning, plan_topology
@@ -100,6 +101,7 @@ class Pipeline:
         stack.enter_context(computing_on(self._devices.learner))
         algorithm = build_algorithm(self._facts, self._devices.learner, collective, resumed)
         self._settings = LiveSettings(config)
+        self._identity = RunIdentity.of(self._settings.launched, resumed)
         self._connect(algorithm, recipe, topology, resumed)
         self._start_workers(resumed)
         self._connect_ranks()
@@ -122,6 +124,7 @@ class Pipeline:
         agent = RunningAgent(
             settings=self._settings,
             run_dir=self._folder.path,
+            identity=self._identity,
             model=self._policies[DEFAULT_POLICY].algorithm.model,
             training_env=RemoteEnvs(self._envs_of_all_ranks, self._call_envs),
             metrics=metrics,
@@ -299,7 +302,7 @@ class Pipeline:
             policy=self._policies[DEFAULT_POLICY],
             settings=self._settings,
             mask_source=self._facts.mask_source,
-            fixed_fields=self._seating.checkpoint_fields(),
+            fixed_fields={RUN_ID: self._identity.run_id, **self._seating.checkpoint_fields()},
             metrics=metrics,
             calls=self._calls,
             mode_state=partial(self._mode.state_dict, self._rank_states),
