@@ -171,9 +171,10 @@ class SelfplayCallback(BaseCallback):
             seed = f"{agent.config.seed}/{steps}"
             league = League(pool, self.max_opponents, self.sample_strategy, seed, agent.check_opponent)
             league.steps = steps
-            # In a new run's own folder, any opponents are from a start that was killed before its first checkpoint.
+            # In a new run's own folder, any opponents are from a start that left no checkpoint.
+            inherit = bool(steps or self.opponent_pool_path)
             with self._despite_full_disk():
-                league.begin(saved, clear=not steps and (self.clear_past_opponents or not self.opponent_pool_path))
+                league.begin(saved, clear=not steps and self.clear_past_opponents, inherit=inherit)
             if saved and saved["configured_strategy"] == self.sample_strategy:
                 with suppress(ConfigError):  # one that an earlier start's script had registered
                     league.set_strategy(saved["sample_strategy"])

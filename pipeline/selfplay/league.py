@@ -67,8 +67,8 @@ class League:
                 "opponents": [asdict(opponent) for opponent in self._known.values()],
             }
 
-    def begin(self, saved: Mapping[str, Any] | None, clear: bool) -> None:
-        """Take up the opponents on disk, or with `clear` delete them.
+    def begin(self, saved: Mapping[str, Any] | None, clear: bool, inherit: bool = True) -> None:
+        """Take up the opponents on disk, or with `clear` delete them. Without `inherit`, they are set aside.
 
         `saved` are the standings in the checkpoint that the run resumes from, if it resumes.
         """
@@ -82,7 +82,8 @@ class League:
             if saved:
                 log.warning("%s is not the pool that this run left. It is taken as it is now.", self._pool.folder)
             anew = {"joined": 0, "learner_loss_rate": UNTRIED_LOSS_RATE}
-            entries = [] if clear else [each | anew for each in on_disk.get("opponents", ()) if each["left"] is None]
+            inherited = on_disk.get("opponents", ()) if inherit and not clear else ()
+            entries = [each | anew for each in inherited if each["left"] is None]
         for opponent in (Opponent(**entry) for entry in entries):
             path = self._pool.path_of(opponent.number)
             if path and (opponent.left is not None or self._fits(path)):
@@ -93,7 +94,10 @@ class League:
                 if path and path.is_file():  # kept, as the fault may be the disk's or this release's
                     path.rename(path.with_suffix(".unreadable"))
         self._trim()
-        self._pool.keep_only(self._known)
+        if clear:
+            self._pool.keep_only(self._known)
+        else:
+            self._pool.set_aside_all_but(self._known)
         self.save()
 
     def save(self) -> None:

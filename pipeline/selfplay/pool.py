@@ -1,6 +1,7 @@
 """The pool's folder: opponents' weights, and an index that says which files are the pool's own."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Collection
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import ConfigError
-from pipeline.files import require_readable_format, try_to_lock, write_atomically
+from pipeline.files import SET_ASIDE, require_readable_format, set_aside, try_to_lock, write_atomically
 from pipeline.selfplay.errors import OutsidePool
+
+log = logging.getLogger(__name__)
 
 POOL_FORMAT = 1
 _INDEX = "pool.json"
@@ -35,6 +38,11 @@ def inside(pool_folder: Path, path: str | Path) -> Path:
     if not found.is_relative_to(os.path.realpath(pool_folder)):
         raise OutsidePool(f"{path} leads outside the pool. Copy the file into {pool_folder}.")
     return found
+
+
+def _delete_partials(path: Path) -> None:
+    for partial in path.parent.glob(f".{path.name}.*.partial"):
+        partial.unlink(missing_ok=True)
 
 
 class Pool:
@@ -80,9 +88,20 @@ class Pool:
         """Delete the files that the pool wrote for any opponent but these."""
         for number in self._files.keys() - numbers:
             path = self.folder / self._files[number]
-            for each in (path, *path.parent.glob(f".{path.name}.*.partial")):
-                each.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+            _delete_partials(path)
             del self._files[number]
+
+    def set_aside_all_but(self, numbers: Collection[int]) -> None:
+        """Set aside the files that the pool wrote for any opponent but these."""
+        # All leave the index first, so that one that cannot be moved is not deleted later.
+        paths = [self.folder / self._files.pop(number) for number in self._files.keys() - numbers]
+        count = sum(map(os.path.lexists, paths))
+        for path in paths:
+            set_aside(path)
+            _delete_partials(path)
+        if count:
+            log.info("%d earlier opponent(s) are set aside in %s", count, self.folder / "opponents" / SET_ASIDE)
 
     def write(self) -> None:
         """Write the index."""

@@ -179,3 +179,11 @@ def test_a_strategy_draws_in_its_proportions(strategy, shares):
 def test_importing_the_callbacks_brings_in_no_extra():
     script = "import sys, pipeline.callbacks; print({'flask', 'werkzeug', 'openskill', 'torch'} & set(sys.modules))"
     assert execute(sys.executable, "-c", script).stdout.strip() == "set()"
+
+
+def test_opponents_from_after_the_checkpoint_are_set_aside():
+    league = grow(open_league(), 0)
+    saved = league.standings()
+    grow(league, 10).close()
+    assert ids(open_league(saved=saved)) == ["at_0"]
+    assert list(contents_of(POOL / "opponents/set_aside").values()) == [b"10"]

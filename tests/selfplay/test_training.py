@@ -164,7 +164,8 @@ def test_two_jobs_at_once_do_not_clash_and_a_killed_one_goes_on_from_its_checkpo
     assert start.seen["learner"] == saved["learner"] and members_of(start.seen) == members_of(saved)
     after = standings_in(run / "selfplay")
     assert games_of(after["learner"]) == result.episodes and not published[0].exists()
-    assert {str(path) for path in run.glob("selfplay/opponents/*")} == {o["opponent_path"] for o in after["opponents"]}
+    files = {str(path) for path in run.glob("selfplay/opponents/*") if path.name != "set_aside"}
+    assert files == {o["opponent_path"] for o in after["opponents"]}
 
 
 def test_all_nine_ids_build_from_one_list_and_run():
@@ -239,3 +240,14 @@ def test_a_run_whose_callback_has_changed_a_model_setting_keeps_its_opponents_on
     before = members_of(standings_in())
     assert train("total_steps=200").status == "finished"
     assert members_of(standings_in())[: len(before)] == before
+
+
+@pytest.mark.parametrize("clear", [False, True])
+def test_a_start_from_step_0_sets_the_earlier_opponents_aside_unless_told_to_clear(clear):
+    train("total_steps=32")
+    before = {path.name for path in Path("run/selfplay/opponents").iterdir()}
+    shutil.rmtree("run/checkpoints")
+    Path("run/summary.json").unlink()
+    train("total_steps=32", clear_past_opponents=clear)
+    assert {path.stem for path in Path("run/selfplay/opponents").glob("set_aside/*")} == (set() if clear else before)
+    assert len(members_of(standings_in())) == len(before)
