@@ -62,7 +62,7 @@ class MailboxPublisher(Publisher):
 
     def disconnect(self, predictor: int) -> None:
         if predictor in self._subscribers:
-            self._subscribers.pop(predictor).address.block.free_when_unmapped()
+            self._arena.release(self._subscribers.pop(predictor).address.block)
 
     def publish_again(self) -> None:
         """Publish weights that may have changed without an update."""

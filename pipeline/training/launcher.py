@@ -72,7 +72,7 @@ class WorkerLauncher:
     def replace_rings(self, rings: list[RingAddress]) -> None:
         """Use other rings, once the old actors have gone. Rollouts that are still to be trained on stay mapped."""
         for address in self._rings:
-            address.block.free_when_unmapped()
+            self._arena.release(address.block)
         self._rings = rings
 
     def rewire(self) -> list[Future]:

@@ -10,6 +10,8 @@ import resource
 import secrets
 import shutil
 import tempfile
+from collections import deque
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +29,7 @@ class Arena:
         self._open_file = tempfile.TemporaryFile(dir=SHM)
         self.file = ArenaFile(f"pipeline-{secrets.token_hex(8)}", self._open_file.fileno())
         self._end = 0
+        self._gaps: deque[range] = deque()  # released bytes; a finaliser may add to it at any moment
         self._semaphores = 0
         return self
 
@@ -38,6 +41,14 @@ class Arena:
         sizes = [size_of(layout) for layout in layouts]
         start = self._reserve(sum(sizes), cure)
         return [Block(self.file, start + sum(sizes[:i]), layout) for i, layout in enumerate(layouts)]
+
+    def release(self, block: Block) -> None:
+        """Free a block once this process has dropped its arrays, and let later blocks take its place.
+
+        No worker may write to it any more. One that still reads it must make no use of what it reads.
+        """
+        gap = range(block.offset, block.offset + size_of(block.layout))
+        block.free_when_unmapped(then=partial(self._gaps.append, gap))
 
     def semaphore(self, value: int = 0) -> SemaphoreAddress:
         address = self._next_semaphore()
@@ -52,8 +63,18 @@ class Arena:
         return SemaphoreAddress(self._semaphore_block, index)
 
     def _reserve(self, size: int, cure: str) -> int:
-        """Add so many bytes to the file, and return where they begin."""
-        start = self._end
+        """Take so many bytes from a gap, or add them to the file, and return where they begin."""
+        gaps = _joined([self._gaps.popleft() for _ in range(len(self._gaps))])
+        start = next((gap.start for gap in gaps if len(gap) >= size or gap.stop == self._end), self._end)
+        try:
+            self._back_with_memory(start, size, cure)
+            gaps = [gap[size:] if gap.start == start else gap for gap in gaps]
+        finally:
+            self._gaps.extend(gap for gap in gaps if gap)
+        self._end = max(self._end, start + size)
+        return start
+
+    def _back_with_memory(self, start: int, size: int, cure: str) -> None:
         free = shutil.disk_usage(SHM).free
         if 0 < free < size:  # a tmpfs with no limit reports 0
             raise _no_room(size, free, cure)
@@ -63,8 +84,17 @@ class Arena:
             if error.errno == errno.EFBIG:
                 raise _over_file_limit(start + size, cure) from None
             raise _no_room(size, free, cure) from None
-        self._end += size
-        return start
+
+
+def _joined(gaps: list[range]) -> list[range]:
+    """Return the gaps in order, with neighbours made into one."""
+    joined: list[range] = []
+    for gap in sorted(gaps, key=lambda gap: gap.start):
+        if joined and joined[-1].stop == gap.start:
+            joined[-1] = range(joined[-1].start, gap.stop)
+        else:
+            joined.append(gap)
+    return joined
 
 
 def _no_room(needed: int, free: int, cure: str) -> ConfigError:

@@ -3,7 +3,7 @@
 import math
 import mmap
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,20 +40,28 @@ class Block:
             position += _round_up(math.prod(shape) * dtype.itemsize, _ALIGNMENT)
         return arrays
 
-    def free_when_unmapped(self) -> None:
-        """Give the memory back to the system, as soon as this process has dropped its arrays."""
-        weakref.finalize(_mapping_of(self), _new_mapping(self).madvise, mmap.MADV_REMOVE).atexit = False
+    def free_when_unmapped(self, then: Callable[[], object] = lambda: None) -> None:
+        """Give the memory back to the system and call `then`, as soon as this process has dropped its arrays."""
+        spare_mapping = _new_mapping(self)
+
+        def free() -> None:
+            spare_mapping.madvise(mmap.MADV_REMOVE)
+            then()
+
+        weakref.finalize(_mapping_of(self), free).atexit = False
 
 
 # A process maps each block once, since every mapping holds a descriptor of its own.
-_mappings: weakref.WeakValueDictionary[tuple[ArenaFile, int], mmap.mmap] = weakref.WeakValueDictionary()
+# The key has the size, since a block of another size may take the place of one that a worker has still mapped.
+_mappings: weakref.WeakValueDictionary[tuple[ArenaFile, int, int], mmap.mmap] = weakref.WeakValueDictionary()
 
 
 def _mapping_of(block: Block) -> mmap.mmap:
-    mapping = _mappings.get((block.file, block.offset))
+    key = block.file, block.offset, size_of(block.layout)
+    mapping = _mappings.get(key)
     if mapping is None:
         mapping = _new_mapping(block)
-        _mappings[block.file, block.offset] = mapping
+        _mappings[key] = mapping
     return mapping
 
 
