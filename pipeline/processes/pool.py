@@ -4,11 +4,12 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, Protocol
 
 import numpy as np
 
+from pipeline.envs.generators import OwnTorchState, generators_preserved
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import WorkerError
 from pipeline.processes.protocol import Job, ProbeRequest, Worker, WorkerFailure, raise_failure, timed_step
@@ -64,16 +65,23 @@ class InlinePool:
         self._owner = owner
         self.on_failure: Callable[[WorkerFailure], None] = raise_failure
         self._workers: dict[tuple[str, int], tuple[Worker, np.ndarray]] = {}
+        self._torch_states: dict[tuple[str, int], OwnTorchState] = {}  # of the actors
         self.news: deque[Any] = deque()
         self.facts: EnvFacts | None = None
 
     def request_probe(self, request: ProbeRequest, actors: int = 1) -> None:
-        with _exit_as_error("actor", 0):
+        with _exit_as_error("actor", 0), generators_preserved():
             self.facts = request.answer()
 
     def assign(self, role: str, number: int, job: Job) -> None:
-        with _exit_as_error(role, number):
-            self._workers[role, number] = job.build(self._owner), open_gauge(job.gauge)
+        with _exit_as_error(role, number), ExitStack() as after_build:
+            if role == "actor":
+                state = self._torch_states[role, number] = OwnTorchState()
+                # The two swaps surround the closing of what the build leaves to the owner.
+                self._owner.callback(state.swap)
+                after_build.callback(self._owner.callback, state.swap)
+            with self._own_torch_state(role, number):
+                self._workers[role, number] = job.build(self._owner), open_gauge(job.gauge)
 
     def retire(self, role: str, number: int) -> None:
         self._workers.pop((role, number), None)
@@ -84,7 +92,7 @@ class InlinePool:
     def ask(self, role: str, number: int, request: Any) -> Future:
         worker, _ = self._workers[role, number]
         answer: Future = Future()
-        with _exit_as_error(role, number):
+        with _exit_as_error(role, number), self._own_torch_state(role, number):
             answer.set_result(worker.answer(request))
         return answer
 
@@ -96,10 +104,15 @@ class InlinePool:
 
     def wait(self, doorbell: Doorbell) -> None:
         for (role, number), (worker, gauge) in self._workers.items():
-            with _exit_as_error(role, number):
+            with _exit_as_error(role, number), self._own_torch_state(role, number):
                 worked = timed_step(worker, gauge)
             if worked and (news := worker.news()):
                 self.news.append(news)
+
+    def _own_torch_state(self, role: str, number: int) -> AbstractContextManager[None]:
+        """Keep an actor's seeding and draws from changing what the script and its callbacks draw from torch."""
+        state = self._torch_states.get((role, number))
+        return state.in_use() if state else nullcontext()
 
 
 @contextmanager

@@ -2,9 +2,10 @@ import json
 import random
 
 import numpy as np
+import torch
 
 from pipeline.cli import eval as eval_command
-from tests.support.running import episodes_of, train_inline
+from tests.support.running import OnStep, episodes_of, train_inline
 from tests.support.toys import Paid
 
 
@@ -48,3 +49,26 @@ def test_an_evaluation_repeats_and_the_callers_generators_are_left_alone(capsys)
     before = random.getstate()
     first = returns(1)
     assert (returns(1), len({*first, *returns(3)}), random.getstate()) == (first, 4, before)
+
+
+class Torchy(Paid):
+    def reset(self, *, seed=None, options=None):
+        self.pay = torch.rand(()).item()
+        return super().reset(seed=seed)
+
+
+def test_the_runs_seed_decides_torchs_generator_and_the_callers_is_left_alone():
+    first = returns_of(Torchy, 1)
+    torch.rand(())
+    before = torch.get_rng_state()
+    assert returns_of(Torchy, 1) == first != returns_of(Torchy, 2)
+    assert len(set(first)) == len(first) and torch.equal(torch.get_rng_state(), before)
+
+
+def test_an_inline_actor_leaves_the_scripts_own_torch_stream_to_its_callbacks():
+    draws = OnStep(lambda _: torch.rand(()).item())
+    torch.manual_seed(5)
+    train_inline(Paid, "total_steps=64", callbacks=[draws])
+    drawn = [*draws.seen, torch.rand(()).item()]
+    torch.manual_seed(5)
+    assert drawn == [torch.rand(()).item() for _ in drawn]
