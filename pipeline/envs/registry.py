@@ -2,20 +2,27 @@
 
 import importlib
 import importlib.util
+import logging
+import operator
 import pickle
 import re
 import sys
 import warnings
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
+from pipeline.envs.overrides import describe_registry, differing_ids, registered
 from pipeline.errors import ConfigError, did_you_mean
 from pipeline.imports import import_module, require_extra
+
+log = logging.getLogger(__name__)
 
 
 class _Extra(NamedTuple):
@@ -48,26 +55,64 @@ class FactoryWithRegistry:
     A worker has run neither the script nor its imports. Stored runs name this class and its attributes.
     """
 
+    _described: Mapping[str, str] = MappingProxyType({})  # a run that was stored without it replaces no spec
+
     def __init__(self, factory: Callable[..., Any]) -> None:
         self.__wrapped__ = factory  # `inspect.signature` follows it
         self.__name__ = getattr(factory, "__name__", type(factory).__name__)
         # They stay pickled until one is needed, because loading one may import its package.
         self._pickled_specs = _pickle_specs(list(gym.registry.values()))
+        self._described = describe_registry()
 
     def __call__(self, **kwargs: Any) -> Any:
         try:
-            return self.__wrapped__(**kwargs)
+            return self._build(kwargs)
         except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
             self._register_specs()
         with warnings.catch_warnings():  # the package of an entry point may register its ids again
             warnings.filterwarnings("ignore", ".*Overriding environment")
+            return self._build(kwargs)
+
+    def _build(self, kwargs: dict[str, Any]) -> Any:
+        overrides = self._overrides()
+        with registered(overrides):
+            env = self.__wrapped__(**kwargs)
+        if self._overrides().keys() <= overrides.keys():
+            return env
+        # The build has imported a package whose id the script had replaced.
+        with suppress(AttributeError):  # the caller says what a factory must return
+            env.close()
+        with registered(self._overrides()):
             return self.__wrapped__(**kwargs)
 
+    def _overrides(self) -> dict[str, EnvSpec]:
+        """Return the script's specs for the ids that mean something else in this process."""
+        compared, overrides = _comparisons.get(self, ([], {}))
+        if len(compared) == len(gym.registry) and all(map(operator.is_, compared, gym.registry.values())):
+            return overrides
+        overrides = {}
+        if differing_ids(self._described):
+            specs = {spec.id: spec for spec in self._load_specs()}
+            differing = differing_ids(self._described)  # again, since loading may have imported packages
+            overrides = {env_id: specs[env_id] for env_id in differing & specs.keys()}
+            for env_id in sorted(differing - specs.keys()):
+                log.warning("The script's own spec of %s cannot be loaded here, so it is not used.", env_id)
+        _comparisons[self] = list(gym.registry.values()), overrides
+        return overrides
+
     def _register_specs(self) -> None:
+        for spec in self._load_specs():
+            gym.registry.setdefault(spec.id, spec)
+
+    def _load_specs(self) -> Iterator[EnvSpec]:
         for pickled in self._pickled_specs:
             with suppress(Exception):  # if the factory needs this one, Gymnasium names it as missing
-                for spec in pickle.loads(pickled):
-                    gym.registry.setdefault(spec.id, spec)
+                yield from pickle.loads(pickled)
+
+
+# The registry as each factory last saw it, and the overrides then. It is no attribute, since those are stored.
+_comparisons: weakref.WeakKeyDictionary[FactoryWithRegistry, tuple[list[EnvSpec], dict[str, EnvSpec]]]
+_comparisons = weakref.WeakKeyDictionary()
 
 
 def _pickle_specs(specs: list[EnvSpec]) -> list[bytes]:
