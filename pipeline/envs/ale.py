@@ -21,15 +21,25 @@ def requested_options(source: Any, kwargs: dict[str, Any]) -> set[str]:
     """Return the options of `WHOLE_GAMES` that are on, if `source` names ALE's vector environment."""
     if isinstance(source, EnvSpec):
         return _options_on(source.kwargs | kwargs) if source.vector_entry_point == _VECTOR_ENV else set()
-    return _options_on(kwargs) if _path_of(getattr(source, "__wrapped__", source)) == _VECTOR_ENV else set()
+    return _options_on(kwargs) if _is_vector_class(source) else set()
 
 
-def options_in_force(env: Any) -> set[str]:
-    """Return those that are on in an environment that has been built. ALE keeps them only in the spec, if any."""
+def options_in_force(env: Any, source: Any, kwargs: dict[str, Any]) -> set[str] | None:
+    """Return those that are on in an environment that `source` has built, or None if that cannot be told.
+
+    ALE does not keep them, so only a spec or the arguments of a direct call show them.
+    """
     for layer in layers_of(env):
-        if _path_of(type(layer)) == _VECTOR_ENV and layer.spec:
-            return _options_on(layer.spec.kwargs)
+        if _VECTOR_ENV in map(_path_of, type(layer).__mro__):
+            if layer.spec:
+                return _options_on(layer.spec.kwargs)
+            return _options_on(kwargs) if _is_vector_class(source) else None
     return set()
+
+
+def sets_training_reward(layer: Any) -> bool:
+    """Return whether `layer` is a wrapper of `clipped_for_learning`."""
+    return isinstance(layer, _ClippedVector | _ClippedSingle)
 
 
 def reloads_rom_when_seeded(env: Any) -> bool:
@@ -55,6 +65,10 @@ class _ClippedSingle(gym.Wrapper):
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
         return observation, reward, terminated, truncated, {TRAINING_REWARD: np.clip(float(reward), -1, 1)} | info
+
+
+def _is_vector_class(source: Any) -> bool:
+    return _path_of(getattr(source, "__wrapped__", source)) == _VECTOR_ENV
 
 
 def _options_on(kwargs: dict[str, Any]) -> set[str]:

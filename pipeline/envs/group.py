@@ -10,6 +10,7 @@ import numpy as np
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.calls import EnvCall, PastCall, make_call
+from pipeline.envs.cautions import training_reward_cautions
 from pipeline.envs.faults import LARGEST_FLOAT32, Fault, require_finite
 from pipeline.envs.game import TRAINING_REWARD, names_of
 from pipeline.envs.masks import MaskReader
@@ -160,6 +161,7 @@ class EnvGroup(EnvSet, ABC):
     """
 
     spare_rows: bool  # whether a final observation takes a step, and so a row of the rollout, of its own
+    _has_announced = False
 
     @abstractmethod
     def reset(self) -> Observations:
@@ -168,6 +170,15 @@ class EnvGroup(EnvSet, ABC):
     @abstractmethod
     def step(self, actions: np.ndarray) -> Outcome:
         """Step every environment. `actions` are flat, [agents, action size]."""
+
+    def _announce_training_reward(self) -> None:
+        """Say that the infos' reward is learnt from, as an environment may use that key for something else."""
+        if self._has_announced or self.numbers.start > 0:  # the first group speaks for all
+            return
+        self._has_announced = True
+        log.info("The agent learns from info[%r] where a step has it. Returns are the plain reward's.", TRAINING_REWARD)
+        for caution in training_reward_cautions(self.envs[0]):
+            log.warning(caution)
 
 
 def read_numbers(values: Sequence[Any] | np.ndarray, dtype: type, field: str) -> np.ndarray:

@@ -66,7 +66,7 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
                 names=names,
             )
         mask_source = find_mask_source(env, observation_space, info)
-        cautions = wrapper_cautions(env)
+        cautions = wrapper_cautions(env, recipe)
         if mask_source and not has_choices:
             cautions.append(
                 f"The mask in {mask_source} is ignored, because only discrete actions can be masked. "

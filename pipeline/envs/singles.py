@@ -108,6 +108,8 @@ class SingleEnvs(EnvGroup):
                 seed = seeds[index] if self._seeds_each_episode[index] else None
                 self._steppers[index] = partial(self._begin_episode, index, seed)
         training_rewards = read_training_rewards(infos, reward) if any(infos) else None
+        if training_rewards is not None:
+            self._announce_training_reward()
         observed = self._observe(observations, infos, terminated, ended)
         return Outcome(observed, reward, terminated, ended, infos.__getitem__, training_rewards=training_rewards)
 

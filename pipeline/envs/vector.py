@@ -110,7 +110,10 @@ class VectorEnvs(EnvGroup):
             None if self._resetting[index] else info_of(final if over else ongoing, index)
             for index, over in enumerate(ended.tolist())
         ]
-        return read_training_rewards(step_infos, rewards)
+        training_rewards = read_training_rewards(step_infos, rewards)
+        if training_rewards is not None:
+            self._announce_training_reward()
+        return training_rewards
 
     def _final_observations(self, infos: dict[str, Any], truncated: np.ndarray) -> list[np.ndarray]:
         """Return the final observations. An agent that was not truncated gets another's, which is never used."""

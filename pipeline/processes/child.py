@@ -139,6 +139,8 @@ def _adopt(parent: _Parent) -> None:
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     handler = logging.handlers.QueueHandler(parent)  # type: ignore[arg-type]  # it only ever puts
     logging.basicConfig(level=parent.welcome.surroundings.log_level, format="%(message)s", handlers=[handler])
+    # train.log takes our own notes whatever the script's level. The main process drops those that it does not want.
+    logging.getLogger("pipeline").setLevel(min(logging.INFO, parent.welcome.surroundings.log_level))
     parent.welcome.surroundings.adopt()
 
 

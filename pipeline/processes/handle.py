@@ -132,7 +132,9 @@ class WorkerHandle:
 
     def _note(self, report: Report, content: Any) -> None:
         if report is Report.LOG:
-            logging.getLogger(content.name).handle(content)
+            logger = logging.getLogger(content.name)
+            if logger.isEnabledFor(content.levelno) or content.name.partition(".")[0] != "pipeline":
+                logger.handle(content)
         elif report is Report.ERROR and self._problem is None:
             self._problem = content if isinstance(content, PipelineError) else f"failed:\n{content.rstrip()}"
             self._deadline = time.monotonic() + GRACE_SECONDS

@@ -32,3 +32,15 @@ def test_training_does_not_load_the_rom_again_for_each_episode(monkeypatch):
         group.reset()
         episodes = sum(group.step(np.zeros((1, 1), np.float32)).ended[0] for _ in range(6))
     assert (episodes, len(loads)) == (3, 1)
+
+
+def test_a_factory_that_builds_the_class_itself_is_warned_of():
+    recipe = Recipe.from_config(EnvConfig(), lambda: ale_py.AtariVectorEnv("pong", 1, episodic_life=True))
+    [caution] = probe(recipe, 0).cautions
+    assert "episodic_life" in caution and "reward_clipping" in caution
+
+
+@pytest.mark.parametrize(("size", "cautions"), [({}, 0), ({"num_envs": 1}, 1)])
+def test_the_class_as_the_factory_is_warned_of_only_where_its_options_stay_on(size, cautions):
+    recipe = Recipe.from_config(EnvConfig(kwargs={"game": "pong", **size}), ale_py.AtariVectorEnv)
+    assert len(probe(recipe, 0).cautions) == cautions

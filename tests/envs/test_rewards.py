@@ -3,6 +3,7 @@ import shlex
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers import TransformReward
 
 import pipeline
 from pipeline import EnvError
@@ -58,3 +59,13 @@ def test_the_override_that_is_offered_for_a_list_of_rewards_trains():
     override = shlex.split(str(refusal.value).partition("on their sum: ")[2])
     result = train_inline(team, *override, "total_steps=32")
     assert {float(row["return"]) for row in episodes_of(result.run_dir)} == {3 * LENGTH}
+
+
+@pytest.mark.parametrize("mode", [None, AutoresetMode.NEXT_STEP])
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_the_log_says_once_that_it_is_trained_on_and_names_a_wrapper_that_it_passes_by(mode, is_wrapped):
+    def env():
+        return TransformReward(Shaped(), lambda reward: -reward) if is_wrapped else Shaped()
+
+    log = (train_inline(vectorised(env, mode) if mode else env, "total_steps=32").run_dir / "train.log").read_text()
+    assert (log.count("learns from info['training_reward']"), log.count("TransformReward")) == (1, is_wrapped)
