@@ -100,7 +100,7 @@ class Decisions:
         decision["taken_in"][columns] = self._rollout
         decision["episode"][columns] = carry["game"][columns]
         carry["state_before"][columns] = ring.state[columns]
-        ring.state[columns] = ring.slots["state"][columns]
+        ring.advance_state(columns)
         carry["length"][columns] += 1
         carry["decisions"][columns] += 1
 

@@ -13,6 +13,7 @@ from pipeline.envs.probe import EnvFacts
 from pipeline.envs.spaces import leaves_of
 from pipeline.models.layout import DETAIL, ModelLayout, Shapes, observation_field
 from pipeline.transport.blocks import Layout
+from pipeline.transport.caches import update_size
 from pipeline.transport.ring import RingLayout
 
 OPEN = "open_"  # the prefix of the carried fields that hold a game's open decision
@@ -41,7 +42,10 @@ def ring_layout(
     if facts.names:
         records["taken_in"] = (), _LONG  # the rollout in which the action was taken
         carried = _carried_fields({**inputs, **records}, model.state_size)
-    other_outputs = {"state": (model.state_size,), **{DETAIL + name: shape for name, shape in (details or {}).items()}}
+    other_outputs = {
+        "state": (update_size(model.state_size, model.caches),),
+        **{DETAIL + name: shape for name, shape in (details or {}).items()},
+    }
     return RingLayout(
         rollouts=rollouts,
         steps=config.algo.rollout,
@@ -52,6 +56,7 @@ def ring_layout(
         carried=carried,
         shared=seating.shared_fields(),
         routed=bool(facts.names),
+        caches=model.caches,
     )
 
 

@@ -152,11 +152,10 @@ class SingleWriter(RolloutWriter):
         """Take the actions in the slots, write their row, and ask for the next prediction."""
         rows = self._rows
         row = self._row
-        state = self._ring.state
         for name, slot in self._stored_slots:
             rows[name][row] = slot
         rows["version"][row] = self._version
-        state[:] = self._ring.slots["state"]
+        self._ring.advance_state(slice(None))
         self._lengths += rows["valid"][row]
 
         outcome = self.envs.step(rows["action"][row])
@@ -165,7 +164,7 @@ class SingleWriter(RolloutWriter):
         learnt_from = outcome.rewards if outcome.training_rewards is None else outcome.training_rewards
         rows["reward"][row] = learnt_from
         if self._reward_index is not None:
-            state[:, self._reward_index] = learnt_from
+            self._ring.state[:, self._reward_index] = learnt_from
         rows["terminated"][row] = outcome.terminated
         rows["ended"][row] = outcome.ended
         if outcome.ended.any():

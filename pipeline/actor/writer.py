@@ -101,5 +101,6 @@ class RolloutWriter(ABC):
     def _copy_slots(self, column: int) -> dict[str, np.ndarray]:
         """Return a column's value, state and details."""
         slots = self._ring.slots
-        names = ["value", "state", *(name for name in slots if name.startswith(DETAIL))]
-        return {name.removeprefix(DETAIL): slots[name][column].copy() for name in names}
+        names = ["value", *(name for name in slots if name.startswith(DETAIL))]
+        copies = {name.removeprefix(DETAIL): slots[name][column].copy() for name in names}
+        return {"state": self._ring.answered_state(column)} | copies

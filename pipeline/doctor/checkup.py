@@ -96,6 +96,8 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
         weights = algorithm.weights.to_arrays()
         parameters = sum(parameter.numel() for parameter in algorithm.model.parameters())
         yield Finding(Level.OK, "Network", f"{parameters:,} parameters, on {device}.")
+        if checks.timing and (config.model.lstm or config.model.memory):
+            yield checks.check_rollout(config.algo)
     layout = ring_layout(config, facts, model_layout, seating, topology.rollouts_per_ring)
     yield needs.check_shared_memory(needs.shared_memory_needed(run.mode, layout, topology, weights))
     files_per_env = checks.timing.files_per_env if checks.timing else 0

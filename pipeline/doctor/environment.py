@@ -1,5 +1,6 @@
 """The trials of an environment, as findings."""
 
+import math
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from gymnasium.spaces import Box
 
-from pipeline.config.schema import Config
+from pipeline.config.schema import AlgoConfig, Config
 from pipeline.determinism.repeatability import require_repeatable
 from pipeline.doctor.findings import Finding, Level, from_error
 from pipeline.doctor.trial_process import TrialProcess
@@ -21,6 +22,7 @@ from pipeline.topology.planning import Topology
 _SLOW_BUILD_SECONDS = 0.1
 _SIDE_BY_SIDE_STEPS = 200
 _SIDE_BY_SIDE_SECONDS = 0.1  # for the steps of one episode
+_MOST_ROLLOUTS_PER_EPISODE = 3
 _HOOKS_CURE = "For a direct restore, give the environment snapshot_state() and restore_snapshot_state(state)."
 
 
@@ -81,6 +83,22 @@ class EnvChecks:
             "Steps",
             f"{_duration(timing.seconds / timing.steps)} each, or {timing.steps / timing.seconds:,.0f} a second in one "
             f"actor, over {timing.steps:,} random steps and {timing.episodes:,} whole episode(s).",
+        )
+
+    def check_rollout(self, algo: AlgoConfig) -> Finding:
+        """Compare a recurrent model's rollout with the episodes. It needs `timing`."""
+        assert self.timing is not None
+        length = self.timing.episode_steps
+        text = f"algo.rollout={algo.rollout}, and episodes of random actions last {length:,.0f} steps or more."
+        if length <= _MOST_ROLLOUTS_PER_EPISODE * algo.rollout:
+            return Finding(Level.OK, "Rollout", text)
+        rollout = 2 ** math.ceil(math.log2(length))
+        batch_size = math.ceil(algo.batch_size / rollout) * rollout
+        return Finding(
+            Level.WARNING,
+            "Rollout",
+            f"{text}\nNo gradient crosses a rollout's start, so the model will hardly learn to remember for longer. "
+            f"If the task needs that, try algo.rollout={rollout} algo.batch_size={batch_size}.",
         )
 
     def check_separate_worlds(self) -> Finding:

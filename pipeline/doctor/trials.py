@@ -43,6 +43,7 @@ class Timing(NamedTuple):
     seconds: float
     slowest_seconds: float  # of one step of the group
     files_per_env: float
+    episode_steps: float  # their mean length is at least this: episodes that were still open count as ended
 
 
 class Restoration(NamedTuple):
@@ -115,7 +116,8 @@ class Trials(Worker):
             finally:
                 self._gauge[ROWS] = 0
         # Rounded down for single environments, as what is over belongs to the process.
-        return Timing(steps, episodes, sum(durations), max(durations), files / size if facts.vector else files // size)
+        files_per_env = files / size if facts.vector else files // size
+        return Timing(steps, episodes, sum(durations), max(durations), files_per_env, steps / (episodes + size))
 
     def record(self, facts: EnvFacts, folder: Path) -> None:
         """Record the start of one episode, with the recorder that `snapshots=` adds."""

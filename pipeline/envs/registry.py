@@ -44,7 +44,6 @@ _BY_ENTRY_POINT = {
 _BY_ID_PREFIX = {
     "popgym-": _Extra("popgym", "popgym"),
     "MiniGrid-": _Extra("minigrid", "minigrid"),
-    "BabyAI-": _Extra("minigrid", "minigrid"),
 }
 _BY_PACKAGE = {name: _Extra("multiagent", name) for name in ("pettingzoo", "mpe2")}
 

@@ -1,5 +1,6 @@
 """The actor-critic network, one step at a time for acting and over sequences for learning."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -37,6 +38,7 @@ class ActorCritic(Backbone):
     def __init__(self, spec: ModelSpec) -> None:
         towers = [""] if spec.config.shared_encoder else ["", "value_"]
         super().__init__(spec, towers, extras={"log_prob": ()})
+        self.layout = replace(self.layout, caches=self.caches())
         self.policy_head = PolicyHead(self.feature_size, ActionCodec(spec.action_space), spec.config.initial_std)
         self.value_head = initialized(nn.Linear(self.feature_size, 1), gain=0.1)
         self.returns = RunningMoments(())  # stays the identity unless it is updated

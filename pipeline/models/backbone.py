@@ -1,6 +1,7 @@
 """The part of a network that the `model` settings describe: normalisers, encoders and memory cores."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -15,10 +16,11 @@ from pipeline.models.cores.user import UserCore
 from pipeline.models.encoders import DefaultEncoder, UserEncoder
 from pipeline.models.interface import PolicyModel
 from pipeline.models.layers import blank_observations, join
-from pipeline.models.layout import ModelLayout, Shapes
+from pipeline.models.layout import ModelLayout, Shapes, require_state_fits
 from pipeline.models.normalizers import AllReduce, Standardize, leaf_normalizer
 from pipeline.models.previous_step import PreviousStep
 from pipeline.models.spec import ModelSpec
+from pipeline.transport.caches import Cache
 
 
 class TowerOutput(NamedTuple):
@@ -86,6 +88,20 @@ class Backbone(PolicyModel):
         if self.last_step:
             self._state_sizes.append(self.last_step.size)
         self.layout = ModelLayout(self._state_parts(towers), extras or {})
+        require_state_fits(self.state_size)
+        self._gives_updates = False
+
+    def caches(self) -> tuple[Cache, ...]:
+        """Return the towers' caches. A subclass that never reads its next state may put them in its layout."""
+        starts = accumulate(self._state_sizes, initial=0)
+        return tuple(
+            cache.moved(start)
+            for tower, start in zip(self._towers, starts, strict=False)
+            for cache in tower.core.caches()
+        )
+
+    def answer_with_updates(self) -> None:
+        self._gives_updates = True
 
     def step_towers(
         self,
@@ -101,7 +117,8 @@ class Backbone(PolicyModel):
         outputs = []
         next_states = []
         for tower, encoded, before in zip(self._towers, encodings, states, strict=True):
-            features, after = tower.core(encoded, before)
+            step = tower.core.update if self._gives_updates else tower.core
+            features, after = step(encoded, before)
             outputs.append(TowerOutput(encoded, features))
             next_states.append(after)
         return outputs, next_states

@@ -42,6 +42,10 @@ class PolicyModel(nn.Module, ABC):
     ) -> Outputs:
         """Return `action` [B, action size], `value` [B] in the rewards' units, `state` [B, S] and `layout.extras`."""
 
+    def answer_with_updates(self) -> None:
+        """From now on, give only the newest entry of each of `layout.caches` in `state`. The predictor calls this."""
+        raise NotImplementedError(f"{type(self).__name__} declares caches, so it must implement answer_with_updates.")
+
     def inspect(
         self, observations: list[Tensor], state: Tensor, mask: Tensor | None = None, noise: Tensor | None = None
     ) -> tuple[Outputs, Outputs]:

@@ -3,6 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from pipeline.errors import ConfigError
+from pipeline.transport.caches import Cache
+
+LARGEST_STATE = 2**20  # floats of one agent, which the rings hold several times over
 PREVIOUS_REWARD = "previous_reward"
 DETAIL = "detail_"  # the prefix of the slots that hold what `PolicyModel.inspect` adds
 _OBSERVATION = "observation"
@@ -19,6 +23,8 @@ class ModelLayout:
     state: Mapping[str, int] = field(default_factory=dict)
     # What `act` gives beside `action`, `value` and `state`. Each is stored in every row, and reaches `Batch.extras`.
     extras: Shapes = field(default_factory=dict)
+    # A model that declares caches must implement `PolicyModel.answer_with_updates`.
+    caches: tuple[Cache, ...] = ()
 
     @property
     def state_size(self) -> int:
@@ -28,6 +34,15 @@ class ModelLayout:
     def reward_index(self) -> int | None:
         """The place of the previous reward in the state, or None if the model does not take it."""
         return self.state_size - 1 if PREVIOUS_REWARD in self.state else None
+
+
+def require_state_fits(size: int) -> None:
+    """Raise `ConfigError` if a state of `size` floats is past the limit."""
+    if size > LARGEST_STATE:
+        raise ConfigError(
+            f"The model's state has {size:,} floats for each agent, and the largest is {LARGEST_STATE:,}. "
+            "Make model.memory smaller: use fewer or narrower layers, or a shorter window."
+        )
 
 
 def observation_field(leaf: int) -> str:

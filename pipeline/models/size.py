@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gymnasium.spaces import Box, MultiBinary
 
+from pipeline.config.schema import ModelConfig
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.images import as_image
 from pipeline.envs.spaces import Leaf, leaves_of
@@ -65,11 +66,18 @@ def _layers(spec: ModelSpec) -> Iterator[_Layer]:
         width = 1
     if isinstance(widths, list) and all(isinstance(outputs, int) for outputs in widths):  # the core refuses any other
         for outputs in widths:
-            yield _Layer(f"{key}={widths}", outputs, 3 * (width + outputs) * outputs)  # a GRU's gates; an LSTM has 4
-            width = outputs
+            yield _Layer(f"{key}={widths}", outputs, _least_parameters(config, width, outputs))
+            width = outputs // 2 if config.memory else outputs  # an ssm layer gives half its width
     codec = ActionCodec(spec.action_space)
     logits = sum(codec.choice_counts) + codec.continuous_size
     yield _Layer(f"the action space, which needs {logits:,} outputs", logits, width * logits)
+
+
+def _least_parameters(config: ModelConfig, inputs: int, width: int) -> int:
+    """Return a lower bound on the parameters of one layer of a shipped core."""
+    if config.memory and not config.memory["_target_"].endswith(".GRUStack"):
+        return (inputs + width) * width  # the first layer of the read-out
+    return 3 * (inputs + width) * width  # a GRU's gates; an LSTM has 4
 
 
 def _inputs_of(leaf: Leaf) -> int:

@@ -37,6 +37,8 @@ class Network:
         predictor share a `fallback`.
         """
         self.model = place(build_model(spec.model), spec.device, spec.bf16).eval()
+        if layout.caches:
+            self.model.answer_with_updates()
         self.weights = FlatWeights(self.model)  # before any graph is recorded, since it moves the parameters
         self.version = -1  # of the weights
         self.forward: ForwardPass

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipeline.transport.arena import Arena
 from pipeline.transport.blocks import Arrays, Block, Layout
+from pipeline.transport.caches import Cache, apply_updates
 from pipeline.transport.semaphores import Channel, SemaphoreAddress
 
 NOBODY = -1  # in `Ring.network`, a column that is not asking
@@ -30,6 +31,7 @@ class RingLayout:
     carried: Layout = field(default_factory=dict)  # kept as each rollout ended, and once more as it is now
     shared: Layout = field(default_factory=dict)  # whole arrays, which the learner writes for the actor
     routed: bool = False  # whether each request names a network for each column
+    caches: tuple[Cache, ...] = ()  # the parts of the state of which the slot "state" holds only the newest entry
 
     @property
     def row_fields(self) -> Layout:
@@ -145,6 +147,16 @@ class Ring:
     def sequence_numbers(self) -> tuple[int, int]:
         """The numbers of the latest request and the latest reply. They differ while a request is open."""
         return int(self._request[0]), int(self._reply[0])
+
+    def advance_state(self, columns: slice | np.ndarray) -> None:
+        """Move some columns on to the states that the predictor has answered with."""
+        apply_updates(self.state, self.slots["state"], self.layout.caches, columns)
+
+    def answered_state(self, column: int) -> np.ndarray:
+        """Return a copy of the state that the predictor has answered with, [S]."""
+        state = self.state[column, None].copy()
+        apply_updates(state, self.slots["state"][column, None], self.layout.caches, slice(None))
+        return state[0]
 
     def rewire(self, address: RingAddress) -> None:
         """Send later requests to the predictor that `address` names."""

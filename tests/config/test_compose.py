@@ -37,7 +37,7 @@ def test_the_default_is_appo_on_cartpole():
 def test_a_preset_keeps_the_model_and_algorithm_chosen_on_the_command_line(preset, model, algo):
     config = composed(f"env={preset}", f"model={model}", f"algo={algo}")
     assert bool(config.model.lstm) == (model in ("lstm", "nav"))
-    assert (config.model.memory is not None) == (model == "gru")
+    assert (config.model.memory is not None) == (model in ("gru", "ssm", "attention"))
     assert (config.algo.clip is not None) == (algo == "appo")
     assert (config.algo.optimizer == "rmsprop") == (algo == "a3c")
 
@@ -73,9 +73,10 @@ def test_the_gru_preset_names_its_core_and_has_no_lstm(overrides, widths):
     assert model.lstm == []
 
 
-def test_every_tuning_of_the_lstm_has_a_twin_for_the_gru():
+@pytest.mark.parametrize("core", ["gru", "ssm", "attention"])
+def test_every_tuning_of_the_lstm_has_a_twin_for_each_core(core):
     tunings = options("tuned_model")
-    assert {name.replace("_lstm", "_gru") for name in tunings} <= set(tunings)
+    assert {name.replace("_lstm", f"_{core}") for name in tunings} <= set(tunings)
 
 
 def test_an_empty_list_selects_no_callbacks():

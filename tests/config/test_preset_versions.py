@@ -104,7 +104,8 @@ def test_the_first_version_gives_the_settings_that_the_first_release_stored(name
 @pytest.mark.parametrize(("version", "digest"), [(1, "95e5e2713ca01319"), (2, "6778d6c9b4b85809")])
 def test_a_released_version_never_changes(version, digest):
     """The stored runs use few presets. A change that conf/_versions/ does not record would strand a run of another."""
-    later = {"model/gru.yaml"} if version == 2 else added_files()
+    since_2 = ["model/gru", "model/ssm", "model/attention", "env/popgym", "env/minigrid"]
+    later = {f"{name}.yaml" for name in since_2} if version == 2 else added_files()
     contents = {}
     for folder in reversed(preset_folders(version, user_has=lambda name: name in later)):
         for group in ("env", "*model", "*algo"):

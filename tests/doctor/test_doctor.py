@@ -70,6 +70,15 @@ def test_without_overrides_the_machine_and_the_default_environment_pass(examine)
     assert not list(Path().iterdir())
 
 
+def test_a_rollout_much_shorter_than_the_episodes_is_a_warning_for_a_model_with_memory(examine):
+    status, found = examine("env=pendulum", "model=ssm", "algo.rollout=16")
+    assert status == 0
+    assert found["Rollout"].startswith("warning")
+    cure = re.findall(r"algo\.\w+=\d+", found["Rollout"].partition("try")[2])
+    assert examine("env=pendulum", "model=ssm", *cure)[1]["Rollout"].startswith("ok")
+    assert "Rollout" not in examine("env=pendulum", "algo.rollout=16")[1]
+
+
 def test_environments_that_share_one_world_are_a_problem(examine):
     status, found = examine("env.factory=tests.doctor.patients:OneWorld")
     assert status == 1

@@ -20,7 +20,7 @@ ALGORITHMS = {
         "optimizer": "rmsprop",
     },
 }
-CASES = list(zip(KINDS, [*ALGORITHMS, "appo", "impala", "appo"], strict=True))
+CASES = list(zip(KINDS, [*ALGORITHMS, "appo", "impala", "appo", "appo", "impala"], strict=True))
 # RMSProp that never leaves its first mean of 1 is plain gradient descent.
 DESCENT = {"optimizer": "rmsprop", "rmsprop_decay": 1.0, "optimizer_eps": 1e-12}
 

@@ -28,6 +28,14 @@ KINDS = {
     "convolutions": ({"observations": PICTURE}, False),
     "mixed spaces": ({"observations": MIXED_OBSERVATIONS, "actions": MIXED_ACTIONS, "lstm": [8]}, True),
     "gru": ({"memory": {"_target_": "pipeline.models.cores.gru.GRUStack", "widths": [8, 6]}}, False),
+    "ssm": ({"memory": {"_target_": "pipeline.models.cores.ssm.SSMStack", "widths": [8, 6]}}, False),
+    "attention": (
+        {
+            "memory": {"_target_": "pipeline.models.cores.attention.AttentionStack", "widths": [8], "window": 4},
+            "previous_action": True,
+        },
+        False,
+    ),
 }
 
 
@@ -81,6 +89,8 @@ def play(model, steps=6, agents=4, masked=False, spare_rows=True):
     masks = random_masks(spec.action_space, *shape) if masked else torch.zeros(*shape, 0, dtype=torch.bool)
     valid, first, ended = torch.ones(steps + 1, agents).bool(), torch.zeros(steps + 1, agents).bool(), []
     state = initial_state = torch.randn(agents, model.state_size)
+    for cache in model.layout.caches:
+        state[:, cache.step_index] = torch.randint(2 * cache.entries, (agents,))
     predictions = []
     for t, noise in enumerate(random_noise(spec.action_space, *shape)):
         state = torch.where(first[t, :, None], 0, state)

@@ -21,7 +21,8 @@ def changed(request, change):
 
 def assert_unrolls_as_it_acted(model, batch, spare_rows):
     mask = batch.mask if batch.mask.shape[-1] else None
-    policy, values, _ = model.unroll(batch.observations, batch.initial_state, mask, batch.first, spare_rows)
+    taken = batch.action, batch.reward
+    policy, values, _ = model.unroll(batch.observations, batch.initial_state, mask, batch.first, spare_rows, taken)
     log_probs = policy.log_prob(batch.action.flatten(0, 1)).view_as(values)
     torch.testing.assert_close(log_probs[batch.valid], batch.log_prob[batch.valid])
     torch.testing.assert_close(values[batch.valid], batch.value[batch.valid])

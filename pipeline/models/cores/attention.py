@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,8 @@ from pipeline.config.arguments import whole_number
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.readout import GatedReadout
 from pipeline.models.cores.widths import layer_widths
+from pipeline.models.layout import require_state_fits
+from pipeline.transport.caches import Cache
 
 _MASKED = -1e9  # a score whose weight is exactly 0
 _AGE_BIAS_SCALE = 10.0  # the biases are stored this much smaller, so that Adam can single out one age quickly
@@ -29,6 +32,8 @@ class AttentionStack(Core):
         self._widths = layer_widths(widths, multiple_of=4)
         self._window = whole_number("model.memory.window", window, least=1)
         heads = whole_number("model.memory.heads", heads, least=1)
+        self.state_size = sum(self.state_parts().values())
+        require_state_fits(self.state_size)
         sizes = [input_size, *self._widths]
         self._layers = [
             _Layer(inputs, width, self._window, heads) for inputs, width in zip(sizes, self._widths, strict=False)
@@ -36,22 +41,38 @@ class AttentionStack(Core):
         self.layers = nn.ModuleList(self._layers)
         self.register_buffer("places", torch.arange(self._window), persistent=False)
         self.output_size = self._widths[-1]
-        self.state_size = sum(self.state_parts().values())
 
     def state_parts(self) -> dict[str, int]:
         return {f"cache{layer}": self._window * width for layer, width in enumerate(self._widths)} | {"step": 1}
 
+    def caches(self) -> list[Cache]:
+        starts = accumulate((self._window * width for width in self._widths[:-1]), initial=0)
+        step_index = self.state_size - 1
+        return [
+            Cache(start, self._window, width, step_index) for start, width in zip(starts, self._widths, strict=True)
+        ]
+
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        output, update = self.update(x, state)
+        *entries, next_step = update.split([*self._widths, 1], dim=1)
+        caches, step = self._split(state)
+        is_replaced = (self.places == step[:, None] % self._window)[..., None]  # [B, window, 1]
+        next_caches = [
+            torch.where(is_replaced, entry[:, None], cache).flatten(1)
+            for entry, cache in zip(entries, caches, strict=True)
+        ]
+        return output, torch.cat([*next_caches, next_step], dim=1)
+
+    def update(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         caches, step = self._split(state)
         ages = (step[:, None] - 1 - self.places) % self._window + 1  # [B, window]
         hidden = ages > step[:, None]
-        is_replaced = (ages == self._window)[..., None]
-        next_parts = []
+        entries = []
         for layer, cache in zip(self._layers, caches, strict=True):
             queries, entry = layer.project(x, step)
             x = layer.read(x[:, None], queries[:, None], cache, ages[:, None], hidden[:, None])[:, 0]
-            next_parts.append(torch.where(is_replaced, entry[:, None], cache).flatten(1))
-        return x, torch.cat([*next_parts, self._wrapped(step + 1)[:, None].to(state.dtype)], dim=1)
+            entries.append(entry)
+        return x, torch.cat([*entries, self._wrapped(step + 1)[:, None].to(state.dtype)], dim=1)
 
     def unroll(self, x: Tensor, state: Tensor, first: Tensor) -> Tensor:
         caches, step = self._split(state)
@@ -122,7 +143,8 @@ class _Layer(nn.Module):
         position = torch.cat([angles.sin(), angles.cos()], dim=-1)
         queries = self.query(torch.cat([x, position], dim=-1)).unflatten(-1, (-1, self._key_size))
         keys, values = self.entry(x).chunk(2, dim=-1)
-        return queries / math.sqrt(self._key_size), torch.cat([keys + position, values], dim=-1)
+        # With the usual square root, attention starts so even that a reward says little about where to look.
+        return queries / self._key_size**0.25, torch.cat([keys + position, values], dim=-1)
 
     def read(
         self,

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+from pipeline.transport.caches import Cache
+
 
 class Core(nn.Module, ABC):
     """The recurrent part of a network. Its state is a flat float32 vector, which is zeros at an episode's start."""
@@ -32,6 +34,14 @@ class Core(nn.Module, ABC):
     def unroll_with_spare_rows(self, x: Tensor, state: Tensor, first: Tensor) -> Tensor:
         """Unroll a sequence in which the output of each row just before a reset is not used, and may be anything."""
         return self.unroll(x, state, first)
+
+    def caches(self) -> list[Cache]:
+        """Return the parts of the state in which a step changes one entry."""
+        return []
+
+    def update(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Take one step as `forward` does, but cut each cache of the next state down to its newest entry."""
+        return self(x, state)
 
     def state_parts(self) -> dict[str, int]:
         """Return the widths of the parts of the state, in order, under the names that an export gives them."""

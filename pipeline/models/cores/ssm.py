@@ -7,19 +7,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from pipeline.models.cores.first_input import FirstInput
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.readout import GatedReadout
 from pipeline.models.cores.scan import linear_scan
 from pipeline.models.cores.widths import layer_widths
-from pipeline.models.layers import join
 
 _SLOWEST_RATE = 0.002  # of decay at the start of training: a memory of 500 steps
 _FASTEST_RATE = 0.05  # and of 20 steps
+_FIRST_INPUT_SIZE = 16
 _PHASE_SCALE = 10.0  # phases are stored this much larger, since a step of Adam would turn an old memory too far
 
 
 class SSMStack(Core):
-    """Layers whose state is h, as pairs of a real and an imaginary part. A width counts both parts."""
+    """Layers whose state is h, as pairs of a real and an imaginary part. A width counts both parts.
+
+    Each layer's read-out also sees a summary of the episode's first input, which is the last part of the state.
+    """
 
     def __init__(self, input_size: int, widths: Sequence[int] = (256,)) -> None:
         super().__init__()
@@ -27,27 +31,33 @@ class SSMStack(Core):
         sizes = [input_size, *(width // 2 for width in self._widths)]
         self._layers = [_Layer(inputs, width) for inputs, width in zip(sizes, self._widths, strict=False)]
         self.layers = nn.ModuleList(self._layers)
+        self.first_input = FirstInput(input_size, _FIRST_INPUT_SIZE)
         self.output_size = sizes[-1]
-        self.state_size = sum(self._widths)
+        self.state_size = sum(self.state_parts().values())
 
     def state_parts(self) -> dict[str, int]:
-        return {f"h{layer}": width for layer, width in enumerate(self._widths)}
+        return {f"h{layer}": width for layer, width in enumerate(self._widths)} | {"first_input": _FIRST_INPUT_SIZE}
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        *parts, first_input = state.split([*self._widths, _FIRST_INPUT_SIZE], dim=1)
+        first_input = self.first_input(x, first_input)
         next_parts = []
-        for layer, before in zip(self._layers, state.split(self._widths, dim=1), strict=True):
-            x, after = layer(x, before)
-            next_parts.append(after)
-        return x, join(next_parts)
+        for layer, before in zip(self._layers, parts, strict=True):
+            h = layer(x, before)
+            x = layer.readout(h, torch.cat([x, first_input], dim=-1))
+            next_parts.append(h)
+        return x, torch.cat([*next_parts, first_input], dim=1)
 
     def unroll(self, x: Tensor, state: Tensor, first: Tensor) -> Tensor:
-        for layer, before in zip(self._layers, state.split(self._widths, dim=1), strict=True):
-            x = layer.unroll(x, before, first)
+        *parts, first_input = state.split([*self._widths, _FIRST_INPUT_SIZE], dim=1)
+        first_inputs = self.first_input.unroll(x, first_input, first)
+        for layer, before in zip(self._layers, parts, strict=True):
+            x = layer.readout(layer.unroll(x, before, first), torch.cat([x, first_inputs], dim=-1))
         return x
 
 
 class _Layer(nn.Module):
-    """h <- decay * h + sqrt(1 - |decay|^2) * W x, where decay = exp(-rate + i * phase), and then a read-out."""
+    """h <- decay * h + sqrt(1 - |decay|^2) * W x, where decay = exp(-rate + i * phase). It holds its read-out."""
 
     def __init__(self, input_size: int, width: int) -> None:
         super().__init__()
@@ -57,22 +67,21 @@ class _Layer(nn.Module):
         phases[: units // 4] = 0  # these units count, and the others tell how long ago an input came
         self.phase = nn.Parameter(phases * _PHASE_SCALE)
         self.write = nn.Linear(input_size, width, bias=False)
-        self.readout = GatedReadout(width, input_size, units)
+        self.readout = GatedReadout(width, input_size + _FIRST_INPUT_SIZE, units)
 
-    def forward(self, x: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, h: Tensor) -> Tensor:
         """Take one step in real arithmetic, as ONNX has no other."""
         decay_real, decay_imaginary, gain = self._coefficients()
         real, imaginary = h.unflatten(1, (-1, 2)).unbind(2)
         turned = [decay_real * real - decay_imaginary * imaginary, decay_real * imaginary + decay_imaginary * real]
-        h = torch.addcmul(torch.stack(turned, dim=2).flatten(1), gain, self.write(x))
-        return self.readout(h, x), h
+        return torch.addcmul(torch.stack(turned, dim=2).flatten(1), gain, self.write(x))
 
     def unroll(self, x: Tensor, h: Tensor, first: Tensor) -> Tensor:
         decay_real, decay_imaginary, gain = self._coefficients()
         inputs = linear(x, self.write.weight * gain[:, None])  # [T, B, width]
         initial = h.clone(memory_format=torch.contiguous_format)  # a complex view needs even strides and offsets
         states = linear_scan(torch.complex(decay_real, decay_imaginary), _complex(inputs), _complex(initial), first)
-        return self.readout(torch.view_as_real(states).flatten(2), x)
+        return torch.view_as_real(states).flatten(2)
 
     def _coefficients(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return the decay's two parts, [units] each, and the gain that keeps the variance of h at W x's, [width]."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pipeline.errors import ConfigError
 from pipeline.models.cores.interface import Core
+from pipeline.models.layout import require_state_fits
 
 _TRIAL_STEPS = 6
 _TRIAL_BATCH = 3
@@ -25,6 +26,7 @@ class UserCore(Core):
         self.module: Any = module
         self.output_size = self._declared_size("output_size", least=1)
         self.state_size = self._declared_size("state_size", least=0)
+        require_state_fits(self.state_size)
         self._has_unroll = callable(getattr(module, "unroll", None))
         # In evaluation mode, so that dropout does not make two passes differ, and no running statistic moves.
         with torch.no_grad():

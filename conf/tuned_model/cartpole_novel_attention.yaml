@@ -1,0 +1,4 @@
+hidden: [64]
+memory:
+  widths: [64]
+  window: 8

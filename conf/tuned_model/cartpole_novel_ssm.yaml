@@ -1,0 +1,3 @@
+hidden: [64]
+memory:
+  widths: [64]

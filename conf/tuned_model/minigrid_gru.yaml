@@ -1,0 +1,4 @@
+hidden: [64]
+activation: relu
+memory:
+  widths: [128]

@@ -1,0 +1,3 @@
+hidden: [64]
+activation: relu
+lstm: [128]

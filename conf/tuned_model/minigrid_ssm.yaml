@@ -1,0 +1,2 @@
+hidden: [64]
+activation: relu

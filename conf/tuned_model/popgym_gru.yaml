@@ -1,0 +1,4 @@
+hidden: [32]
+previous_action: true
+memory:
+  widths: [128]

@@ -1,0 +1,3 @@
+hidden: [32]
+previous_action: true
+lstm: [128]
