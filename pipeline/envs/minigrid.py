@@ -12,7 +12,7 @@ _CODES = (11, 6, 4)  # of a cell: its kind of object, its colour, and a door's s
 
 
 class SymbolicView(gym.ObservationWrapper):
-    """Declares the codes of MiniGrid's cells as choices, which a network takes one-hot, and drops the mission's text."""
+    """Declares the codes of the cells as choices, which a network takes one-hot, and drops the mission's text."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
