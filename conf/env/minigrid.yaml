@@ -8,5 +8,6 @@ env:
   id: MiniGrid-MemoryS11-v0
   num_envs: 32
   preset_wrappers:
+    - {_target_: pipeline.envs.minigrid.CachedViews}
     - {_target_: pipeline.envs.minigrid.SymbolicView}
 total_steps: 5_000_000

@@ -1,4 +1,4 @@
-"""The wrapper of `env=minigrid`."""
+"""The wrappers of `env=minigrid`."""
 
 from typing import Any
 
@@ -9,6 +9,43 @@ from gymnasium.spaces import Dict, MultiDiscrete
 from pipeline.errors import ConfigError
 
 _CODES = (11, 6, 4)  # of a cell: its kind of object, its colour, and a door's state or the agent's direction
+_MOST_VIEWS = 20_000  # of about 1 KiB each
+_views: dict[tuple[Any, ...], np.ndarray] = {}  # for the whole process, so that no snapshot holds them
+
+
+class CachedViews(gym.Wrapper):
+    """Keeps the views that MiniGrid has computed, as computing one takes nine tenths of a step. They stay the same."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._world: Any = env.unwrapped
+        # A subclass with a view of its own may show more than the cells around the agent.
+        methods = (getattr(type(self._world), name, None) for name in ("gen_obs", "gen_obs_grid"))
+        if all(getattr(method, "__module__", None) == "minigrid.minigrid_env" for method in methods):
+            self._world.gen_obs = self._observe
+
+    def _observe(self) -> dict[str, Any]:
+        world = self._world
+        key = self._surroundings()
+        if key not in _views:
+            if len(_views) >= _MOST_VIEWS:
+                _views.clear()
+            _views[key] = type(world).gen_obs(world)["image"]
+        return {"image": _views[key].copy(), "direction": world.agent_dir, "mission": world.mission}
+
+    def _surroundings(self) -> tuple[Any, ...]:
+        """Return all that the view depends on."""
+        world = self._world
+        grid = world.grid
+        left, top, right, bottom = map(int, world.get_view_exts())
+        columns = range(max(left, 0), min(right, grid.width))
+        rows = range(max(top, 0), min(bottom, grid.height))
+        cells = [world.carrying]
+        for row in rows:
+            cells += grid.grid[row * grid.width + columns.start : row * grid.width + columns.stop]
+        codes = bytes([code for cell in cells for code in (cell.encode() if cell else (0, 0, 0))])
+        frame = columns.start - left, rows.start - top, len(columns), world.agent_view_size, world.agent_dir
+        return type(world), world.see_through_walls, frame, codes
 
 
 class SymbolicView(gym.ObservationWrapper):

@@ -1,12 +1,14 @@
 """`env=popgym` and `env=minigrid`."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import pipeline
 from pipeline import ConfigError
-from pipeline.envs.minigrid import SymbolicView
+from pipeline.envs.minigrid import CachedViews, SymbolicView
 from tests.support.running import command
 
 SMALL = ["topology.inline=true", "env.num_envs=2", "algo.rollout=16", "algo.batch_size=32", "total_steps=64"]
@@ -31,6 +33,20 @@ def test_minigrids_cells_are_choices_and_lose_nothing():
         observation = env.step(env.action_space.sample())[0]
         assert observation in env.observation_space
         np.testing.assert_array_equal(observation["image"], env.unwrapped.gen_obs()["image"])
+
+
+@pytest.mark.parametrize("task", ["MemoryS11", "DoorKey-5x5", "Dynamic-Obstacles-6x6", "KeyCorridorS3R1", "Empty-8x8"])
+def test_a_cached_view_is_the_one_that_minigrid_computes(task):
+    pytest.importorskip("minigrid")
+    plain = gym.make(f"MiniGrid-{task}-v0")
+    cached = CachedViews(gym.make(f"MiniGrid-{task}-v0"))
+    plain.action_space.seed(0)
+    for seed in range(6):
+        np.testing.assert_equal(cached.reset(seed=seed), plain.reset(seed=seed))
+        cached = copy.deepcopy(cached)  # as a snapshot does
+        for _ in range(100):
+            action = plain.action_space.sample()
+            np.testing.assert_equal(cached.step(action), plain.step(action))
 
 
 def test_minigrids_wrapper_refuses_another_environment():
