@@ -7,4 +7,4 @@ env:
   name: popgym
   id: popgym-RepeatPreviousMedium-v0
   num_envs: 64
-total_steps: 5_000_000
+total_steps: 4_000_000

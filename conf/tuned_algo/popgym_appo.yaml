@@ -1,5 +1,10 @@
 rollout: 128
 batch_size: 2048
 epochs: 2
-lr: 2e-3
+lr: 1.5e-3
+lr_final_scale: 0.0
+gamma: 0.97
 gae_lambda: 0.5
+value_coef: 0.25
+entropy_coef: 0.06
+entropy_final_scale: 0.0

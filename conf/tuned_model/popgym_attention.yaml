@@ -3,4 +3,4 @@ previous_action: true
 memory:
   widths: [64]
   window: 128
-  heads: 2
+  heads: 4

@@ -67,7 +67,7 @@ def _layers(spec: ModelSpec) -> Iterator[_Layer]:
     if isinstance(widths, list) and all(isinstance(outputs, int) for outputs in widths):  # the core refuses any other
         for outputs in widths:
             yield _Layer(f"{key}={widths}", outputs, _least_parameters(config, width, outputs))
-            width = outputs // 2 if config.memory else outputs  # an ssm layer gives half its width
+            width = outputs // 4 if config.memory else outputs  # an ssm layer gives a quarter of its width
     codec = ActionCodec(spec.action_space)
     logits = sum(codec.choice_counts) + codec.continuous_size
     yield _Layer(f"the action space, which needs {logits:,} outputs", logits, width * logits)
@@ -76,7 +76,7 @@ def _layers(spec: ModelSpec) -> Iterator[_Layer]:
 def _least_parameters(config: ModelConfig, inputs: int, width: int) -> int:
     """Return a lower bound on the parameters of one layer of a shipped core."""
     if config.memory and not config.memory["_target_"].endswith(".GRUStack"):
-        return (inputs + width) * width  # the first layer of the read-out
+        return (inputs + width // 2) * width  # the layers before and after the memory
     return 3 * (inputs + width) * width  # a GRU's gates; an LSTM has 4
 
 

@@ -155,7 +155,7 @@ class _Layer(nn.Module):
         hidden: Tensor,  # [B, Q, K] bool: the entry is not among this episode's last `window` steps
     ) -> Tensor:  # [B, Q, width]
         keys, values = entries.chunk(2, dim=-1)
-        by_age = (self.age_bias * _AGE_BIAS_SCALE).T
+        by_age = (self.age_bias * _AGE_BIAS_SCALE).T.contiguous()
         bias = by_age.index_select(0, ages.flatten() - 1).unflatten(0, ages.shape).transpose(2, 3)
         scores = (queries.flatten(1, 2) @ keys.transpose(1, 2)).unflatten(1, queries.shape[1:3])  # [B, Q, heads, K]
         weights = (scores + bias + hidden[:, :, None] * _MASKED).softmax(dim=-1)

@@ -12,11 +12,12 @@ class GatedReadout(nn.Module):
         super().__init__()
         self.select = nn.Linear(input_size, memory_size)
         nn.init.ones_(self.select.bias)
-        self.mix = nn.Linear(memory_size + input_size, 2 * output_size)
+        self.from_memory = nn.Linear(memory_size, 2 * output_size, bias=False)
+        self.from_input = nn.Linear(input_size, 2 * output_size)
         self.output = nn.Linear(output_size, output_size)
 
     def forward(self, memory: Tensor, x: Tensor) -> Tensor:
         """Map [..., memory_size] and [..., input_size] to [..., output_size]."""
         selected = layer_norm(memory, memory.shape[-1:]) * self.select(x)
-        values, gates = self.mix(torch.cat([selected, x], dim=-1)).chunk(2, dim=-1)
+        values, gates = (self.from_memory(selected) + self.from_input(x)).chunk(2, dim=-1)
         return leaky_relu(self.output(leaky_relu(torch.addcmul(values, values, gates))))

@@ -21,21 +21,35 @@ class _LinearScan(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, decay: Tensor, inputs: Tensor, initial: Tensor, first: Tensor) -> Tensor:
-        kept = (~first)[..., None].to(decay.dtype)  # [T, B, 1]
+        kept = (~first)[..., None, None].to(decay.real.dtype)  # [T, B, 1, 1]
+        factors = _scaled(decay, kept)  # [T, B, N]
         states = inputs.clone(memory_format=torch.contiguous_format)
         before = initial
-        for state, factor in zip(states, kept * decay, strict=True):
+        for state, factor in zip(states, factors, strict=True):
             before = state.addcmul_(factor, before)
-        ctx.save_for_backward(decay, initial, kept, states)
+        ctx.save_for_backward(initial, kept, factors, states)
         return states
 
     @staticmethod
     def backward(ctx: Any, from_outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        decay, initial, kept, states = ctx.saved_tensors
-        factors = (kept * decay.conj_physical()).unbind()
-        gradients = from_outputs.clone(memory_format=torch.contiguous_format)  # of each h[t], and so of inputs[t]
-        rows = gradients.unbind()
-        for row in reversed(range(1, len(rows))):
-            rows[row - 1].addcmul_(factors[row], rows[row])
-        before = torch.cat([initial[None], states[:-1]]).conj_physical_().mul_(kept)
-        return before.mul_(gradients).sum((0, 1)), gradients, factors[0] * rows[0], None
+        initial, kept, factors, states = ctx.saved_tensors
+        # The conjugates of the gradients obey the same recurrence backwards in time.
+        conjugates = from_outputs.conj_physical().contiguous()  # of the gradient of each h[t], and so of inputs[t]
+        rows = conjugates.unbind()
+        for earlier, later, factor in reversed(list(zip(rows, rows[1:], factors[1:], strict=False))):
+            earlier.addcmul_(factor, later)
+        products = torch.empty_like(states)
+        torch.mul(initial, rows[0], out=products[0])
+        torch.mul(states[:-1], conjugates[1:], out=products[1:])
+        to_decay = kept.flatten() @ torch.view_as_real(products).flatten(0, 1).flatten(1)  # [2 N]
+        to_initial = (factors[0] * rows[0]).conj_physical()
+        return (
+            torch.view_as_complex(to_decay.view(-1, 2)).conj_physical(),
+            conjugates.conj_physical_(),
+            to_initial,
+            None,
+        )
+
+
+def _scaled(decay: Tensor, kept: Tensor) -> Tensor:
+    return torch.view_as_complex((kept[..., 0] * torch.view_as_real(decay).flatten()).unflatten(-1, (-1, 2)))

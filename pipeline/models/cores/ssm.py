@@ -28,7 +28,7 @@ class SSMStack(Core):
     def __init__(self, input_size: int, widths: Sequence[int] = (256,)) -> None:
         super().__init__()
         self._widths = layer_widths(widths, multiple_of=2)
-        sizes = [input_size, *(width // 2 for width in self._widths)]
+        sizes = [input_size, *(_output_size(width) for width in self._widths)]
         self._layers = [_Layer(inputs, width) for inputs, width in zip(sizes, self._widths, strict=False)]
         self.layers = nn.ModuleList(self._layers)
         self.first_input = FirstInput(input_size, _FIRST_INPUT_SIZE)
@@ -67,7 +67,7 @@ class _Layer(nn.Module):
         phases[: units // 4] = 0  # these units count, and the others tell how long ago an input came
         self.phase = nn.Parameter(phases * _PHASE_SCALE)
         self.write = nn.Linear(input_size, width, bias=False)
-        self.readout = GatedReadout(width, input_size + _FIRST_INPUT_SIZE, units)
+        self.readout = GatedReadout(width, input_size + _FIRST_INPUT_SIZE, _output_size(width))
 
     def forward(self, x: Tensor, h: Tensor) -> Tensor:
         """Take one step in real arithmetic, as ONNX has no other."""
@@ -89,6 +89,10 @@ class _Layer(nn.Module):
         phase = self.phase / _PHASE_SCALE
         gain = (1 - size.square()).clamp(min=1e-6).sqrt()
         return size * phase.cos(), size * phase.sin(), torch.stack([gain, gain], dim=1).flatten()
+
+
+def _output_size(width: int) -> int:
+    return max(width // 4, min(width, 32))
 
 
 def _complex(pairs: Tensor) -> Tensor:
