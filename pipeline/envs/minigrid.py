@@ -18,11 +18,12 @@ class CachedViews(gym.Wrapper):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self._world: Any = env.unwrapped
+        world: Any = env.unwrapped
+        self._world = world
         # A subclass with a view of its own may show more than the cells around the agent.
-        methods = (getattr(type(self._world), name, None) for name in ("gen_obs", "gen_obs_grid"))
+        methods = (getattr(type(world), name, None) for name in ("gen_obs", "gen_obs_grid"))
         if all(getattr(method, "__module__", None) == "minigrid.minigrid_env" for method in methods):
-            self._world.gen_obs = self._observe
+            world.gen_obs = self._observe
 
     def _observe(self) -> dict[str, Any]:
         world = self._world

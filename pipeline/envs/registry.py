@@ -9,6 +9,7 @@ import re
 import sys
 import warnings
 import weakref
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from types import MappingProxyType
@@ -62,6 +63,17 @@ class FactoryWithRegistry:
         # They stay pickled until one is needed, because loading one may import its package.
         self._pickled_specs = _pickle_specs(list(gym.registry.values()))
         self._described = describe_registry()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compress the registry, since a few packages make it hundreds of kilobytes, and recorded episodes store it."""
+        state = dict(vars(self))
+        registry = {name: state.pop(name) for name in ("_pickled_specs", "_described") if name in state}
+        return state | {"compressed": zlib.compress(pickle.dumps(registry))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "compressed" in state:
+            state |= pickle.loads(zlib.decompress(state.pop("compressed")))
+        vars(self).update(state)
 
     def __call__(self, **kwargs: Any) -> Any:
         try:

@@ -6,6 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import pandas as pd
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
 from pipeline import ConfigError
 from pipeline.callbacks import TrajectorySnapshotCallbacks
@@ -175,6 +176,13 @@ def capped(tmp_path_factory):
 
 def test_disk_use_stays_under_the_cap(capped):
     assert bytes_under(capped / "trajectories") <= CAP
+
+
+def test_many_registered_ids_do_not_break_the_cap(monkeypatch):
+    for number in range(500):
+        spec = EnvSpec(f"Unused{number}-v0", f"some_package.envs:Unused{number}")
+        monkeypatch.setitem(gym.registry, spec.id, spec)
+    assert bytes_under(record(Walk, CAPPED, "total_steps=1024") / "trajectories") <= CAP
 
 
 def test_the_cap_drops_the_oldest_episodes(capped):
