@@ -6,8 +6,8 @@ defaults:
 env:
   name: minigrid
   id: MiniGrid-MemoryS11-v0
-  num_envs: 32
+  num_envs: 64
   preset_wrappers:
     - {_target_: pipeline.envs.minigrid.CachedViews}
     - {_target_: pipeline.envs.minigrid.SymbolicView}
-total_steps: 5_000_000
+total_steps: 10_000_000

@@ -4,11 +4,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Dict, MultiDiscrete
+from gymnasium.spaces import Box, Dict
 
 from pipeline.errors import ConfigError
 
 _CODES = (11, 6, 4)  # of a cell: its kind of object, its colour, and a door's state or the agent's direction
+_DIRECTIONS = 4
 _MOST_VIEWS = 20_000  # of about 1 KiB each
 _views: dict[tuple[Any, ...], np.ndarray] = {}  # for the whole process, so that no snapshot holds them
 
@@ -50,7 +51,10 @@ class CachedViews(gym.Wrapper):
 
 
 class SymbolicView(gym.ObservationWrapper):
-    """Declares the codes of the cells as choices, which a network takes one-hot, and drops the mission's text."""
+    """Gives the cells' codes and the direction one-hot, in one vector, and drops the mission's text.
+
+    The vector is a Box, so that it is standardised. A rare object then stands out among the walls.
+    """
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
@@ -59,8 +63,13 @@ class SymbolicView(gym.ObservationWrapper):
             raise ConfigError(
                 f"env=minigrid needs MiniGrid's observations, and this environment has {space}. Use env=gym for it."
             )
-        cells = MultiDiscrete(np.broadcast_to(_CODES, space["image"].shape or ()), np.uint8)
-        self.observation_space = Dict(direction=space["direction"], image=cells)
+        counts = np.broadcast_to(_CODES, space["image"].shape or ()).ravel()
+        self._offsets = counts.cumsum() - counts
+        self._cell_flags = int(counts.sum())
+        self.observation_space = Box(0, 1, (self._cell_flags + _DIRECTIONS,), np.uint8)
 
-    def observation(self, observation: dict[str, Any]) -> dict[str, Any]:
-        return {"direction": observation["direction"], "image": observation["image"]}
+    def observation(self, observation: dict[str, Any]) -> np.ndarray:
+        flags = np.zeros(self._cell_flags + _DIRECTIONS, np.uint8)
+        flags[self._offsets + observation["image"].ravel()] = 1
+        flags[self._cell_flags + observation["direction"]] = 1
+        return flags

@@ -24,7 +24,7 @@ def test_an_id_needs_no_module_before_it(preset, env_id):
     assert "first_input" in pipeline.load_policy("run").model.layout.state
 
 
-def test_minigrids_cells_are_choices_and_lose_nothing():
+def test_minigrids_cells_are_one_hot_and_lose_nothing():
     pytest.importorskip("minigrid")
     env = SymbolicView(gym.make("MiniGrid-DoorKey-5x5-v0"))
     env.action_space.seed(0)
@@ -32,7 +32,10 @@ def test_minigrids_cells_are_choices_and_lose_nothing():
     for _ in range(50):
         observation = env.step(env.action_space.sample())[0]
         assert observation in env.observation_space
-        np.testing.assert_array_equal(observation["image"], env.unwrapped.gen_obs()["image"])
+        raw = env.unwrapped.gen_obs()
+        codes = [part.argmax(-1) for part in np.split(observation[:-4].reshape(7, 7, 21), [11, 17], axis=-1)]
+        np.testing.assert_array_equal(np.stack(codes, -1), raw["image"])
+        assert (observation.sum(), observation[-4:].argmax()) == (7 * 7 * 3 + 1, raw["direction"])
 
 
 @pytest.mark.parametrize("task", ["MemoryS11", "DoorKey-5x5", "Dynamic-Obstacles-6x6", "KeyCorridorS3R1", "Empty-8x8"])
