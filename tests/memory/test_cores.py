@@ -1,6 +1,5 @@
 """`model=gru`, and the user's `model.memory`."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -11,10 +10,10 @@ from hypothesis import strategies as st
 import pipeline
 from pipeline import ConfigError
 from pipeline.algorithms.objective import Objective
-from pipeline.cli import eval as eval_command
 from pipeline.models.cores.gru import GRUStack
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
 from tests.memory.cores import Unrolling
+from tests.memory.uses import resume_evaluate_play_and_export
 from tests.support.probes import Constant, Counter, Cue, laid_out
 
 GRU = {"model": "gru", "model.memory.widths": "[16]"}
@@ -78,22 +77,10 @@ def test_a_users_core_replaces_the_lstm():
 
 
 def test_a_core_in_the_users_own_file_resumes_exactly_evaluates_plays_and_exports(capsys, monkeypatch):
-    export, play = pytest.importorskip("pipeline.export"), pytest.importorskip("pipeline.cli.play")
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     Path("my_core.py").write_text(Path(__file__).with_name("cores.py").read_text())
-    settings = {"model.memory": "{_target_: my_core.Leaky, width: 5}", "deterministic": True}
-    whole = train("CartPole-v1", settings, run_dir="whole")
-    for steps in (200, 512):
-        pieces = train("CartPole-v1", settings | {"total_steps": steps})
-    assert pieces.weights_sha256 == whole.weights_sha256
-
-    capsys.readouterr()
-    eval_command.main(["run", "--episodes=2", "--json"])
-    assert len(json.loads(capsys.readouterr().out)["returns"]) == 2
-    play.main(["run", "--episodes=1", "--max-steps=3", "--video=run.gif"])
-    assert Path("run.gif").stat().st_size
-    described = export.export_policy("run", "run.onnx")  # which holds the file to the policy
-    assert [(port["name"], port["shape"]) for port in described["inputs"]] == [("observation", (4,)), ("state", (5,))]
+    settings = {"model.memory": "{_target_: my_core.Leaky, width: 5}"}
+    inputs = resume_evaluate_play_and_export(settings, capsys, monkeypatch)
+    assert [(port["name"], port["shape"]) for port in inputs] == [("observation", (4,)), ("state", (5,))]
 
 
 @pytest.mark.parametrize(

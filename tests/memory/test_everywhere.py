@@ -1,8 +1,6 @@
 """`model=ssm`, `model=attention` and the previous action and reward, in whole runs."""
 
-import json
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +9,9 @@ import torch
 import pipeline
 from pipeline import ConfigError
 from pipeline.algorithms.objective import Objective
-from pipeline.cli import eval as eval_command
 from pipeline.trajectories import Trajectory
 from tests.learning.harness import FROZEN, Recorder, one_thread, train  # noqa: F401
+from tests.memory.uses import resume_evaluate_play_and_export
 from tests.support.probes import Constant, Counter, Cue, laid_out
 
 SSM = {"model": "ssm", "model.memory.widths": "[32]"}
@@ -73,22 +71,9 @@ def test_the_navigation_agent_can_do_without_either(key):
 
 @each_core
 def test_it_resumes_exactly_evaluates_plays_and_exports(core, capsys, monkeypatch):
-    export, play = pytest.importorskip("pipeline.export"), pytest.importorskip("pipeline.cli.play")
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    settings = core | PREVIOUS | {"deterministic": True}
-    whole = train("CartPole-v1", settings, run_dir="whole")
-    for steps in (200, 512):
-        pieces = train("CartPole-v1", settings | {"total_steps": steps})
-    assert pieces.weights_sha256 == whole.weights_sha256
-
-    capsys.readouterr()
-    eval_command.main(["run", "--episodes=2", "--json"])
-    assert len(json.loads(capsys.readouterr().out)["returns"]) == 2
-    play.main(["run", "--episodes=1", "--max-steps=3", "--video=run.gif"])
-    assert Path("run.gif").stat().st_size
-    described = export.export_policy("run", "run.onnx")  # which holds the file to the policy
+    inputs = resume_evaluate_play_and_export(core | PREVIOUS, capsys, monkeypatch)
     memory = ["h0", "first_input"] if core is SSM else ["cache0", "step"]
-    assert [port["name"] for port in described["inputs"]] == ["observation", *memory, *(key[6:] for key in PREVIOUS)]
+    assert [port["name"] for port in inputs] == ["observation", *memory, *(key[6:] for key in PREVIOUS)]
 
 
 def test_the_largest_state_trains_and_a_larger_one_is_refused():

@@ -6,6 +6,11 @@ import torch
 from torch import Tensor
 
 
+def as_complex(pairs: Tensor) -> Tensor:
+    """View [..., 2 N] real and imaginary parts, in turns, as [..., N] complex numbers."""
+    return torch.view_as_complex(pairs.unflatten(-1, (-1, 2)))
+
+
 def linear_scan(
     decay: Tensor,  # [N] complex
     inputs: Tensor,  # [T, B, N] complex
@@ -21,8 +26,8 @@ class _LinearScan(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, decay: Tensor, inputs: Tensor, initial: Tensor, first: Tensor) -> Tensor:
-        kept = (~first)[..., None, None].to(decay.real.dtype)  # [T, B, 1, 1]
-        factors = _scaled(decay, kept)  # [T, B, N]
+        kept = (~first)[..., None].to(decay.real.dtype)  # [T, B, 1]
+        factors = as_complex(kept * torch.view_as_real(decay).flatten())  # [T, B, N]
         states = inputs.clone(memory_format=torch.contiguous_format)
         before = initial
         for state, factor in zip(states, factors, strict=True):
@@ -43,13 +48,4 @@ class _LinearScan(torch.autograd.Function):
         torch.mul(states[:-1], conjugates[1:], out=products[1:])
         to_decay = kept.flatten() @ torch.view_as_real(products).flatten(0, 1).flatten(1)  # [2 N]
         to_initial = (factors[0] * rows[0]).conj_physical()
-        return (
-            torch.view_as_complex(to_decay.view(-1, 2)).conj_physical(),
-            conjugates.conj_physical_(),
-            to_initial,
-            None,
-        )
-
-
-def _scaled(decay: Tensor, kept: Tensor) -> Tensor:
-    return torch.view_as_complex((kept[..., 0] * torch.view_as_real(decay).flatten()).unflatten(-1, (-1, 2)))
+        return as_complex(to_decay).conj_physical(), conjugates.conj_physical_(), to_initial, None

@@ -10,7 +10,7 @@ from torch.nn.functional import linear
 from pipeline.models.cores.first_input import FirstInput
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.readout import GatedReadout
-from pipeline.models.cores.scan import linear_scan
+from pipeline.models.cores.scan import as_complex, linear_scan
 from pipeline.models.cores.widths import layer_widths
 
 _SLOWEST_RATE = 0.002  # of decay at the start of training: a memory of 500 steps
@@ -80,7 +80,7 @@ class _Layer(nn.Module):
         decay_real, decay_imaginary, gain = self._coefficients()
         inputs = linear(x, self.write.weight * gain[:, None])  # [T, B, width]
         initial = h.clone(memory_format=torch.contiguous_format)  # a complex view needs even strides and offsets
-        states = linear_scan(torch.complex(decay_real, decay_imaginary), _complex(inputs), _complex(initial), first)
+        states = linear_scan(torch.complex(decay_real, decay_imaginary), as_complex(inputs), as_complex(initial), first)
         return torch.view_as_real(states).flatten(2)
 
     def _coefficients(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -93,7 +93,3 @@ class _Layer(nn.Module):
 
 def _output_size(width: int) -> int:
     return max(width // 4, min(width, 32))
-
-
-def _complex(pairs: Tensor) -> Tensor:
-    return torch.view_as_complex(pairs.unflatten(-1, (-1, 2)))
