@@ -70,17 +70,19 @@ class _Layer(nn.Module):
         self.readout = GatedReadout(width, input_size + _FIRST_INPUT_SIZE, _output_size(width))
 
     def forward(self, x: Tensor, h: Tensor) -> Tensor:
-        """Take one step in real arithmetic, as ONNX has no other."""
         decay_real, decay_imaginary, gain = self._coefficients()
-        real, imaginary = h.unflatten(1, (-1, 2)).unbind(2)
-        turned = [decay_real * real - decay_imaginary * imaginary, decay_real * imaginary + decay_imaginary * real]
-        return torch.addcmul(torch.stack(turned, dim=2).flatten(1), gain, self.write(x))
+        if torch.compiler.is_compiling():  # for an export: ONNX has no complex numbers
+            real, imaginary = h.unflatten(1, (-1, 2)).unbind(2)
+            parts = [decay_real * real - decay_imaginary * imaginary, decay_real * imaginary + decay_imaginary * real]
+            turned = torch.stack(parts, dim=2)
+        else:
+            turned = torch.view_as_real(torch.complex(decay_real, decay_imaginary) * _complex_copy(h))
+        return torch.addcmul(turned.flatten(1), gain, self.write(x))
 
     def unroll(self, x: Tensor, h: Tensor, first: Tensor) -> Tensor:
         decay_real, decay_imaginary, gain = self._coefficients()
         inputs = linear(x, self.write.weight * gain[:, None])  # [T, B, width]
-        initial = h.clone(memory_format=torch.contiguous_format)  # a complex view needs even strides and offsets
-        states = linear_scan(torch.complex(decay_real, decay_imaginary), as_complex(inputs), as_complex(initial), first)
+        states = linear_scan(torch.complex(decay_real, decay_imaginary), as_complex(inputs), _complex_copy(h), first)
         return torch.view_as_real(states).flatten(2)
 
     def _coefficients(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -89,6 +91,10 @@ class _Layer(nn.Module):
         phase = self.phase / _PHASE_SCALE
         gain = (1 - size.square()).clamp(min=1e-6).sqrt()
         return size * phase.cos(), size * phase.sin(), torch.stack([gain, gain], dim=1).flatten()
+
+
+def _complex_copy(pairs: Tensor) -> Tensor:
+    return as_complex(pairs.clone(memory_format=torch.contiguous_format))  # a view needs even strides and offsets
 
 
 def _output_size(width: int) -> int:
