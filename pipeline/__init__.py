@@ -7,12 +7,21 @@ from pipeline.errors import ConfigError, EnvError, PipelineError, TrainingError,
 
 if TYPE_CHECKING:
     from pipeline.policy import load_policy
-    from pipeline.training.api import train
+    from pipeline.training.api import new_policy, train
 
-__all__ = ["ConfigError", "EnvError", "PipelineError", "TrainingError", "WorkerError", "load_policy", "train"]
+__all__ = [
+    "ConfigError",
+    "EnvError",
+    "PipelineError",
+    "TrainingError",
+    "WorkerError",
+    "load_policy",
+    "new_policy",
+    "train",
+]
 
 # Loaded on first use: actors import this package too, and must not pay for torch or Hydra.
-_LAZY = {"train": "pipeline.training.api", "load_policy": "pipeline.policy"}
+_LAZY = {"train": "pipeline.training.api", "new_policy": "pipeline.training.api", "load_policy": "pipeline.policy"}
 
 
 def __getattr__(name: str) -> Any:

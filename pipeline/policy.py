@@ -3,6 +3,7 @@
 import secrets
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,13 +17,18 @@ from pipeline.envs.game import learners_seat
 from pipeline.envs.masks import MASK_KEY, MaskReader, observation_has_mask
 from pipeline.envs.observations import ObservationReader
 from pipeline.envs.seeding import AgentRandomness
+from pipeline.envs.spaces import leaves_of
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
+from pipeline.models.actor_critic import ActorCritic
+from pipeline.models.auxiliary import PolicyFeatures
 from pipeline.models.build import build_model
 from pipeline.models.interface import Outputs
 from pipeline.models.spec import Extensions, ModelSpec
-from pipeline.runs.checkpoints import Checkpoint, open_checkpoint
+from pipeline.runs.checkpoints import Checkpoint, open_checkpoint, save_checkpoint
 from pipeline.runs.restore import restore_weights
+
+_POLICYS_PROGRESS = "steps", "updates", "selfplay"  # the rest of a checkpoint's is for a resume
 
 
 class Decision(NamedTuple):
@@ -59,6 +65,8 @@ class Policy:
         self._actions = ActionCodec(self.action_space)
         self._masks = MaskReader(self._actions)
         self._mask_source = checkpoint.mask_source
+        progress = {key: checkpoint.progress[key] for key in _POLICYS_PROGRESS if key in checkpoint.progress}
+        self._description = replace(checkpoint, model={}, optimizer={}, resume={}, progress=progress)
         self.seed(secrets.randbits(63))
 
     def seed(self, seed: int) -> None:
@@ -100,6 +108,66 @@ class Policy:
         out, details = self.model.inspect(*self._inputs(observation, state, sample, action_mask, reward))
         return self._decision(out), {name: values[0].cpu().numpy() for name, values in details.items()}
 
+    def unroll(
+        self,
+        observation: Any,
+        action: Any,
+        reward: Any = None,
+        first: Any = None,
+        state: Any = None,
+        action_mask: Any = None,
+    ) -> PolicyFeatures:
+        """Run an actor-critic over sequences, with gradients, and return what an auxiliary head gets as `features`.
+
+        The arguments are [T, B, ...] arrays or tensors, like a head's `rows`: the observation is nested, and actions
+        are flat. By default the rewards are zero, and each sequence is one episode from its start.
+        """
+        model = self.model
+        if not isinstance(model, ActorCritic):
+            raise ConfigError(
+                f"unroll() needs an actor-critic, and this policy is a {type(model).__name__}. Use act()."
+            )
+        leaves, shape = self._sequences(observation)
+        action = self._on_device(action).float().reshape(*shape, self._actions.size)
+        reward = action.new_zeros(shape) if reward is None else self._on_device(reward).float()
+        first = action.new_zeros(shape, dtype=torch.bool) if first is None else self._on_device(first).bool()
+        state = action.new_zeros(shape[1], self.state_size) if state is None else self._on_device(state)
+        if state.shape != (shape[1], self.state_size):
+            raise ConfigError(f"state has shape {tuple(state.shape)}, not {(shape[1], self.state_size)}. Pass None.")
+        mask = None if action_mask is None else self._on_device(action_mask).bool()
+        return model.policy_features(model.unroll(leaves, state, mask, first, False, (action, reward)), action)
+
+    def fit_normalizers(self, observation: Any) -> None:
+        """Add [T, B, ...] observations to the running moments, as training does with each round."""
+        leaves, shape = self._sequences(observation)
+        backbone: Any = self.model.acting_part
+        backbone.update_observation_moments(leaves, torch.ones(shape, dtype=torch.bool, device=self._device))
+
+    def save(self, path: str | Path) -> Path:
+        """Write the weights as they are now, in a file that `load_policy`, `init_from` and the commands take."""
+        path = Path(path).expanduser()
+        try:
+            save_checkpoint(path, replace(self._description, model=self.model.state_dict()))
+        except OSError as error:
+            raise ConfigError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+        return path
+
+    def _sequences(self, observation: Any) -> tuple[list[torch.Tensor], torch.Size]:
+        """Return the leaves of a nested observation, [T, B, ...] each, and [T, B]."""
+        tensors = []
+        for leaf in leaves_of(self.observation_space, "observation"):
+            values = self._on_device(leaf.pick(observation))
+            if values.shape[2:] != leaf.shape or values.ndim < 2:
+                raise ConfigError(
+                    f"{leaf.name} has shape {tuple(values.shape)}, and must have two axes before {leaf.shape}: "
+                    "time and sequences. For single steps, add a first axis of size 1."
+                )
+            tensors.append(values.to(getattr(torch, leaf.dtype.name)))
+        return tensors, tensors[0].shape[:2]
+
+    def _on_device(self, values: Any) -> torch.Tensor:
+        return torch.as_tensor(values, device=self._device)
+
     def _inputs(self, observation: Any, state: Any, sample: bool, action_mask: Any, reward: float) -> tuple[Any, ...]:
         size = self.state_size
         is_first = state is None
@@ -123,14 +191,15 @@ class Policy:
         mask = None
         if action_mask is not None and self._masks.size:
             mask = self._tensor(self._masks.stack([action_mask], live=np.ones(1, bool)))
-        noise = self._tensor(self._draw_noise()) if sample else None
+        noise = self._draw_noise() if sample else None
         return [self._tensor(leaf) for leaf in leaves], self._tensor(state[None]), mask, noise
 
-    def _draw_noise(self) -> np.ndarray:
+    def _draw_noise(self) -> torch.Tensor:
         """Return the next noise, [1, action size], as that agent would have drawn it in training."""
         seed, agent, counter = self.sampling
         self.sampling = seed, agent, counter + 1
-        return AgentRandomness(seed, range(agent, agent + 1)).noise(counter, 1, self._actions.size)[0]
+        noise = AgentRandomness(seed, range(agent, agent + 1)).noise(counter, 1, self._actions.size)[0]
+        return self.model.acting_part.agent_noise(self._tensor(noise), self._tensor(np.array([agent], np.float32)))
 
     def _decision(self, out: Outputs) -> Decision:
         (action,) = self._actions.each(out["action"].cpu().numpy())

@@ -63,6 +63,7 @@ def place(model: PolicyModel, device: torch.device, bf16: bool) -> PolicyModel:
         and torch.cuda.get_device_capability(device) >= _FIRST_WITH_BF16
         and has_large_images(model.spec.observation_space, model.spec.config.images)
     )
+    model.acting_part.bf16 = model.bf16
     return model.to(device)
 
 

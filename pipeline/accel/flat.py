@@ -20,7 +20,9 @@ class FlatWeights:
     whatever reads or writes the vectors binds them again first.
     """
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, published: nn.Module | None = None) -> None:
+        """`published` is the part of the model that predictors get, whose parameters must come first."""
+        published = model if published is None else published
         self._model = model
         self._own = list(model.parameters())
         self._attributes = _attributes_of(model)
@@ -28,15 +30,13 @@ class FlatWeights:
             if isinstance(module, nn.RNNBase):
                 module.flatten_parameters = _leave_in_place  # type: ignore[method-assign]
         self._names = [name for name, _ in model.named_parameters()]
-        self._buffers = [
-            (f"{prefix}.{name}", module, name)
-            for prefix, module in model.named_modules()
-            for name, _ in module.named_buffers(recurse=False)
-        ]
+        self._buffers = _buffers_of(model)
+        self._published_buffers = _buffers_of(published)
         self._strides = [torch.empty_like(parameter).stride() for parameter in self._own]
         sizes = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in self._own]
         self._offsets = np.cumsum([0, *sizes]).tolist()
         self.parameters = torch.zeros(sum(sizes), device=self._own[0].device)
+        self._published = self.parameters[: self._offsets[len(list(published.parameters()))]]
         self._gradients: Tensor | None = None
         self._parameter_addresses: list[int] = []
         self._gradient_addresses: list[int | None] = []
@@ -47,6 +47,7 @@ class FlatWeights:
         return [
             vector.as_strided(parameter.shape, stride, offset)
             for parameter, stride, offset in zip(self._own, self._strides, self._offsets, strict=False)
+            if offset < len(vector) or len(vector) == len(self.parameters)  # the published part is shorter
         ]
 
     def attach_gradients(self) -> Tensor:
@@ -105,8 +106,10 @@ class FlatWeights:
         return {_PARAMETERS: self.parameters, **{key: getattr(module, name) for key, module, name in self._buffers}}
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """Return `tensors` as arrays. On a CPU these are views."""
-        tensors = to_host(self.tensors(), self.parameters.device)
+        """Return the `tensors` of the published part as arrays. On a CPU these are views."""
+        self.rebind()
+        buffers = {key: getattr(module, name) for key, module, name in self._published_buffers}
+        tensors = to_host({_PARAMETERS: self._published, **buffers}, self.parameters.device)
         return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
 
     @torch.no_grad()
@@ -122,10 +125,19 @@ class FlatWeights:
         return self.named_views(tensors.pop(_PARAMETERS)) | tensors
 
     def named_views(self, vector: Tensor) -> dict[str, Tensor]:
-        return dict(zip(self._names, self.views(vector), strict=True))
+        return dict(zip(self._names, self.views(vector), strict=False))
 
     def _find_gradients(self) -> list[int | None]:
         return [None if parameter.grad is None else parameter.grad.data_ptr() for parameter in self._own]
+
+
+def _buffers_of(model: nn.Module) -> list[tuple[str, nn.Module, str]]:
+    """Return each buffer's key, its module, and its name in that module."""
+    return [
+        (f"{prefix}.{name}", module, name)
+        for prefix, module in model.named_modules()
+        for name, _ in module.named_buffers(recurse=False)
+    ]
 
 
 def _attributes_of(model: nn.Module) -> list[tuple[Mapping[str, object], str, object]]:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
 from pipeline.accel.recording import Fallback, Graph, Recorder
-from pipeline.data.batch import Batch
 
 Metrics = dict[str, Tensor]
 Function = Callable[..., Metrics]  # of a batch and some numbers
@@ -20,13 +19,24 @@ _SMALL_METRIC = 0.05  # a mean of terms that cancel is near 0, and is allowed th
 _MODULE_HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 
 
+class Tensors(Protocol):
+    """A batch, or a sample from replay."""
+
+    @property
+    def valid(self) -> Tensor: ...
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self: ...
+
+    def load(self, source: Self) -> None: ...
+
+
 class _Recording(NamedTuple):
     graph: Graph
-    batch: Batch
+    batch: Tensors
     numbers: list[Tensor]
     metrics: Metrics
 
-    def replay(self, batch: Batch, *numbers: float) -> Metrics:
+    def replay(self, batch: Tensors, *numbers: float) -> Metrics:
         self.batch.load(batch)
         for tensor, number in zip(self.numbers, numbers, strict=True):
             tensor.fill_(number)
@@ -42,16 +52,24 @@ class _Effects(NamedTuple):
 class GraphedFunction:
     """`function(batch, *numbers)`, replayed from a graph. It is called as it is if no graph does the same."""
 
-    def __init__(self, function: Function, changes: list[Tensor], recorder: Recorder, fallback: Fallback) -> None:
+    def __init__(
+        self,
+        function: Function,
+        changes: list[Tensor],
+        recorder: Recorder,
+        fallback: Fallback,
+        most_bytes: int = _MOST_BYTES,
+    ) -> None:
         """`changes` are the tensors that the function writes to."""
         self._function = function
         self._changes = changes
         self._recorder = recorder
         self._fallback = fallback
+        self._most_bytes = most_bytes
         self._has_tried = False
         self.recording: _Recording | None = None
 
-    def __call__(self, batch: Batch, *numbers: float) -> Metrics:
+    def __call__(self, batch: Tensors, *numbers: float) -> Metrics:
         """Return the function's metrics, which last until the next call."""
         if not self._has_tried:
             self._has_tried = True
@@ -60,12 +78,12 @@ class GraphedFunction:
             return self.recording.replay(batch, *numbers)
         return self._function(batch, *numbers)
 
-    def _record_and_check(self, batch: Batch, numbers: tuple[float, ...]) -> _Recording:
+    def _record_and_check(self, batch: Tensors, numbers: tuple[float, ...]) -> _Recording:
         # It is recorded on zeros, so that the check on real data shows up a value that was baked in.
         blank = batch.map(torch.zeros_like)
         zeros = [torch.tensor(type(number)(0), device=batch.valid.device) for number in numbers]
         with self._undoing_changes():
-            graph, metrics = self._recorder.capture(lambda: self._function(blank, *zeros), _MOST_BYTES)
+            graph, metrics = self._recorder.capture(lambda: self._function(blank, *zeros), self._most_bytes)
         recording = _Recording(graph, blank, zeros, metrics)
         plain = self._effects(self._function, batch, numbers)
         replayed = self._effects(recording.replay, batch, numbers)
@@ -78,7 +96,7 @@ class GraphedFunction:
                 raise RuntimeError(f"a replay gave another {name}.")
         return recording
 
-    def _effects(self, function: Function, batch: Batch, numbers: tuple[float, ...]) -> _Effects:
+    def _effects(self, function: Function, batch: Tensors, numbers: tuple[float, ...]) -> _Effects:
         with self._undoing_changes():
             metrics = function(batch, *numbers)
             return _Effects(
@@ -107,6 +125,7 @@ class UpdateGraphs:
         recorder: Recorder,
         fallback: Fallback,
         settings: Callable[[], object],
+        most_bytes: int = _MOST_BYTES,
     ) -> None:
         """`settings` returns a copy of the values that a graph would freeze."""
         self._functions = functions
@@ -114,6 +133,7 @@ class UpdateGraphs:
         self._gradients = gradients
         self._recorder = recorder
         self._settings = settings
+        self._most_bytes = most_bytes
         self._fallback = fallback
         self._parameters = list(model.parameters())
         self._buffers = [
@@ -157,7 +177,7 @@ class UpdateGraphs:
     def _start_again(self, conditions: object) -> None:
         changes = [*self._model.buffers(), self._gradients]
         self.graphed = {
-            name: GraphedFunction(function, changes, self._recorder, self._fallback)
+            name: GraphedFunction(function, changes, self._recorder, self._fallback, self._most_bytes)
             for name, function in self._functions.items()
         }
         self._recorded_under = conditions

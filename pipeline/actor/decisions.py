@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.actor.episode_info import InfoNumbers, log_cells
-from pipeline.actor.layout import OPEN, stored_outputs
+from pipeline.actor.layout import OPEN, final_fields, stored_outputs
 from pipeline.actor.seating import Seating
 from pipeline.envs.game import Turn
 from pipeline.transport.ring import Ring
@@ -25,6 +25,7 @@ class Decisions:
         self._log_keys = log_keys
         self._info_numbers = info_numbers
         self._stored_outputs = stored_outputs(ring.layout)
+        self._final_fields = final_fields(ring.layout)
         self.carry = {name: values[-1] for name, values in ring.carried.items()}  # [columns, ...] each
         self.open = {name: self.carry[OPEN + name] for name in ring.rows}
         for values in (*self.carry.values(), ring.state):  # a dead actor may have left something here
@@ -78,6 +79,8 @@ class Decisions:
         rows = self.filled[columns]
         values = self._ring.slots["value"][columns]
         decision["next_value"][columns] = np.where(decision["terminated"][columns], 0, values)
+        for name, final in self._final_fields.items():
+            decision[final][columns] = self.request[name][columns]
         for name, values in decision.items():
             self._rows[name][rows, columns] = values[columns]
         starting = columns[rows == 0]

@@ -11,13 +11,14 @@ from pipeline.config.schema import Config
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.spaces import leaves_of
-from pipeline.models.layout import DETAIL, ModelLayout, Shapes, observation_field
+from pipeline.models.layout import DETAIL, ModelLayout, Shapes, observation_field, observation_fields
 from pipeline.transport.blocks import Layout
 from pipeline.transport.caches import update_size
 from pipeline.transport.ring import RingLayout
 
 OPEN = "open_"  # the prefix of the carried fields that hold a game's open decision
 EPISODE = "episode_"  # the prefix of the fields that hold something only in the row where an episode ended
+_FINAL = "final_"  # the prefix of the fields that hold what a truncated step returned
 
 _FLOAT = np.dtype(np.float32)
 _DOUBLE = np.dtype(np.float64)
@@ -26,7 +27,13 @@ _BOOL = np.dtype(np.bool_)
 
 
 def ring_layout(
-    config: Config, facts: EnvFacts, model: ModelLayout, seating: Seating, rollouts: int, details: Shapes | None = None
+    config: Config,
+    facts: EnvFacts,
+    model: ModelLayout,
+    seating: Seating,
+    rollouts: int,
+    details: Shapes | None = None,
+    keep_final_observations: bool = False,
 ) -> RingLayout:
     """Lay a run's rings out. `details` are further slots, for episode callbacks that ask for predictions."""
     codec = ActionCodec(facts.action_space)
@@ -38,6 +45,8 @@ def ring_layout(
     }
     stored_outputs = _floats({"action": (codec.size,), "value": (), **model.extras})
     records = {**stored_outputs, **_step_fields(len(config.env.log_keys)), **seating.episode_fields()}
+    if keep_final_observations and not facts.spare_rows:
+        records |= {_FINAL + name: inputs[name] for name in observation_fields(inputs)}
     carried: Layout = {}
     if facts.names:
         records["taken_in"] = (), _LONG  # the rollout in which the action was taken
@@ -63,6 +72,11 @@ def ring_layout(
 def stored_outputs(layout: RingLayout) -> list[str]:
     """Return the names of the slots that an actor copies into each row."""
     return [name for name in layout.outputs if name in layout.records]
+
+
+def final_fields(layout: RingLayout) -> dict[str, str]:
+    """Return the field of each leaf of a final observation by the leaf's own field, or nothing if none is kept."""
+    return {name: _FINAL + name for name in observation_fields(layout.inputs) if _FINAL + name in layout.records}
 
 
 def _floats(shapes: Shapes) -> Layout:

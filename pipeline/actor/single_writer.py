@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.actor.episode_info import InfoNumbers, log_cells
-from pipeline.actor.layout import stored_outputs
+from pipeline.actor.layout import final_fields, stored_outputs
 from pipeline.actor.resume_point import ResumePoint, checksums
 from pipeline.actor.start import Start
 from pipeline.actor.writer import RolloutWriter
@@ -42,6 +42,7 @@ class SingleWriter(RolloutWriter):
         self._randomness = AgentRandomness(seed, ring.agents)
         self._steps = ring.layout.steps
         self._observation_fields = observation_fields(ring.layout.inputs)
+        self._final_fields = list(final_fields(ring.layout).values())
         self._stored_slots = [(name, ring.slots[name]) for name in stored_outputs(ring.layout)]
         self._rollout_views = [
             {name: rows[index] for name, rows in ring.rows.items()} for index in range(ring.layout.rollouts)
@@ -174,6 +175,8 @@ class SingleWriter(RolloutWriter):
         if outcome.final_observations is None:
             self._request_next()
         else:
+            for name, values in zip(self._final_fields, outcome.final_observations, strict=False):
+                rows[name][row] = values
             # With no spare row, the final observations borrow the next one, to be valued with the old state.
             self._request(Observations(outcome.final_observations, outcome.observations.masks))
             self._resume = self._on_final_values

@@ -5,15 +5,20 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from pipeline.accel.cuda import to_host
 from pipeline.accel.flat import FlatWeights
 from pipeline.accel.recording import Fallback, Recorder
+from pipeline.algorithms.saved_state import from_tensors, to_tensors
 from pipeline.config.schema import AlgoConfig, Config
 from pipeline.data.batch import Batch
 from pipeline.models.actor_critic import ActorCritic
 from pipeline.models.interface import PolicyModel
 from pipeline.ranks.collective import Collective
+from pipeline.replay.source import ReplaySource
 
 
 @dataclass
@@ -42,16 +47,22 @@ class Algorithm(ABC):
 
     model_class: ClassVar[type[PolicyModel]] = ActorCritic
     supports_ranks: ClassVar[bool] = False  # whether it combines the ranks' gradients through `collective`
+    keeps_final_observations: ClassVar[bool] = False  # whether batches must hold what every truncated step returned
+    unused_settings: ClassVar[tuple[str, ...]] = ()  # keys of `algo` that get a warning if they are set
 
     def __init__(self, model: PolicyModel, config: Config, collective: Collective) -> None:
-        """`model` is on its device already. `config` is the live one, which callbacks may change."""
+        """`model` is on its device already. `config` is the live one, which callbacks may change.
+
+        A subclass may take further arguments, which come from `algo.kwargs`.
+        """
         self.model = model
         self.config = config
         self.collective = collective
-        self.weights = FlatWeights(model)
+        self.weights = FlatWeights(model, published=model.acting_part)
         self.device = self.weights.parameters.device
         self.graph_fallback = Fallback("learner")  # for `use_graphs`; summary.json has its status
         self.before_device_wait: Callable[[], None] = lambda: None  # the run puts its prefetching here
+        self.replay_source: ReplaySource | None = None  # the run allocates, saves and restores it
 
     @property
     def hyperparameters(self) -> AlgoConfig:
@@ -68,10 +79,32 @@ class Algorithm(ABC):
         `batch` is on the model's device, and is overwritten later, so copy whatever is kept.
         """
 
-    @abstractmethod
-    def state_dict(self) -> dict[str, Tensor]:
-        """Return all that a resume needs beside the model's weights."""
+    def read(self, metrics: Mapping[str, Tensor]) -> dict[str, float]:
+        """Return some scalars as floats, with one wait for the device."""
+        stacked = {"metrics": torch.stack(list(metrics.values())).detach()}
+        self.before_device_wait()
+        return dict(zip(metrics, to_host(stacked, self.device)["metrics"].tolist(), strict=True))
 
-    @abstractmethod
+    def state_dict(self) -> dict[str, Tensor]:
+        """Return all that a resume needs beside the model's weights.
+
+        By default that is every attribute that is a number, a tensor or an array, or that has a `state_dict`.
+        """
+        state = {}
+        for name, value in vars(self).items():
+            if isinstance(value, int | float | Tensor | np.ndarray):
+                state[name] = value
+            elif hasattr(value, "state_dict") and value is not self.model:
+                state[name] = value.state_dict()
+        return to_tensors(state)
+
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Restore what `state_dict` returned. The tensors are on the CPU."""
+        for name, saved in from_tensors(state).items():
+            present = getattr(self, name, None)
+            if hasattr(present, "load_state_dict"):
+                getattr(self, name).load_state_dict(saved)
+            elif isinstance(present, Tensor) and present.shape == saved.shape:
+                present.detach().copy_(saved)  # in place, since an optimiser may hold it
+            else:
+                setattr(self, name, saved.to(self.device) if isinstance(saved, Tensor) else saved)

@@ -13,6 +13,10 @@ def average(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum()
 
 
+def variance(values: Tensor, weights: Tensor) -> Tensor:
+    return average((values - average(values, weights)).square(), weights)
+
+
 def standardized(values: Tensor, weights: Tensor) -> Tensor:
     centred = values - average(values, weights)
     return centred / (average(centred.square(), weights).sqrt() + 1e-8)
@@ -30,3 +34,13 @@ def policy_gradient_loss(log_probs: Tensor, advantages: Tensor, weights: Tensor)
 
 def value_loss(values: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     return average((values - targets).square(), weights)
+
+
+def clipped_values(values: Tensor, old_values: Tensor, clip: float) -> Tensor:
+    """Stable-Baselines3's value clipping: a value that has moved further than `clip` gets no gradient."""
+    return old_values + (values - old_values).clamp(-clip, clip)
+
+
+def explained_variance(values: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    """Return 1 for values that differ from their targets by a constant, and 0 for values that are a constant."""
+    return 1 - variance(targets - values, weights) / variance(targets, weights).clamp(min=1e-8)

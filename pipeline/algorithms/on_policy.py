@@ -1,29 +1,28 @@
 """The on-policy algorithms: APPO, IMPALA and GA3C, which differ only in their settings."""
 
-import math
 from collections.abc import Iterator, Mapping
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from pipeline.accel.cuda import to_host
 from pipeline.accel.recording import Recorder
 from pipeline.accel.update_graphs import Function, Metrics, UpdateGraphs
+from pipeline.algorithms.descent import GradientDescent
+from pipeline.algorithms.heads import with_bonus
 from pipeline.algorithms.interface import Algorithm, Progress, Update
 from pipeline.algorithms.objective import Objective
-from pipeline.algorithms.optimizers import build_optimizer
-from pipeline.algorithms.schedules import Rates, scheduled_rates
+from pipeline.algorithms.schedules import scheduled_rates
+from pipeline.algorithms.settings import R2D2_SETTINGS, REPLAY_SETTINGS, SAC_SETTINGS
 from pipeline.config.schema import Config
 from pipeline.data.batch import Batch
 from pipeline.envs.images import has_large_images
 from pipeline.envs.seeding import fresh_seed
-from pipeline.errors import TrainingError
 from pipeline.models.actor_critic import ActorCritic
-from pipeline.models.finite import belongs_to_user
 from pipeline.models.normalizers import Standardize
 from pipeline.ranks.collective import Collective
 
+_KL_MARGIN = 1.5  # Stable-Baselines3's
 # No graph depends on these settings, so a callback can change them at no cost.
 _OUTSIDE_GRAPHS = {
     "lr",
@@ -33,6 +32,7 @@ _OUTSIDE_GRAPHS = {
     "schedule",
     "schedule_steps",
     "epochs",
+    "target_kl",
     "max_grad_norm",
     "optimizer_eps",
     "rmsprop_decay",
@@ -44,16 +44,15 @@ class OnPolicy(Algorithm):
 
     model: ActorCritic
     supports_ranks = True
+    unused_settings = (*REPLAY_SETTINGS, *R2D2_SETTINGS, *SAC_SETTINGS)
 
     def __init__(self, model: ActorCritic, config: Config, collective: Collective) -> None:
         super().__init__(model, config, collective)
         self._has_ranks = collective.size > 1
         self._all_reduce = collective.all_reduce if self._has_ranks else None
         self._objective = Objective(model, self._all_reduce)
-        self._optimizer = build_optimizer(self.weights.parameters, config.algo.optimizer)
-        self._gradients = self.weights.attach_gradients()
+        self.descent = GradientDescent(self)
         self._shuffler = torch.Generator()
-        self._users_buffers = [name for name, _ in model.named_buffers() if belongs_to_user(name)]
         self._functions: dict[str, Function] = {
             "observe": self._observe,
             "first epoch": partial(self._differentiate, True),
@@ -74,17 +73,24 @@ class OnPolicy(Algorithm):
         self._graphed_names = set(functions)
         fallback = self.graph_fallback
         build = partial(
-            UpdateGraphs, functions, self.model, self._gradients, recorder, fallback, self._settings_in_graphs
+            UpdateGraphs, functions, self.model, self.descent.gradients, recorder, fallback, self._settings_in_graphs
         )
         self.graphs = fallback.prepare(build)
 
     def train(self, batch: Batch, progress: Progress) -> Iterator[Update]:
         self._function("observe")(batch)
+        batch, bonuses = with_bonus(batch, self.model.auxiliary, self.model.spec, self._objective.head_features)
+        first_update = progress.updates
         for minibatch, fresh, is_last in self.minibatches(batch, progress.updates):
             rates = scheduled_rates(self.config, progress.steps, progress.seconds)
-            metrics = self.update(minibatch, fresh, rates, progress.updates)
+            metrics = self.read(self.backward(minibatch, fresh, rates.entropy_coef, progress.updates))
+            # The first step is always taken, since whatever KL it finds comes from lag and not from this round.
+            if progress.updates > first_update and self._past_target_kl(metrics):
+                return
+            self.descent.apply(metrics["grad_norm"], rates.lr, progress.updates)
             steps = round(metrics.pop("steps"))
-            yield Update(minibatch, metrics | {"lr": rates.lr}, new_steps=steps if fresh else 0, ends_round=is_last)
+            metrics |= bonuses | {"lr": rates.lr}
+            yield Update(minibatch, metrics, new_steps=steps if fresh else 0, ends_round=is_last)
 
     def minibatches(self, batch: Batch, updates: int) -> Iterator[tuple[Batch, bool, bool]]:
         """Yield a round's minibatches through all epochs, with whether each is in the first, and whether it is last."""
@@ -101,23 +107,13 @@ class OnPolicy(Algorithm):
             for chosen in chunks:
                 yield batch.select(chosen), epoch == 0, epoch == epochs - 1 and chosen is chunks[-1]
 
-    def update(self, batch: Batch, fresh: bool, rates: Rates, updates: int) -> dict[str, float]:
-        """Take the gradient step that follows `updates` others, and return its losses and lag."""
-        on_device = self.backward(batch, fresh, rates.entropy_coef, updates)
-        stacked = {"metrics": torch.stack(list(on_device.values()))}
-        self.before_device_wait()
-        metrics = dict(zip(on_device, to_host(stacked, self.device)["metrics"].tolist(), strict=True))
-        norm = metrics["grad_norm"]
-        if not math.isfinite(norm):
-            raise TrainingError(
-                f"The gradient is {norm} at update {updates + 1}, so training has stopped with the weights "
-                "from before it. Lower algo.lr, or check the size of the rewards and a custom encoder's output."
-            )
-        algo = self.hyperparameters
-        if algo.max_grad_norm is not None and norm > algo.max_grad_norm:
-            self._gradients.mul_(algo.max_grad_norm / norm)
-        self._optimizer.step(self._gradients, self.weights.trainable_spans(), algo, rates.lr, updates + 1)
-        return metrics
+    def _past_target_kl(self, metrics: dict[str, float]) -> bool:
+        target = self.hyperparameters.target_kl
+        if target is None:
+            return False
+        divergences = torch.tensor(metrics["approx_kl"], device=self.device)
+        self.collective.all_reduce(divergences)  # all ranks must stop together
+        return divergences.item() / self.collective.size > _KL_MARGIN * target
 
     def backward(self, batch: Batch, fresh: bool, entropy_coef: float, updates: int) -> Metrics:
         """Fill the gradients, without reading anything back from the device."""
@@ -125,16 +121,10 @@ class OnPolicy(Algorithm):
         return self._function("first epoch" if fresh else "later epoch")(batch, float(entropy_coef), updates)
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Return the optimiser's state by parameter name, so that it does not depend on the flat vector's layout."""
-        return {
-            f"{kind}/{name}": view
-            for kind, vector in self._optimizer.state.items()
-            for name, view in self.weights.named_views(vector).items()
-        }
+        return self.descent.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        for name, view in self.state_dict().items():
-            view.copy_(state[name])
+        self.descent.load_state_dict(state)
 
     def _function(self, name: str) -> Function:
         return self.graphs.get(name) if self.graphs and name in self._graphed_names else self._functions[name]
@@ -148,30 +138,16 @@ class OnPolicy(Algorithm):
         return {}
 
     def _differentiate(self, fresh: bool, batch: Batch, entropy_coef: float | Tensor, version: int | Tensor) -> Metrics:
-        self._gradients.zero_()
         loss, parts = self._objective.loss(batch, self.hyperparameters, entropy_coef, fresh)
-        if loss.requires_grad:  # a callback may have frozen every parameter
-            loss.backward()
-        self.weights.rebind()  # a user's module may have moved its parameters during the pass
+        self.descent.backward(loss)
         steps = batch.valid.sum().float()
         lags = (version - batch.version) * batch.valid
         lag = lags.sum() / steps.clamp(min=1)
-        if self._has_ranks:
-            steps = self._combine_gradients(steps)
+        steps = self.descent.combine_ranks(steps, is_mean=self.hyperparameters.loss_reduction == "mean")
         return {
             **{name: part.detach() for name, part in parts.items()},
-            "grad_norm": torch.linalg.vector_norm(self._gradients),
+            "grad_norm": self.descent.norm(),
             "policy_lag": lag,
             "policy_lag_max": lags.max().float(),
             "steps": steps,
         }
-
-    def _combine_gradients(self, steps: Tensor) -> Tensor:
-        """Make the gradients those of one batch of all ranks' valid rows, and return the number of those rows."""
-        is_mean = self.hyperparameters.loss_reduction == "mean"
-        packet = torch.cat([self._gradients * steps if is_mean else self._gradients, steps[None]])
-        self.collective.all_reduce(packet)
-        for name in self._users_buffers:  # such as batch norm's, which only this rank's rows have moved
-            self.collective.broadcast(self.model.get_buffer(name))
-        self._gradients.copy_(packet[:-1] / packet[-1].clamp(min=1) if is_mean else packet[:-1])
-        return packet[-1]

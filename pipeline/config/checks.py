@@ -66,6 +66,8 @@ _RULES: dict[str, Rule] = {
     "model.encoder": (_is_target, "a mapping like {_target_: module.Class}"),
     "model.memory": (_is_target, "a mapping like {_target_: module.Class}, or select model=gru"),
     "model.initial_std": _POSITIVE,
+    "model.distribution": _one_of("gaussian", "tanh", "beta"),
+    "model.critic_hidden": _WIDTHS,
     "algo.rollout": _POSITIVE,
     "algo.batch_size": _POSITIVE,
     "algo.minibatches": _POSITIVE,
@@ -80,7 +82,6 @@ _RULES: dict[str, Rule] = {
     "algo.entropy_coef": _NOT_NEGATIVE,
     "algo.loss_reduction": _one_of("mean", "sum"),
     "algo.reward_clip": _POSITIVE,
-    "algo.optimizer": _one_of("adam", "rmsprop"),
     "algo.lr": _NOT_NEGATIVE,
     "algo.optimizer_eps": _POSITIVE,
     "algo.rmsprop_decay": _FRACTION,
@@ -89,6 +90,21 @@ _RULES: dict[str, Rule] = {
     "algo.schedule_steps": _POSITIVE,
     "algo.lr_final_scale": _NOT_NEGATIVE,
     "algo.entropy_final_scale": _NOT_NEGATIVE,
+    "algo.target_kl": _POSITIVE,
+    "algo.value_clip": _POSITIVE,
+    "algo.replay_size": _POSITIVE,
+    "algo.replay_ratio": _POSITIVE,
+    "algo.replay_start": _NOT_NEGATIVE,
+    "algo.burn_in": _NOT_NEGATIVE,
+    "algo.n_step": _POSITIVE,
+    "algo.target_period": _POSITIVE,
+    "algo.target_tau": ((lambda tau: 0 < tau <= 1), "a number above 0 and up to 1"),
+    "algo.priority_exponent": _FRACTION,
+    "algo.importance_exponent": _FRACTION,
+    "algo.epsilon": _FRACTION,
+    "algo.epsilon_exponent": _NOT_NEGATIVE,
+    "algo.initial_temperature": _POSITIVE,
+    "algo.target_entropy": (math.isfinite, "a finite number"),
     "topology.actors": _POSITIVE,
     "topology.envs_per_actor": _POSITIVE,
     "topology.predictors": _POSITIVE,
@@ -110,6 +126,14 @@ def problems(config: Config) -> Iterator[str]:
         value = attrgetter(key)(config)
         if value is not None and not allows(value):
             yield f"{key}={value} is not allowed. Use {expected}."
+    optimizer = config.algo.optimizer
+    if optimizer not in ("adam", "rmsprop") and not _is_target(optimizer):
+        yield (
+            f"algo.optimizer={optimizer} is not allowed. Use one of adam, rmsprop, "
+            "or a mapping like {_target_: torch.optim.AdamW, weight_decay: 0.01}."
+        )
+    elif isinstance(optimizer, dict) and "lr" in optimizer:
+        yield f"algo.optimizer.lr is not allowed, since the schedule sets the rate. Use algo.lr={optimizer['lr']}."
     rollout = config.algo.rollout
     batch_size = config.algo.batch_size
     if rollout > 0 and batch_size > 0 and batch_size % rollout:

@@ -42,6 +42,13 @@ class ModelConfig:
     normalize_pixels: bool = False  # each by its own mean and deviation, so that what moves stands out
     normalize_returns: bool = True
     initial_std: float = 1.0  # of continuous actions, whose bounds count as -1 and 1
+    distribution: str = "gaussian"  # of continuous actions; or tanh, or beta
+    state_dependent_std: bool = False
+    critic_hidden: list[int] = field(default_factory=lambda: [256, 256])  # the MLP widths of SAC's critics
+
+    @property
+    def has_core(self) -> bool:
+        return bool(self.lstm or self.memory)
 
     @property
     def takes_previous_action(self) -> bool:
@@ -69,7 +76,7 @@ class AlgoConfig:
     entropy_coef: float = 0.003
     loss_reduction: str = "mean"  # over a batch's steps
     reward_clip: float | None = None  # for learning; logged returns are never clipped
-    optimizer: str = "adam"
+    optimizer: Any = "adam"  # or rmsprop, or {_target_: torch.optim.AdamW, ...}
     lr: float = 1e-3
     optimizer_eps: float = 1e-5
     rmsprop_decay: float = 0.99
@@ -79,6 +86,23 @@ class AlgoConfig:
     lr_final_scale: float = 1.0
     entropy_final_scale: float = 1.0
     _target_: str | None = None  # module.Class of an Algorithm; null is the on-policy one that the keys above set up
+    kwargs: dict[str, Any] = field(default_factory=dict)  # further arguments of that class
+    target_kl: float | None = None  # a round's epochs stop once the approximate KL is 1.5 times this
+    value_clip: float | None = None  # how far a value may move from the predictor's, in the value head's units
+    # The rest are for the algorithms that learn from replay.
+    replay_size: int = 100_000  # steps that each rank keeps
+    replay_ratio: float = 8.0  # rows trained on per row collected
+    replay_start: int = 1000  # steps in the buffer before the first gradient step
+    burn_in: int = 0  # steps that are replayed without gradients, to refresh a stored state
+    n_step: int = 1  # rewards in a target before it bootstraps
+    target_period: int = 1  # gradient steps between two moves of the target network
+    target_tau: float = 0.005  # the share of the way that it moves; 1 is a copy
+    priority_exponent: float = 0.0  # 0 samples uniformly
+    importance_exponent: float = 0.6  # 1 undoes all of the priorities' bias
+    epsilon: float = 0.4  # R2D2's chance of a random action, for the agent that explores most
+    epsilon_exponent: float = 7.0  # the other agents' go down to epsilon ** (1 + this)
+    initial_temperature: float = 1.0  # SAC's weight of the entropy, which it then tunes
+    target_entropy: float | None = None  # what it tunes that for; null is minus the action's size
 
     @property
     def sequences_per_batch(self) -> int:
@@ -136,3 +160,4 @@ class Config:
     device: str = "auto"  # auto, cpu, cuda or cuda:N
     bf16: bool = True  # for the encoder of image observations, on a GPU that has it
     init_from: str | None = None  # a run folder or a checkpoint
+    init_strict: bool = True  # false takes only the layers that fit from it

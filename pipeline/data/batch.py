@@ -1,12 +1,13 @@
 """Sequences of rows, as tensors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+BONUS = "bonus"  # the key in `Batch.extras` of what auxiliary heads add to the rewards that are trained on
 ROW_FIELDS = ("mask", "valid", "first", "action", "value", "version", "reward", "terminated", "ended", "next_value")
 
 
@@ -33,6 +34,9 @@ class Batch:
     last_observations: list[Tensor]  # [1, B, ...] per leaf: row T
     last_mask: Tensor  # [1, B, ...]
     spare_rows: bool  # whether a final observation has a row of its own, which is not valid
+    # Without spare rows, and only if the algorithm asks for them: per leaf, what each truncated step returned.
+    final_observations: list[Tensor] = field(default_factory=list)
+    agents: Tensor | None = None  # [B], the number of each sequence's agent
 
     def __getitem__(self, name: str) -> Any:
         """Return a field or a property by its name, as in a callback's `locals["batch"]["reward"]`."""
@@ -46,18 +50,32 @@ class Batch:
         return self.extras["log_prob"]
 
     @property
+    def legal(self) -> Tensor | None:
+        """The action masks as a model takes them, which is None if the environment gives none."""
+        return self.mask if self.mask.shape[-1] else None
+
+    @property
     def has_next(self) -> Tensor:
         """[T, B] bool: whether `next_observations` has what the step returned.
 
-        Without spare rows a final observation is not kept. After a truncation, `next_value` is its value.
+        Where a final observation is not kept after a truncation, `next_value` is its value.
         """
-        return self.valid if self.spare_rows else self.valid & ~self.ended
+        if self.spare_rows:
+            return self.valid
+        return self.valid & ~(self.terminated if self.final_observations else self.ended)
 
     @property
     def next_observations(self) -> list[Tensor]:
         """The observation that each step returned, wherever `has_next`."""
-        return [
+        leaves = [
             self._next_rows(rows, last) for rows, last in zip(self.observations, self.last_observations, strict=True)
+        ]
+        if not self.final_observations:
+            return leaves
+        truncated = self.ended & ~self.terminated
+        return [
+            final.where(like_rows(truncated, final), leaf)
+            for final, leaf in zip(self.final_observations, leaves, strict=True)
         ]
 
     @property
@@ -73,17 +91,17 @@ class Batch:
             *self.extras.values(),
             *self.last_observations,
             self.last_mask,
+            *self.final_observations,
+            *([] if self.agents is None else [self.agents]),
         ]
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         """Return a batch with `change` applied to every tensor."""
-        return self._with_rows(change, change(self.initial_state))
+        return self._changed(change, change)
 
     def select(self, sequences: Tensor) -> Self:
         """Return a copy of the sequences with these indices."""
-        return self._with_rows(
-            lambda rows: rows.index_select(1, sequences), self.initial_state.index_select(0, sequences)
-        )
+        return self._changed(lambda rows: rows.index_select(1, sequences), lambda each: each.index_select(0, sequences))
 
     def to(self, device: torch.device) -> Self:
         """Return the batch on a device. The copies block, so this batch may be overwritten on return."""
@@ -94,11 +112,14 @@ class Batch:
         for own, other in zip(self.tensors(), source.tensors(), strict=True):
             own.copy_(other, non_blocking=True)
 
-    def _with_rows(self, change: Callable[[Tensor], Tensor], initial_state: Tensor) -> Self:
+    def _changed(self, change: Callable[[Tensor], Tensor], change_sequences: Callable[[Tensor], Tensor]) -> Self:
+        """Apply `change` to the tensors that are [T, B, ...], and `change_sequences` to those that are [B, ...]."""
         return replace(
             self,
             observations=[change(leaf) for leaf in self.observations],
-            initial_state=initial_state,
+            initial_state=change_sequences(self.initial_state),
+            agents=None if self.agents is None else change_sequences(self.agents),
+            final_observations=[change(leaf) for leaf in self.final_observations],
             extras={name: change(rows) for name, rows in self.extras.items()},
             last_observations=[change(leaf) for leaf in self.last_observations],
             last_mask=change(self.last_mask),
@@ -111,4 +132,9 @@ class Batch:
             return following
         # An agent of a game may not have filled its column. Its next observation is then in row T too.
         is_filled = torch.cat([self.valid[1:], self.valid[-1:]])
-        return following.where(is_filled.view(*is_filled.shape, *[1] * (rows.ndim - 2)), last)
+        return following.where(like_rows(is_filled, rows), last)
+
+
+def like_rows(flags: Tensor, rows: Tensor) -> Tensor:
+    """Return [T, B] flags with as many further axes of size 1 as `rows` has."""
+    return flags.view(*flags.shape, *[1] * (rows.ndim - 2))

@@ -18,7 +18,7 @@ class _WaitingRollout:
     taken: int  # of its agents
 
 
-class RingSource(BatchSource):
+class RingSource(BatchSource[Round]):
     """Makes rounds of finished rollouts. It may split one, so any number of agents fits any batch size."""
 
     def __init__(self, rings: list[Ring], buffer: RoundBuffer, action_log_bytes: float = _ACTION_LOG_BYTES) -> None:

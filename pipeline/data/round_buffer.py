@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from pipeline.actor.layout import EPISODE, stored_outputs
+from pipeline.actor.layout import EPISODE, final_fields, stored_outputs
 from pipeline.data.batch import ROW_FIELDS, Batch
 from pipeline.data.episodes import Episodes
 from pipeline.data.source import Round
@@ -30,6 +30,8 @@ class RoundBuffer:
         mask = rows_of("mask", steps + 1)
         fields = {name: rows_of(name, steps) for name in ROW_FIELDS if name != "mask"}
         extras = {name: rows_of(name, steps) for name in stored_outputs(layout) if name not in ROW_FIELDS}
+        finals = {name: rows_of(name, steps) for name in final_fields(layout).values()}
+        agents = staging_tensor((sequences,), np.dtype(np.int64), pinned)
         self.batch = Batch(
             observations=[leaf[:steps] for leaf in observations.values()],
             initial_state=staging_tensor((sequences, layout.state_size), np.dtype(np.float32), pinned),
@@ -38,6 +40,8 @@ class RoundBuffer:
             last_observations=[leaf[steps:] for leaf in observations.values()],
             last_mask=mask[steps:],
             spare_rows=spare_rows,
+            final_observations=list(finals.values()),
+            agents=agents,
             **fields,
         )
         self._episode_rows = {
@@ -45,10 +49,10 @@ class RoundBuffer:
             for name, (shape, dtype) in layout.records.items()
             if name.startswith(EPISODE)
         }
-        tensors = {**observations, "mask": mask, **fields, **extras}
+        tensors = {**observations, "mask": mask, **fields, **extras, **finals}
         self._rows = {name: tensor.numpy() for name, tensor in tensors.items()} | self._episode_rows
         self._states = self.batch.initial_state.numpy()
-        self._agents = np.zeros(sequences, np.int64)
+        self._agents = agents.numpy()
 
     def copy_from(self, ring: Ring, rollout: int, columns: slice, sequences: slice) -> None:
         """Copy some columns of a finished rollout into as many of the sequences."""

@@ -1,9 +1,11 @@
 """The interface of a source of training data."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from pipeline.data.batch import Batch
 from pipeline.data.episodes import Episodes
+
+Data = TypeVar("Data", covariant=True)
 
 
 class Round(NamedTuple):
@@ -14,14 +16,14 @@ class Round(NamedTuple):
     steps: int  # environment steps that no earlier round had
 
 
-class BatchSource(Protocol):
-    """Where a policy's rounds come from. No method blocks."""
+class BatchSource(Protocol[Data]):
+    """Where training data comes from: rounds from the rings, or samples from replay. No method blocks."""
 
-    def take(self) -> Round | None:
-        """Return the next round, or None if it is not all there yet. A later call may overwrite its batch."""
+    def take(self) -> Data | None:
+        """Return the next data, or None if it is not all there yet. A later call may overwrite its tensors."""
 
     def release(self) -> None:
-        """Note that the last round has been trained on."""
+        """Note that the last data has been trained on."""
 
     def look_ahead(self) -> None:
-        """Prepare the next round, if that is worth doing while the learner waits for its device."""
+        """Prepare the next data, if that is worth doing while the learner waits for its device."""

@@ -12,7 +12,7 @@ from pipeline.callbacks import CallbackList
 from pipeline.config.schema import Config
 from pipeline.doctor import machine, needs
 from pipeline.doctor.environment import EnvChecks, describe
-from pipeline.doctor.findings import Finding, Level, from_error
+from pipeline.doctor.findings import Finding, Level, from_error, size_text
 from pipeline.doctor.trial_process import TrialProcess
 from pipeline.doctor.trials import Trials
 from pipeline.envs.shared_world import may_share_a_process
@@ -87,6 +87,7 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
 
     model_layout = ModelLayout()
     weights = {}
+    keeps_final = False
     try:
         algorithm = run.build_algorithm(facts, device, Collective())
     except Exception as error:
@@ -94,11 +95,15 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
     else:
         model_layout = algorithm.model.layout
         weights = algorithm.weights.to_arrays()
+        keeps_final = algorithm.keeps_final_observations
         parameters = sum(parameter.numel() for parameter in algorithm.model.parameters())
         yield Finding(Level.OK, "Network", f"{parameters:,} parameters, on {device}.")
-        if checks.timing and (config.model.lstm or config.model.memory):
+        if algorithm.replay_source:
+            size = size_text(algorithm.replay_source.buffer.layout.size_in_bytes())
+            yield Finding(Level.OK, "Replay", f"{config.algo.replay_size:,} steps take {size} of memory, and of disk.")
+        if checks.timing and config.model.has_core:
             yield checks.check_rollout(config.algo)
-    layout = ring_layout(config, facts, model_layout, seating, topology.rollouts_per_ring)
+    layout = ring_layout(config, facts, model_layout, seating, topology.rollouts_per_ring, None, keeps_final)
     yield needs.check_shared_memory(needs.shared_memory_needed(run.mode, layout, topology, weights))
     files_per_env = checks.timing.files_per_env if checks.timing else 0
     yield needs.check_open_files(needs.files_needed(run.mode, topology, config.topology.inline, files_per_env))

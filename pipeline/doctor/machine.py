@@ -21,6 +21,7 @@ EXTRAS = {
     "box2d": ["Box2D"],
     "envpool": ["envpool"],
     "flatland": ["flatland"],
+    "minatar": ["minatar"],
     "minigrid": ["minigrid"],
     "mujoco": ["mujoco"],
     "multiagent": ["mpe2", "pettingzoo", "pygame"],

@@ -37,6 +37,11 @@ class ActionCodec:
         self.size = next_continuous
         self.continuous_size = self.size - len(self.choice_counts)
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether -1 and 1 are the bounds of every continuous element."""
+        return all(_has_bounds(leaf.space).all() for leaf in self.leaves if isinstance(leaf.space, Box))
+
     def batched(self, flat: np.ndarray) -> Any:
         """Return one action for a vector environment, from flat actions of shape [agents, size]."""
         return nest(self._space, [decoder(flat) for decoder in self._decoders])
@@ -57,6 +62,10 @@ class ActionCodec:
         return offsets, scales
 
 
+def _has_bounds(space: Box) -> np.ndarray:
+    return space.high.astype(np.float64) / 2 - space.low.astype(np.float64) / 2 <= _WIDEST_SCALED
+
+
 class _LeafDecoder:
     """Decodes one leaf of an action space, whose columns in a flat action begin at `start`."""
 
@@ -65,11 +74,9 @@ class _LeafDecoder:
         self._shape = leaf.shape
         self._columns = slice(start, start + math.prod(leaf.shape))
         if isinstance(leaf.space, Box):
-            low = leaf.space.low.astype(np.float64)
-            high = leaf.space.high.astype(np.float64)
-            bounded = high / 2 - low / 2 <= _WIDEST_SCALED
-            low = np.where(bounded, low, -1.0)
-            high = np.where(bounded, high, 1.0)
+            bounded = _has_bounds(leaf.space)
+            low = np.where(bounded, leaf.space.low.astype(np.float64), -1.0)
+            high = np.where(bounded, leaf.space.high.astype(np.float64), 1.0)
             # The offset of a half-open range must lie within it, or every action might be clipped.
             self._offset = np.clip((low + high) / 2, leaf.space.low, leaf.space.high)
             self._scale = (high - low) / 2

@@ -13,6 +13,7 @@ from pipeline.envs.actions import ActionCodec
 from pipeline.envs.ale import reloads_rom_when_seeded
 from pipeline.envs.cautions import wrapper_cautions
 from pipeline.envs.faults import require_new_api, seed_setting_noted
+from pipeline.envs.frame_stacks import find_stack_axes
 from pipeline.envs.game import Turn, names_of
 from pipeline.envs.masks import MaskSource, find_mask_source, observation_has_mask
 from pipeline.envs.recipe import Recipe
@@ -36,6 +37,7 @@ class EnvFacts:
     frozen_seats: int = 0  # how many of a game's seats are played by networks that are not trained
     cautions: tuple[str, ...] = ()  # warnings for the user
     seed_once: bool = False  # seeding is slow, so only recorded episodes and each environment's first get a seed
+    stack_axes: tuple[tuple[int, int], ...] = ()  # the place of each leaf that is a stack of frames, and its axis
 
     @property
     def trained_seats(self) -> int:
@@ -64,6 +66,7 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
                 spare_rows=False,
                 build_seconds=build_seconds,
                 names=names,
+                stack_axes=find_stack_axes(observation_space, next(iter(first["acting"].values()), None)),
             )
         mask_source = find_mask_source(env, observation_space, info)
         cautions = wrapper_cautions(env, recipe)
@@ -82,6 +85,7 @@ def probe(recipe: Recipe, seed: int) -> EnvFacts:
             build_seconds=build_seconds,
             cautions=tuple(cautions),
             seed_once=reloads_rom_when_seeded(env) and recipe.seeds is None,
+            stack_axes=find_stack_axes(observation_space, first),
         )
 
 

@@ -31,6 +31,7 @@ class _Extra(NamedTuple):
 
     name: str
     module: str
+    registrar: str | None = None  # the module that registers its ids, if that is another
 
     def require(self, user: str) -> None:
         require_extra(self.name, self.module, user)
@@ -45,6 +46,7 @@ _BY_ENTRY_POINT = {
 _BY_ID_PREFIX = {
     "popgym-": _Extra("popgym", "popgym"),
     "MiniGrid-": _Extra("minigrid", "minigrid"),
+    "MinAtar/": _Extra("minatar", "minatar", "pipeline.envs.minatar"),
 }
 _BY_PACKAGE = {name: _Extra("multiagent", name) for name in ("pettingzoo", "mpe2")}
 
@@ -157,7 +159,7 @@ def find_spec(env_id: str) -> EnvSpec:
     for prefix, extra in _BY_ID_PREFIX.items():
         if name.startswith(prefix) and name not in gym.registry:
             extra.require(f"env.id={env_id}")
-            importlib.import_module(extra.module)
+            importlib.import_module(extra.registrar or extra.module)
     if name not in gym.registry and importlib.util.find_spec(_ATARI.module):
         importlib.import_module(_ATARI.module)  # registers its games
     spec = gym.registry.get(name) or gym.registry.get(_latest_version(name))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from pipeline.envs.actions import ActionCodec
-from pipeline.models.auxiliary import Features, Heads, Sizes
+from pipeline.models.auxiliary import Features, Heads, PolicyFeatures
 from pipeline.models.backbone import Backbone, TowerOutput
 from pipeline.models.distributions import Distribution, PolicyHead
 from pipeline.models.interface import Outputs
@@ -36,14 +36,20 @@ class ActorCritic(Backbone):
     """A policy head on the first tower and a value head on the last, with any auxiliary heads."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        towers = [""] if spec.config.shared_encoder else ["", "value_"]
+        config = spec.config
+        towers = [""] if config.shared_encoder else ["", "value_"]
         super().__init__(spec, towers, extras={"log_prob": ()})
         self.layout = replace(self.layout, caches=self.caches())
-        self.policy_head = PolicyHead(self.feature_size, ActionCodec(spec.action_space), spec.config.initial_std)
+        self.policy_head = PolicyHead(
+            self.feature_size,
+            ActionCodec(spec.action_space),
+            config.initial_std,
+            config.distribution,
+            config.state_dependent_std,
+        )
         self.value_head = initialized(nn.Linear(self.feature_size, 1), gain=0.1)
         self.returns = RunningMoments(())  # stays the identity unless it is updated
-        sizes = Sizes(spec.observation_space, spec.action_space, self.encoding_size, self.feature_size)
-        self.auxiliary = Heads(spec.extensions.heads, sizes)
+        self.auxiliary = Heads(spec.extensions.heads, self.sizes)
 
     def forward(
         self, observations: list[Tensor], state: Tensor, mask: Tensor | None = None, noise: Tensor | None = None
@@ -61,7 +67,7 @@ class ActorCritic(Backbone):
     ) -> tuple[Outputs, Outputs]:
         """Act, and also return the whole distribution and the auxiliary heads' predictions."""
         prediction, policy, tower = self._step(observations, state, mask, noise)
-        return prediction._asdict(), policy.describe() | self.auxiliary.predictions(self._features(tower))
+        return prediction._asdict(), policy.describe() | self.auxiliary.predictions(self.head_inputs(tower))
 
     def unroll(
         self,
@@ -74,7 +80,17 @@ class ActorCritic(Backbone):
     ) -> Unrolled:
         towers = self.unroll_towers(observations, state, first, spare_rows, taken)
         policy = self.policy_head(towers[0].features.flatten(0, 1), None if mask is None else mask.flatten(0, 1))
-        return Unrolled(policy, self.value_head(towers[-1].features)[..., 0], self._features(towers[0]))
+        return Unrolled(policy, self.value_head(towers[-1].features)[..., 0], self.head_inputs(towers[0]))
+
+    def policy_features(self, unrolled: Unrolled, action: Tensor) -> PolicyFeatures:
+        """Return all that heads may read of some sequences, in which these flat actions were taken."""
+        policy, values, features = unrolled
+        log_probs = policy.log_prob(action.flatten(0, 1)).view_as(values)
+        entropies = policy.entropy().reshape_as(values)
+        in_reward_units = (
+            self.returns.shift + values * self.returns.scale.clone()
+        )  # it changes before the backward pass
+        return PolicyFeatures(*features).with_policy(policy, log_probs, entropies, in_reward_units)
 
     def _step(
         self, observations: list[Tensor], state: Tensor, mask: Tensor | None, noise: Tensor | None
@@ -84,6 +100,3 @@ class ActorCritic(Backbone):
         action = policy.mode() if noise is None else policy.sample(noise)
         value = self.returns.undo(self.value_head(towers[-1].features)[:, 0])
         return Prediction(action, policy.log_prob(action), value, self.next_state(states, action)), policy, towers[0]
-
-    def _features(self, tower: TowerOutput) -> Features:
-        return Features(tower.encoded[..., : self.encoding_size], tower.features)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.spaces import leaves_of
+from pipeline.models.auxiliary import Features, Sizes
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.lstm import LSTMStack
 from pipeline.models.cores.navigation import NavigationCore
@@ -48,6 +49,7 @@ class Tower(nn.Module):
         self.core: Core
         action_size, reward_size = (previous_step.action_size, previous_step.reward_size) if previous_step else (0, 0)
         input_size = width + action_size + reward_size
+        self.core_input_size = input_size
         if spec.config.core == "nav":
             # Where there are images, whatever else is observed counts as velocity.
             self.encoding_size = self.encoder.image_features or width
@@ -82,7 +84,9 @@ class Backbone(PolicyModel):
         self._towers = [Tower(spec, samples, self.last_step) for _ in towers]
         self.towers = nn.ModuleList(self._towers)
         self.encoding_size = self._towers[0].encoding_size
+        self.core_input_size = self._towers[0].core_input_size
         self.feature_size = self._towers[0].core.output_size
+        self.sizes = Sizes(spec.observation_space, spec.action_space, self.encoding_size, self.feature_size)
 
         self._state_sizes = [tower.core.state_size for tower in self._towers]
         if self.last_step:
@@ -138,19 +142,30 @@ class Backbone(PolicyModel):
         taken: tuple[Tensor, Tensor] | None = None,  # the rows' actions and rewards, if the core takes them
     ) -> list[TowerOutput]:
         """Run each tower over a batch of sequences."""
-        flat = [leaf.flatten(0, 1) for leaf in observations]
-        encodings = [encoded.unflatten(0, first.shape) for encoded in self._encode(flat)]
-        states = self._split(state)
-        if self.last_step:
-            assert taken is not None
-            actions, rewards = taken
-            previous = self.last_step.before_each(states.pop(), actions, rewards, first)
-            encodings = [self.last_step.appended_to(encoded, previous) for encoded in encodings]
+        encodings, states = self._core_inputs(observations, state, first, taken)
         outputs = []
         for tower, encoded, before in zip(self._towers, encodings, states, strict=True):
             unroll = tower.core.unroll_with_spare_rows if spare_rows else tower.core.unroll
             outputs.append(TowerOutput(encoded, unroll(encoded, before, first)))
         return outputs
+
+    def state_after(
+        self, observations: list[Tensor], state: Tensor, first: Tensor, taken: tuple[Tensor, Tensor]
+    ) -> Tensor:
+        """Return the state after the last row of some sequences, [B, S]. The arguments are as for `unroll_towers`."""
+        encodings, states = self._core_inputs(observations, state, first, taken)
+        parts = []
+        for tower, encoded, own in zip(self._towers, encodings, states, strict=True):
+            for inputs, reset in zip(encoded, first, strict=True):
+                _, own = tower.core(inputs, own * ~reset[:, None])
+            parts.append(own)
+        if self.last_step:
+            actions, rewards = taken
+            parts.append(self.last_step(actions[-1], rewards[-1]))
+        return join(parts)
+
+    def head_inputs(self, tower: TowerOutput) -> Features:
+        return Features(tower.encoded[..., : self.encoding_size], tower.features)
 
     def update_observation_moments(
         self,
@@ -161,6 +176,20 @@ class Backbone(PolicyModel):
         for normalizer, leaf in zip(self.normalizers, self._without_targets(observations), strict=True):
             if isinstance(normalizer, Standardize):
                 normalizer.update(leaf, valid, all_reduce)
+
+    def _core_inputs(
+        self, observations: list[Tensor], state: Tensor, first: Tensor, taken: tuple[Tensor, Tensor] | None
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the inputs of each tower's core, [T, B, size], and its part of the state."""
+        flat = [leaf.flatten(0, 1) for leaf in observations]
+        encodings = [encoded.unflatten(0, first.shape) for encoded in self._encode(flat)]
+        states = self._split(state)
+        if self.last_step:
+            assert taken is not None
+            actions, rewards = taken
+            previous = self.last_step.before_each(states.pop(), actions, rewards, first)
+            encodings = [self.last_step.appended_to(encoded, previous) for encoded in encodings]
+        return encodings, states
 
     def _state_parts(self, prefixes: Sequence[str]) -> Mapping[str, int]:
         parts = {

@@ -24,7 +24,7 @@ def build_model(spec: ModelSpec, seed: int = 0) -> PolicyModel:
 
 def detail_shapes(model: PolicyModel) -> Shapes:
     """Return the shapes of what `inspect` adds to the outputs."""
-    _, details = _inspect_blank(model)
+    _, details = _inspect_blank(model.acting_part)
     return {name: tuple(values.shape[1:]) for name, values in details.items()}
 
 

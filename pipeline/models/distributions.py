@@ -1,4 +1,4 @@
-"""The policy's distribution over flat actions: independent categoricals, then independent Gaussians."""
+"""The policy's distribution over flat actions: independent categoricals, then independent continuous elements."""
 
 import math
 from collections.abc import Iterator
@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributions, nn
+from torch.nn.functional import softplus
 
 from pipeline.envs.actions import ActionCodec
+from pipeline.errors import ConfigError
+from pipeline.models.continuous import Betas, Continuous, Gaussians, SquashedGaussians
 from pipeline.models.layers import initialized, join
 
 _IMPOSSIBLE = -1e9  # a logit of probability exactly 0. With -inf, the entropy would be NaN
 _MOST_PADDING = 512  # logits per row; up to here, one padded table is quicker than several
-_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_LOG_STD_RANGE = -10.0, 2.0  # of one that depends on the state
 
 
 @dataclass
@@ -43,6 +46,12 @@ class Categoricals:
     def describe(self) -> dict[str, Tensor]:
         return {"probabilities": self.log_probs.exp()}
 
+    def to_torch(self, shape: torch.Size) -> distributions.Distribution:
+        logits = self.log_probs.unflatten(0, shape)
+        if self.size == 1:
+            return distributions.Categorical(logits=logits[..., 0, :])
+        return distributions.Independent(distributions.Categorical(logits=logits), 1)
+
 
 @dataclass
 class GroupedCategoricals:
@@ -69,10 +78,16 @@ class GroupedCategoricals:
         return torch.stack([group.entropy() for group in self.groups]).sum(0)
 
     def describe(self) -> dict[str, Tensor]:
-        tables = [group.log_probs.exp() for group in self.groups]
+        return self._padded().describe()
+
+    def to_torch(self, shape: torch.Size) -> distributions.Distribution:
+        return self._padded().to_torch(shape)
+
+    def _padded(self) -> Categoricals:
+        tables = [group.log_probs for group in self.groups]
         largest = max(table.shape[-1] for table in tables)
-        padded = [nn.functional.pad(table, (0, largest - table.shape[-1])) for table in tables]
-        return {"probabilities": self._in_action_order(padded)}
+        padded = [nn.functional.pad(table, (0, largest - table.shape[-1]), value=_IMPOSSIBLE) for table in tables]
+        return Categoricals(self._in_action_order(padded))
 
     def _by_group(self, values: Tensor) -> Iterator[tuple[Categoricals, Tensor]]:
         parts = values.index_select(1, self.columns).split([group.size for group in self.groups], dim=1)
@@ -117,31 +132,9 @@ class ChoiceGroups(nn.Module):
 
 
 @dataclass
-class Gaussians:
-    mean: Tensor  # [B, size]
-    log_std: Tensor  # [size]
-
-    def mode(self) -> Tensor:
-        return self.mean
-
-    def sample(self, noise: Tensor) -> Tensor:
-        return torch.addcmul(self.mean, (2 * noise - 1).erfinv(), self.log_std.exp(), value=math.sqrt(2))
-
-    def log_prob(self, actions: Tensor) -> Tensor:
-        deviations = (actions - self.mean) / self.log_std.exp()
-        return -(0.5 * deviations.square() + (self.log_std + _LOG_SQRT_2PI)).sum(-1)
-
-    def entropy(self) -> Tensor:
-        return (self.log_std + (0.5 + _LOG_SQRT_2PI)).sum().expand(self.mean.shape[0])
-
-    def describe(self) -> dict[str, Tensor]:
-        return {"mean": self.mean, "std": self.log_std.exp().expand_as(self.mean)}
-
-
-@dataclass
 class Mixed:
     choices: Categoricals | GroupedCategoricals
-    numbers: Gaussians
+    numbers: Continuous
 
     def mode(self) -> Tensor:
         return join([self.choices.mode(), self.numbers.mode()])
@@ -160,10 +153,13 @@ class Mixed:
     def describe(self) -> dict[str, Tensor]:
         return self.choices.describe() | self.numbers.describe()
 
+    def to_torch(self, shape: torch.Size) -> None:
+        """Return None, since torch has no product of unlike distributions."""
+
 
 # Actions are [B, size]; log-probabilities and entropies are [B]. `sample` inverts the cumulative distribution
 # at uniform noise [B, size], so it is a pure function: the same in any process, and in a CUDA graph.
-Distribution = Categoricals | GroupedCategoricals | Gaussians | Mixed
+Distribution = Categoricals | GroupedCategoricals | Continuous | Mixed
 
 
 class PolicyHead(nn.Module):
@@ -171,14 +167,30 @@ class PolicyHead(nn.Module):
 
     places: Tensor
 
-    def __init__(self, features: int, codec: ActionCodec, initial_std: float) -> None:
+    def __init__(
+        self,
+        features: int,
+        codec: ActionCodec,
+        initial_std: float,
+        distribution: str = "gaussian",
+        state_dependent_std: bool = False,
+    ) -> None:
         super().__init__()
+        if distribution != "gaussian" and not codec.is_bounded:
+            raise ConfigError(
+                f"model.distribution={distribution} keeps actions between their bounds, and the action space lacks "
+                "some. Give it finite bounds, or use model.distribution=gaussian with algo=appo."
+            )
+        self._distribution = distribution
+        self._initial_log_std = math.log(initial_std)
+        self._has_two_outputs = state_dependent_std or distribution == "beta"  # for each continuous element
         self._counts = codec.choice_counts
         self._logits = sum(codec.choice_counts)
         self._continuous = codec.continuous_size
-        self.linear = initialized(nn.Linear(features, self._logits + self._continuous), gain=0.01)
-        if self._continuous:
-            self.log_std = nn.Parameter(torch.full((self._continuous,), math.log(initial_std)))
+        outputs = self._logits + self._continuous * (2 if self._has_two_outputs else 1)
+        self.linear = initialized(nn.Linear(features, outputs), gain=0.01)
+        if self._continuous and not self._has_two_outputs:
+            self.log_std = nn.Parameter(torch.full((self._continuous,), self._initial_log_std))
         padding = len(self._counts) * max(self._counts, default=0) - self._logits
         self._groups = ChoiceGroups(self._counts) if padding > max(_MOST_PADDING, self._logits) else None
         self._ragged = padding > 0 and self._groups is None
@@ -195,8 +207,18 @@ class PolicyHead(nn.Module):
         outputs = self.linear(features)
         if not self._continuous:
             return self._categoricals(outputs, mask)
-        numbers = Gaussians(outputs[:, self._logits :], self.log_std)
+        numbers = self._numbers(outputs[:, self._logits :])
         return Mixed(self._categoricals(outputs[:, : self._logits], mask), numbers) if self._counts else numbers
+
+    def _numbers(self, outputs: Tensor) -> Continuous:
+        if self._distribution == "beta":
+            return Betas(*(1 + softplus(outputs)).chunk(2, dim=1))
+        if self._has_two_outputs:
+            mean, log_std = outputs.chunk(2, dim=1)
+            gaussians = Gaussians(mean, (log_std + self._initial_log_std).clamp(*_LOG_STD_RANGE))
+        else:
+            gaussians = Gaussians(outputs, self.log_std)
+        return SquashedGaussians(gaussians) if self._distribution == "tanh" else gaussians
 
     def _categoricals(self, logits: Tensor, mask: Tensor | None) -> Categoricals | GroupedCategoricals:
         batch = logits.shape[0]

@@ -1,7 +1,6 @@
 """Encoders: from one tensor per leaf, [B, ...], to features, [B, F]."""
 
 from collections.abc import Callable
-from itertools import pairwise
 
 from gymnasium import Space
 from torch import Tensor, nn
@@ -11,9 +10,7 @@ from pipeline.envs.images import as_image, brightest
 from pipeline.envs.spaces import Leaf, nest
 from pipeline.errors import ConfigError
 from pipeline.models.convolutions import ConvEncoder
-from pipeline.models.layers import initialized, join
-
-_ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
+from pipeline.models.layers import join, mlp
 
 
 class DefaultEncoder(nn.Module):
@@ -30,11 +27,8 @@ class DefaultEncoder(nn.Module):
         )
         self.image_features = len(images) * config.conv_features  # they come first
         self._vectors = [index for index in range(len(leaves)) if index not in images]
-        self.mlp = nn.Sequential()
-        if self._vectors:
-            widths = [sum(samples[index][0].numel() for index in self._vectors), *config.hidden]
-            for inputs, outputs in pairwise(widths):
-                self.mlp.extend([initialized(nn.Linear(inputs, outputs)), _ACTIVATIONS[config.activation]()])
+        inputs = sum(samples[index][0].numel() for index in self._vectors)
+        self.mlp = mlp([inputs, *config.hidden] if self._vectors else [], config.activation)
 
     def forward(self, leaves: list[Tensor]) -> Tensor:
         features = [encoder(leaves[int(index)]) for index, encoder in self.images.items()]

@@ -9,7 +9,7 @@ _USERS_MODULES = ".encoder.module.", ".core.module."
 
 def belongs_to_user(name: str) -> bool:
     """Return whether the tensor of that name is in a user's encoder or core, or in an auxiliary head."""
-    return name.startswith("auxiliary.") or any(part in name for part in _USERS_MODULES)
+    return name.startswith(("auxiliary.", "actor.auxiliary.")) or any(part in name for part in _USERS_MODULES)
 
 
 def all_finite(weights: Mapping[str, np.ndarray]) -> bool:

@@ -19,7 +19,10 @@ class ForwardPass:
         self._model = model
         self._observation_fields = observation_fields(layout.inputs)
         self._wants_details = any(name.startswith(DETAIL) for name in layout.outputs)
+        self._needs_agents = type(model).agent_noise is not PolicyModel.agent_noise
         fields = {**layout.inputs, "state": ((layout.state_size,), np.dtype(np.float32))}
+        if self._needs_agents:
+            fields["agent"] = (), np.dtype(np.float32)
         self._staging = {
             name: staging_tensor((capacity, *size), dtype, pinned) for name, (size, dtype) in fields.items()
         }
@@ -36,6 +39,8 @@ class ForwardPass:
         for name in self._staged_fields:
             self.inputs[name][rows] = ring.rows[name][live]
         self.inputs["state"][rows] = ring.state[columns]
+        if self._needs_agents:
+            self.inputs["agent"][rows] = ring.column_agents[columns]
 
     def run(self, size: int) -> Arrays:
         """Return the values for the slots, by name, with `size` rows or more. They last until the next call."""
@@ -47,9 +52,10 @@ class ForwardPass:
     def _predict(self, inputs: Mapping[str, Tensor]) -> Outputs:
         observations = [inputs[name] for name in self._observation_fields]
         mask = inputs["mask"] if inputs["mask"].shape[-1] else None
+        noise = self._model.agent_noise(inputs["noise"], inputs["agent"]) if self._needs_agents else inputs["noise"]
         if not self._wants_details:
-            return self._model.act(observations, inputs["state"], mask, inputs["noise"])
-        outputs, details = self._model.inspect(observations, inputs["state"], mask, inputs["noise"])
+            return self._model.act(observations, inputs["state"], mask, noise)
+        outputs, details = self._model.inspect(observations, inputs["state"], mask, noise)
         return outputs | {DETAIL + name: values for name, values in details.items()}
 
 

@@ -13,7 +13,7 @@ Outputs = dict[str, Tensor]  # [B, ...] float32 each
 class PolicyModel(nn.Module, ABC):
     """A network that is built from a `ModelSpec` alone, and whose `act` is a pure function of its arguments.
 
-    Its parameters and buffers are published to the predictors, so a target network belongs in the `Algorithm`.
+    It is all that a trained policy has, so a target network belongs in the `Algorithm`.
     """
 
     layout: ModelLayout  # a subclass sets it in `__init__`
@@ -31,6 +31,15 @@ class PolicyModel(nn.Module, ABC):
     def runs_users_code(self) -> bool:
         """Whether any part may decide things in Python, or draw random numbers."""
         return self.spec.extensions.has_users_code
+
+    @property
+    def acting_part(self) -> "PolicyModel":
+        """What predictors run. If that is not the whole model, it must be its first submodule, with the same layout."""
+        return self
+
+    def agent_noise(self, noise: Tensor, agents: Tensor) -> Tensor:
+        """Return the noise with which `act` samples for these agents: [B, action size] and their numbers, [B]."""
+        return noise
 
     @abstractmethod
     def act(

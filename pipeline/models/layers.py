@@ -1,6 +1,7 @@
 """Small pieces that several parts of the network use."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 
 from pipeline.envs.spaces import leaves_of
 
+_ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
+
 
 def initialized(layer: nn.Linear | nn.Conv2d, gain: float = math.sqrt(2)) -> nn.Linear | nn.Conv2d:
     """Give the layer orthogonal weights and zero biases, and return it."""
@@ -16,6 +19,14 @@ def initialized(layer: nn.Linear | nn.Conv2d, gain: float = math.sqrt(2)) -> nn.
     assert layer.bias is not None
     nn.init.zeros_(layer.bias)
     return layer
+
+
+def mlp(widths: list[int], activation: str) -> nn.Sequential:
+    """Return the layers from the first width through the others, each with the activation after it."""
+    layers = nn.Sequential()
+    for inputs, outputs in pairwise(widths):
+        layers.extend([initialized(nn.Linear(inputs, outputs)), _ACTIVATIONS[activation]()])
+    return layers
 
 
 def initialize_recurrent(module: nn.Module) -> None:

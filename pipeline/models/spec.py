@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, Self
 
 from gymnasium import Space
@@ -17,6 +18,7 @@ CoreFactory = Callable[[int], Any]
 HeadFactory = Callable[[Any], Any]
 
 _SHIPPED_CORES = "pipeline.models.cores."
+_SHIPPED_ALGORITHMS = "pipeline.algorithms.r2d2.R2D2", "pipeline.algorithms.sac.SAC"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Extensions:
     core: CoreFactory | None = None
     core_is_shipped: bool = False
     model_class: Callable[["ModelSpec"], Any] | None = None  # the algorithm's; None is the actor-critic
+    algorithm_is_shipped: bool = False
 
     @classmethod
     def find(cls, config: ModelConfig, algorithm: str | None = None) -> Self:
@@ -48,21 +51,30 @@ class Extensions:
             core=bind_target(config.memory, "model.memory") if config.memory else None,
             core_is_shipped=config.memory is not None and config.memory["_target_"].startswith(_SHIPPED_CORES),
             model_class=_model_class_of(algorithm) if algorithm else None,
+            algorithm_is_shipped=algorithm in _SHIPPED_ALGORITHMS,
         )
 
     @property
     def has_users_code(self) -> bool:
         has_users_core = self.core is not None and not self.core_is_shipped
-        return bool(self.encoder or self.heads or has_users_core or self.model_class)
+        has_users_model = self.model_class is not None and not self.algorithm_is_shipped
+        return bool(self.encoder or self.heads or has_users_core or has_users_model)
 
 
 def _model_class_of(algorithm: str) -> Callable[["ModelSpec"], Any]:
+    if algorithm in _SHIPPED_ALGORITHMS:  # importing it now would load torch before the workers have started
+        return partial(_build_shipped_model, algorithm)
     found = import_callable(algorithm, "algo._target_")
     if not hasattr(found, "model_class"):
         raise ConfigError(
             f"algo._target_={algorithm} is not an algorithm. Subclass pipeline.algorithms.interface.Algorithm."
         )
     return found.model_class
+
+
+def _build_shipped_model(algorithm: str, spec: "ModelSpec") -> Any:
+    found: Any = import_callable(algorithm, "algo._target_")
+    return found.model_class(spec)
 
 
 @dataclass(frozen=True)

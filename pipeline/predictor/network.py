@@ -36,15 +36,16 @@ class Network:
         `capacity` and `smallest` are the largest and the smallest usual number of rows in a batch. The networks of one
         predictor share a `fallback`.
         """
-        self.model = place(build_model(spec.model), spec.device, spec.bf16).eval()
+        self.model = build_model(spec.model).eval()
+        acting = place(self.model.acting_part, spec.device, spec.bf16)
         if layout.caches:
-            self.model.answer_with_updates()
-        self.weights = FlatWeights(self.model)  # before any graph is recorded, since it moves the parameters
+            acting.answer_with_updates()
+        self.weights = FlatWeights(acting)  # before any graph is recorded, since it moves the parameters
         self.version = -1  # of the weights
         self.forward: ForwardPass
         if spec.device.type == "cuda":
-            self.forward = CudaPass(self.model, layout, capacity, smallest, spec.device, spec.accelerate, fallback)
-        elif spec.accelerate and not self.model.runs_users_code:
-            self.forward = CpuPass(self.model, layout, capacity, fallback)
+            self.forward = CudaPass(acting, layout, capacity, smallest, spec.device, spec.accelerate, fallback)
+        elif spec.accelerate and not acting.runs_users_code:
+            self.forward = CpuPass(acting, layout, capacity, fallback)
         else:
-            self.forward = ForwardPass(self.model, layout, capacity)
+            self.forward = ForwardPass(acting, layout, capacity)

@@ -61,6 +61,7 @@ class RunFolder:
         self.log = self.path / "train.log"
         self.environment = self.path / "environment.pkl"
         self.trajectories = self.path / "trajectories"
+        self.replay = self.path / "replay"
         self.crashes = self.path / "crashes"
         self.checkpoints = self.path / "checkpoints"
         self.best_checkpoint = self.checkpoints / "best_model.safetensors"

@@ -1,19 +1,27 @@
-"""`pipeline.train`, the way to start a run from Python."""
+"""`pipeline.train`, the way to start a run from Python, and `pipeline.new_policy`."""
 
 import signal
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from omegaconf import DictConfig
 
 from pipeline.config.changes import volatile_keys
 from pipeline.config.hydra.naming import folder_of_call
 from pipeline.config.hydra.settings import compose_settings, job_config, run_dir_of
-from pipeline.envs.recipe import find_source
+from pipeline.config.schema import Config
+from pipeline.envs.probe import probe
+from pipeline.envs.recipe import Recipe, Source, find_source
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
+from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.summary import Result
 from pipeline.training.run import Run
+
+if TYPE_CHECKING:
+    from pipeline.policy import Policy
 
 
 def train(
@@ -33,6 +41,42 @@ def train(
     A failure is raised after the checkpoint and the summary are written. So is a signal: Ctrl-C saves,
     and then raises KeyboardInterrupt.
     """
+    settings = _compose(env, overrides)
+    run_dir = run_dir or folder_of_call(run_dir_of(settings), env, overrides)
+    config = job_config(settings, settings.hydra, RunFolder(Path(run_dir)).preset_version())
+    source = _use_env(config, env)
+    volatile = volatile_keys({override.lstrip("+~").partition("=")[0]: override for override in overrides})
+    run = Run(config, Path.cwd(), source, callbacks or (), volatile)
+    result, received = run.execute(Path(run_dir), keep_source=not config.env.factory)
+    if received:
+        signal.raise_signal(received)  # the caller's own handling, which ours only put off
+    return result
+
+
+def new_policy(env: str | Callable[..., Any] | None = None, overrides: Sequence[str] = ()) -> "Policy":
+    """Build the untrained policy that `train` would begin with, without a run. The arguments are as for `train`."""
+    from pipeline.models.build import build_model  # these import torch
+    from pipeline.policy import Policy
+    from pipeline.runs.checkpoints import Checkpoint
+
+    settings = _compose(env, overrides)
+    config = job_config(settings, settings.hydra)
+    facts = probe(Recipe.from_config(config.env, _use_env(config, env)), config.seed)
+    extensions = Extensions.find(config.model, config.algo._target_)
+    model = build_model(ModelSpec(facts.observation_space, facts.action_space, config.model, extensions), config.seed)
+    checkpoint = Checkpoint(
+        config=config,
+        observation_space=facts.observation_space,
+        action_space=facts.action_space,
+        model=model.state_dict(),
+        optimizer={},
+        progress={"steps": 0, "updates": 0},
+        mask_source=facts.mask_source,
+    )
+    return Policy(checkpoint, extensions=extensions)
+
+
+def _compose(env: object, overrides: Sequence[str]) -> DictConfig:
     if isinstance(overrides, str):
         raise ConfigError(f"overrides is one string. Give a list, such as {overrides.split()}.")
     if not (env is None or isinstance(env, str) or callable(env)):
@@ -42,16 +86,12 @@ def train(
         )
     add_to_path(Path.cwd())
     has_preset = any(override.startswith("env=") for override in overrides)
-    settings = compose_settings(overrides if env is None or has_preset else ["env=gym", *overrides])
-    run_dir = run_dir or folder_of_call(run_dir_of(settings), env, overrides)
-    config = job_config(settings, settings.hydra, RunFolder(Path(run_dir)).preset_version())
+    return compose_settings(overrides if env is None or has_preset else ["env=gym", *overrides])
+
+
+def _use_env(config: Config, env: str | Callable[..., Any] | None) -> Source | None:
+    """Put the environment that the caller gave in place of the configuration's, and return its source."""
     if env is not None:
         config.env.id = env if isinstance(env, str) else None
         config.env.factory = None
-    source = find_source(config.env) if isinstance(env, str) else env
-    volatile = volatile_keys({override.lstrip("+~").partition("=")[0]: override for override in overrides})
-    run = Run(config, Path.cwd(), source, callbacks or (), volatile)
-    result, received = run.execute(Path(run_dir), keep_source=not config.env.factory)
-    if received:
-        signal.raise_signal(received)  # the caller's own handling, which ours only put off
-    return result
+    return find_source(config.env) if isinstance(env, str) else env

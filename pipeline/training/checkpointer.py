@@ -135,11 +135,12 @@ class Checkpointer:
 
     def _write(self, path: Path, callbacks: dict[str, Any]) -> None:
         fields = {"callbacks": callbacks, "stopped_by": self.stopped_by, "timed": self._timed}
-        checkpoint = self._run_state.whole(fields, with_mode=self._can_resume())
+        will_be_resumed = self._can_resume() and self._folder.would_resume_from(path)
+        checkpoint = self._run_state.whole(fields, self._can_resume(), will_be_resumed)
         save_checkpoint(path, checkpoint)
         is_resumable = not self.resumes_between_rounds or "exact" in checkpoint.progress
         if is_resumable and steps_of(path) is not None and self._is_in_run_folder(path):
             self._resumable_steps = steps_of(path)
-        if self._can_resume() and self._folder.would_resume_from(path):
+        if will_be_resumed:
             self._saved_at = time.monotonic()
             self._saved_counts = self._counts()

@@ -33,6 +33,9 @@ def load_initial_weights(config: Config, run: Path) -> "Checkpoint":
     if checkpoint.config.model.memory and config.model.memory:
         classes += ["memory", "lstm"]
     overrides = overrides_to_match(checkpoint.config.model, config.model, ignoring=classes)
-    if overrides:
-        raise ConfigError(f"init_from={config.init_from} was trained with another model. Add: {overrides}")
+    if overrides and config.init_strict:
+        raise ConfigError(
+            f"init_from={config.init_from} was trained with another model, of which init_strict=false would take only "
+            f"the layers that fit. Add: {overrides}"
+        )
     return checkpoint

@@ -74,6 +74,8 @@ class MetricsLog:
     def add_update(self, metrics: dict[str, float], started: float, episodes: Episodes) -> None:
         self._update_seconds = self.seconds
         self._meter.add_update(metrics, self._update_seconds - started)
+        if episodes.lengths:
+            self._meter.add_info({"episode_length": (sum(episodes.lengths), len(episodes.lengths))})
         self.episodes.add(episodes, self.steps, self._update_seconds)
 
     def record(self, values: Mapping[str, float], now: bool) -> None:

@@ -43,6 +43,7 @@ from pipeline.training.observers import EveryRound, EveryRoundWithRanks, EveryUp
 from pipeline.training.policy_runtime import DEFAULT_POLICY, PolicyRuntime
 from pipeline.training.rank_sync import RunEnded, rank_sync_class
 from pipeline.training.recovery import Recovery
+from pipeline.training.replay_files import open_replay, save_replay
 from pipeline.training.resizing import Resizer
 from pipeline.training.run_state import RunState
 from pipeline.training.stalls import StallDetector
@@ -100,6 +101,8 @@ class Pipeline:
         stack.enter_context(mode.torch_settings(self._devices.learner))
         stack.enter_context(computing_on(self._devices.learner))
         algorithm = build_algorithm(self._facts, self._devices.learner, collective, resumed)
+        if algorithm.replay_source:
+            open_replay(algorithm.replay_source, folder, collective.rank, resumed)
         self._settings = LiveSettings(config)
         self._identity = RunIdentity.of(self._settings.launched, resumed)
         self._connect(algorithm, recipe, topology, resumed)
@@ -184,7 +187,9 @@ class Pipeline:
         self._collective.broadcast(algorithm.weights.parameters)  # other hardware may round the first weights otherwise
 
         details = detail_shapes(model) if self._hooks.need_predictions else {}
-        layout = ring_layout(config, self._facts, model.layout, self._seating, topology.rollouts_per_ring, details)
+        rollouts = topology.rollouts_per_ring
+        keeps_final = algorithm.keeps_final_observations
+        layout = ring_layout(config, self._facts, model.layout, self._seating, rollouts, details, keeps_final)
         make_actor_job = partial(
             ActorJob,
             recipe=recipe,
@@ -261,6 +266,9 @@ class Pipeline:
         self._call_envs = self._ranks.on_every_rank(self._calls.make)
         self._begin_on_every_rank = self._ranks.on_every_rank(self._begin_collecting)
         self._rank_states = self._ranks.on_every_rank(self._mode.rank_state)
+        self._save_replay: Callable[[bool], Mapping[str, Any]] = lambda is_resumable: {}
+        if replay := self._policies[DEFAULT_POLICY].algorithm.replay_source:
+            self._save_replay = partial(save_replay, replay, self._ranks.on_every_rank(replay.save), self._collective)
         self._visit_rings = self._ranks.on_every_rank(
             lambda visit: visit([reader.ring for reader in self._source.readers])
         )
@@ -306,6 +314,7 @@ class Pipeline:
             metrics=metrics,
             calls=self._calls,
             mode_state=partial(self._mode.state_dict, self._rank_states),
+            save_replay=self._save_replay,
             restarts=self._count_restarts,
         )
         return Checkpointer(

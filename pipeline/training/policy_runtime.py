@@ -16,7 +16,9 @@ DEFAULT_POLICY = "default"
 class PolicyRuntime:
     """A policy's algorithm, with the source of its data, the publisher of its weights, and its counts."""
 
-    def __init__(self, algorithm: Algorithm, progress: Progress, source: BatchSource, publisher: Publisher) -> None:
+    def __init__(
+        self, algorithm: Algorithm, progress: Progress, source: BatchSource[Round], publisher: Publisher
+    ) -> None:
         self.algorithm = algorithm
         self.progress = progress
         self.source = source

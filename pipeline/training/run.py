@@ -35,7 +35,7 @@ from pipeline.topology.planning import check_limits
 from pipeline.training.initial_weights import TAKEN_FROM_WEIGHTS, load_initial_weights, take_normalizers
 from pipeline.training.joining import join_ranks
 from pipeline.training.signals import Interrupted, StopSignals
-from pipeline.training.startup import share_of_cpus, start_workers
+from pipeline.training.startup import share_of_cpus, share_of_memory, start_workers
 from pipeline.transport.arena import Arena
 
 # Whatever needs torch is imported where it is used. The first workers start before that, and import meanwhile.
@@ -87,7 +87,7 @@ class Run:
         """Build the model and its algorithm, with the weights of `resumed` or of `init_from` if there are any."""
         from pipeline.algorithms.build import build_algorithm
         from pipeline.models.build import build_model
-        from pipeline.runs.restore import restore_weights
+        from pipeline.runs.restore import restore_fitting_layers, restore_weights
 
         config = self._config
         weights = resumed or self._initial_weights
@@ -96,9 +96,13 @@ class Run:
         spec = ModelSpec(facts.observation_space, facts.action_space, config.model, self._extensions)
         require_room(spec, config.algo.batch_size)
         model = build_model(spec, config.seed)
-        if weights:
+        if weights and (resumed or config.init_strict):
             restore_weights(model, weights)
+        elif weights:
+            restore_fitting_layers(model, weights)
         algorithm = build_algorithm(config, model, device, collective)
+        if algorithm.replay_source:
+            algorithm.replay_source.allocate(facts, share_of_memory(collective))
         if resumed:
             algorithm.load_state_dict(resumed.optimizer)
         return algorithm

@@ -29,6 +29,7 @@ class RunState:
         metrics: MetricsLog,
         calls: EnvCalls,
         mode_state: Callable[[], tuple[dict[str, Any], dict[str, Tensor]]],
+        save_replay: Callable[[bool], Mapping[str, Tensor]],  # given whether the checkpoint is resumable
         restarts: Callable[[], int],
     ) -> None:
         self._policy = policy
@@ -38,6 +39,7 @@ class RunState:
         self._metrics = metrics
         self._calls = calls
         self._mode_state = mode_state
+        self._save_replay = save_replay
         self._restarts = restarts
 
     @property
@@ -52,13 +54,17 @@ class RunState:
         """Capture the weights, without what only a resume needs."""
         return self._checkpoint({}, {}, {})
 
-    def whole(self, fields: Mapping[str, Any], with_mode: bool) -> Checkpoint:
-        """Capture all that a resume needs, with further `fields` in the progress."""
+    def whole(self, fields: Mapping[str, Any], with_mode: bool, is_resumable: bool) -> Checkpoint:
+        """Capture all that a resume needs, with further `fields` in the progress.
+
+        `is_resumable` says that the run would go on from this checkpoint, so its files of replay are kept for it.
+        """
         mode_fields: dict[str, Any] = {}
         tensors: dict[str, Tensor] = {}
         if with_mode:
             with suppress(WorkerError, Interrupted):  # a rank is lost, and the weights are still worth saving
                 mode_fields, tensors = self._mode_state()
+                tensors |= self._save_replay(is_resumable)
         calls = self._calls.to_bytes()
         if calls:
             tensors["calls"] = torch.frombuffer(bytearray(calls), dtype=torch.uint8)

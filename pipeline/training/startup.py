@@ -10,6 +10,7 @@ from pipeline.envs.recipe import Recipe
 from pipeline.envs.shared_world import may_share_a_process, probe_side_by_side
 from pipeline.modes.interface import RunMode
 from pipeline.processes.cpus import usable_cpus
+from pipeline.processes.memory import usable_memory
 from pipeline.processes.pool import InlinePool, WorkerPool
 from pipeline.processes.process import waitable_children
 from pipeline.processes.protocol import ProbeRequest
@@ -50,3 +51,9 @@ def share_of_cpus(collective: Collective) -> int:
     task = os.environ.get("SLURM_PROCID") if "SLURM_CPUS_PER_TASK" in os.environ else None  # which has its own grant
     places = collective.gather((socket.gethostname(), os.sched_getaffinity(0), task))
     return max(1, usable_cpus() // places.count(places[collective.rank]))
+
+
+def share_of_memory(collective: Collective) -> int:
+    """Return this rank's bytes of memory. The ranks of a node share the job's."""
+    hosts = collective.gather(socket.gethostname())
+    return usable_memory() // hosts.count(hosts[collective.rank])

@@ -124,6 +124,7 @@ class Ring:
         self.columns = address.columns
         self.agents = address.columns.agents
         self.width = len(address.columns)
+        self.column_agents = np.resize(self.agents, self.width)  # a column that is not trained on borrows a number
 
         arrays = address.block.open()
         self.rows = _section(arrays, "rows/")  # [rollouts, T + 1, columns, ...]

@@ -97,7 +97,10 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
 
     def learn() -> int:
         for epoch in range(config.algo.epochs):
-            algorithm.update(batch.to(device), epoch == 0, scheduled_rates(config, 0, 0), next(updates))
+            rates = scheduled_rates(config, 0, 0)
+            number = next(updates)
+            metrics = algorithm.read(algorithm.backward(batch.to(device), epoch == 0, rates.entropy_coef, number))
+            algorithm.descent.apply(metrics["grad_norm"], rates.lr, number)
         return config.algo.batch_size
 
     return [step_environments, predict, learn]
