@@ -31,7 +31,7 @@ class GradientDescent:
         if isinstance(algo.optimizer, str):
             self._optimizer = _BuiltInOptimizer(self._weights, self.gradients, algo.optimizer)
         else:
-            self._optimizer = TorchOptimizer(list(self._model.parameters()), algo)
+            self._optimizer = TorchOptimizer(list(self._model.parameters()), algo.optimizer, algo.lr)
 
     def minimize(self, loss: Tensor, progress: Progress) -> dict[str, float]:
         """Take a step at the scheduled rate, on the ranks' mean gradient. Returns `grad_norm` and `lr`."""

@@ -17,13 +17,13 @@ _UNUSABLE = {"LBFGS": "evaluates the loss by itself", "SparseAdam": "needs spars
 class TorchOptimizer:
     """Builds it as `Class(parameters, lr=algo.lr, ...)`, and has every group's rate follow the schedule."""
 
-    def __init__(self, parameters: list[nn.Parameter], algo: AlgoConfig) -> None:
+    def __init__(self, parameters: list[nn.Parameter], entry: dict[str, Any], lr: float) -> None:
         self._parameters = parameters
-        lr = algo.lr or 1.0
+        lr = lr or 1.0
         try:
-            self._optimizers = _build(parameters, {**algo.optimizer, "lr": lr})
+            self._optimizers = _build(parameters, {**entry, "lr": lr})
         except (TypeError, ValueError, RuntimeError) as error:
-            raise ConfigError(f"algo.optimizer={algo.optimizer} cannot be built: {error}. Check its values.") from error
+            raise ConfigError(f"algo.optimizer={entry} cannot be built: {error}. Check its values.") from error
         # A user's optimiser may give some groups a rate of their own, which keeps its ratio to algo.lr.
         self._scales = [float(group["lr"]) / lr for group in self._groups()]
 

@@ -1,6 +1,7 @@
 """Converting loosely typed settings to a checked `Config`."""
 
 import dataclasses
+import types
 import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -51,6 +52,8 @@ def _convert(value: Any, hint: Any, key: str, errors: list[str]) -> Any:
         if value is None:
             return None
         hint = typing.get_args(hint)[0]
+    elif isinstance(hint, types.UnionType):  # a name, or a mapping with a class
+        hint = dict if isinstance(value, dict) else str
     kind = dict if dataclasses.is_dataclass(hint) else typing.get_origin(hint) or hint
     if kind is Any:
         return value

@@ -5,6 +5,7 @@ from typing import Any
 
 MAX_EPISODE_STEPS = 100_000  # in an evaluation; a greedy policy can loop for ever where there is no time limit
 EPISODE_COLUMNS = ("steps", "seconds", "agent", "return", "length")  # of episodes.csv, before env.log_keys
+REPLAY_ALGORITHMS = "pipeline.algorithms.r2d2.R2D2", "pipeline.algorithms.sac.SAC"  # the shipped ones
 
 
 @dataclass
@@ -76,7 +77,7 @@ class AlgoConfig:
     entropy_coef: float = 0.003
     loss_reduction: str = "mean"  # over a batch's steps
     reward_clip: float | None = None  # for learning; logged returns are never clipped
-    optimizer: Any = "adam"  # or rmsprop, or {_target_: torch.optim.AdamW, ...}
+    optimizer: str | dict[str, Any] = "adam"  # or rmsprop, or {_target_: torch.optim.AdamW, ...}
     lr: float = 1e-3
     optimizer_eps: float = 1e-5
     rmsprop_decay: float = 0.99
@@ -103,6 +104,10 @@ class AlgoConfig:
     epsilon_exponent: float = 7.0  # the other agents' go down to epsilon ** (1 + this)
     initial_temperature: float = 1.0  # SAC's weight of the entropy, which it then tunes
     target_entropy: float | None = None  # what it tunes that for; null is minus the action's size
+
+    @property
+    def uses_replay(self) -> bool:
+        return self._target_ in REPLAY_ALGORITHMS
 
     @property
     def sequences_per_batch(self) -> int:

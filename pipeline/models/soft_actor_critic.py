@@ -87,11 +87,13 @@ class TwinCritics(nn.Module):
     def forward(self, summary: Tensor, action: Tensor, frozen: bool = False) -> Tensor:
         """Map [B, size] and [B, action size] to [2, B]. If `frozen`, no gradient goes to the critics' weights."""
         x = torch.cat([summary, action], dim=-1).expand(_CRITICS, -1, -1)
-        for number, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if frozen:
-                weight, bias = weight.detach(), bias.detach()
-            x = torch.baddbmm(bias, x.relu_() if number else x, weight)
-        return x[..., 0]
+        *hidden, (last_weight, last_bias) = (
+            (weight.detach(), bias.detach()) if frozen else (weight, bias)
+            for weight, bias in zip(self.weights, self.biases, strict=True)
+        )
+        for weight, bias in hidden:
+            x = torch.bmm(x, weight).add_(bias).relu_()
+        return (x * last_weight.mT).sum(-1) + last_bias[:, 0]  # a product with one column is several times slower
 
 
 class SoftActorCritic(PolicyModel):

@@ -9,7 +9,7 @@ from typing import Any, Self
 from gymnasium import Space
 from gymnasium.spaces import Dict
 
-from pipeline.config.schema import ModelConfig
+from pipeline.config.schema import REPLAY_ALGORITHMS, ModelConfig
 from pipeline.errors import ConfigError
 from pipeline.imports import bind_target, import_callable
 
@@ -18,7 +18,6 @@ CoreFactory = Callable[[int], Any]
 HeadFactory = Callable[[Any], Any]
 
 _SHIPPED_CORES = "pipeline.models.cores."
-_SHIPPED_ALGORITHMS = "pipeline.algorithms.r2d2.R2D2", "pipeline.algorithms.sac.SAC"
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Extensions:
             core=bind_target(config.memory, "model.memory") if config.memory else None,
             core_is_shipped=config.memory is not None and config.memory["_target_"].startswith(_SHIPPED_CORES),
             model_class=_model_class_of(algorithm) if algorithm else None,
-            algorithm_is_shipped=algorithm in _SHIPPED_ALGORITHMS,
+            algorithm_is_shipped=algorithm in REPLAY_ALGORITHMS,
         )
 
     @property
@@ -62,7 +61,7 @@ class Extensions:
 
 
 def _model_class_of(algorithm: str) -> Callable[["ModelSpec"], Any]:
-    if algorithm in _SHIPPED_ALGORITHMS:  # importing it now would load torch before the workers have started
+    if algorithm in REPLAY_ALGORITHMS:  # importing it now would load torch before the workers have started
         return partial(_build_shipped_model, algorithm)
     found = import_callable(algorithm, "algo._target_")
     if not hasattr(found, "model_class"):

@@ -17,6 +17,7 @@ _SMALL_MACHINE = 3  # CPUs; up to here, every stage shares every core and the ke
 _DEFAULT_LAG = 8  # gradient steps in the time that every environment takes for one rollout
 _VECTOR_LAG = 16
 _HARMFUL_LAG = 32
+_MOST_REPLAY_THREADS = 8
 _BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
 
 
@@ -92,6 +93,8 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     asked = config.topology
     large_images = has_large_images(facts.observation_space, config.model.images)
     usual_predictors, usual_threads = _compute_shares(cpus, heavy=large_images and not on_gpu, on_gpu=on_gpu)
+    if config.algo.uses_replay and not on_gpu:  # the learner does nearly all of the work
+        usual_threads = cpus if cpus <= _SMALL_MACHINE else min(_MOST_REPLAY_THREADS, cpus // 2)
     predictors = asked.predictors or usual_predictors
     threads = asked.learner_threads or usual_threads
     is_small = cpus <= _SMALL_MACHINE
@@ -147,7 +150,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
 def lag_warning(config: Config, topology: Topology) -> str | None:
     algo = config.algo
     lag = topology.agents * algo.epochs // algo.sequences_per_batch
-    if lag <= _HARMFUL_LAG or topology.agents <= 2 * algo.sequences_per_round:
+    if algo.uses_replay or lag <= _HARMFUL_LAG or topology.agents <= 2 * algo.sequences_per_round:
         return None
     return (
         f"With {topology.envs} environments, actions will be about {lag} gradient steps old when they are trained "

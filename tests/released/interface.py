@@ -68,7 +68,10 @@ def _keys(section, prefix=""):
         if dataclasses.is_dataclass(field.type):
             yield from _keys(field.type, f"{prefix}{field.name}.")
         else:
-            yield f"key {prefix}{field.name}: {inspect.formatannotation(field.type).replace('typing.', '')}"
+            text = inspect.formatannotation(field.type).replace("typing.", "")
+            # Each kind of value has a line, so that a key may gain one.
+            kinds = [text] if text.endswith("| None") else text.split(" | ")
+            yield from (f"key {prefix}{field.name}: {kind}" for kind in kinds)
 
 
 def _options():
