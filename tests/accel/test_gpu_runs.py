@@ -53,6 +53,17 @@ def test_a_deterministic_run_after_an_ordinary_one_resumes_to_the_same_weights()
     assert whole.graphs["predictor"] == "used"
 
 
+@pytest.mark.parametrize("core", ["[]", "[8]"])
+@pytest.mark.parametrize(("algo", "env"), [("r2d2", "CartPole-v1"), ("sac", "Pendulum-v1")])
+def test_an_off_policy_run_has_graphs_and_resumes(algo, env, core):
+    settings = ON_A_GPU | {"algo": algo, "model.lstm": core, "algo.replay_start": 64, "algo.replay_ratio": 2}
+    first = train(env, settings)
+    second = train(env, settings | {"total_steps": 1024})
+    assert second.steps > first.steps
+    assert second.graphs == WITH_GRAPHS
+    assert pipeline.load_policy(second.run_dir).weights_version > 20
+
+
 def test_opponents_have_graphs_too():
     duels = pytest.importorskip("tests.selfplay.duels")  # it needs extras that tools/gpu-check does not carry
     result = duels.train(f"device={DEVICE}", "total_steps=640", max_opponents=3)

@@ -13,7 +13,7 @@ from pipeline.callbacks import BaseCallback
 
 class Numbered(gym.Wrapper):
     def __init__(self, env_index):
-        super().__init__(gym.make("CartPole-v1"))
+        super().__init__(gym.make("Pendulum-v1" if Path("continuous").exists() else "CartPole-v1"))
         self.number = env_index
 
     def step(self, action):
@@ -46,11 +46,11 @@ class Census(BaseCallback):
 
 
 if __name__ == "__main__":
-    from pipeline.algorithms.on_policy import OnPolicy
+    from pipeline.algorithms.interface import Algorithm
     from pipeline.runs.checkpoints import weights_sha256
 
-    learners, build = [], OnPolicy.__init__
-    OnPolicy.__init__ = lambda self, *args: (learners.append(self), build(self, *args))[1]  # only to look at it later
+    learners, build = [], Algorithm.__init__
+    Algorithm.__init__ = lambda self, *args: (learners.append(self), build(self, *args))[1]  # only to look at it later
     result = pipeline.train(Numbered, ["env=cartpole", "device=cpu", *sys.argv[2:]], [Census()], sys.argv[1])
     seen = {"weights": weights_sha256(learners[0].model.state_dict()), "steps": result.steps, "status": result.status}
     Path(f"rank{os.environ['RANK']}.json").write_text(json.dumps(seen))

@@ -103,6 +103,19 @@ def test_what_a_callback_changes_of_the_settings_and_the_model_reaches_every_ran
     assert said(Path(), "rank0.json") == said(Path(), "rank1.json")
 
 
+@pytest.mark.parametrize("algo", ["r2d2", "sac"])
+def test_each_rank_keeps_its_own_replay_and_a_deterministic_run_of_them_resumes_exactly(algo):
+    if algo == "sac":
+        Path("continuous").touch()
+    settings = [*TINY, f"algo={algo}", "algo.replay_start=60", "algo.replay_ratio=2", "model.critic_hidden=[8]"]
+    for run_dir, steps in [("whole", 600), ("pieces", 300), ("pieces", 600)]:
+        with ranks([run_dir, *settings, "deterministic=true", f"total_steps={steps}"]) as both:
+            assert endings(both) == [(0, "")] * 2
+        assert said(Path(), "rank0.json") == said(Path(), "rank1.json")
+    assert summary_of(Path("pieces"))["weights_sha256"] == summary_of(Path("whole"))["weights_sha256"]
+    assert sorted(path.name for path in Path("pieces/replay").iterdir()) == ["rank0", "rank1"]
+
+
 def test_a_signal_to_one_rank_stops_both_and_a_deterministic_run_goes_on_exactly():
     settings = [*TINY, "deterministic=true", "total_steps=12000", "algo.epochs=1"]
     with ranks(["pieces", *settings]) as both:

@@ -44,6 +44,16 @@ def finish(tool):
     return tool.returncode, table, progress
 
 
+def test_a_row_may_be_scored_by_greedy_episodes_after_training():
+    write_table({**QUICK, "evaluate": 3})
+    status, table, progress = finish(start())
+    assert status == 0, progress
+    evaluation = json.loads(Path("out/Quick/seed1/evaluation_of_3.json").read_text())
+    assert len(evaluation["returns"]) == 3
+    label, score, *_ = table.splitlines()[2].strip("| ").split(" | ")
+    assert (label, float(score)) == ("Quick (eval of 3)", pytest.approx(evaluation["mean_return"], abs=0.06))
+
+
 def test_a_stopped_table_skips_its_finished_run_and_gives_the_other_the_time_that_it_has_left():
     write_table(QUICK, {**QUICK, "label": "Slow", "minutes": SLOW_SECONDS / 60})
     slow = Path("out/Slow/seed1")

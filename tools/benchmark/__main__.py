@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
     known = "; ".join(f"{name}: {title}" for name, title in TITLES.items())
     add = parser.add_argument
-    add("workloads", nargs="*", default=DEFAULT_WORKLOADS, help=f"{known} (default: all but L2)")
+    add("workloads", nargs="*", default=DEFAULT_WORKLOADS, help=f"{known} (default: all but L2, O1 and O2)")
     add("--rounds", type=int, default=3, help="measurements of each trainer (default: 3)")
     add("--seconds", type=float, default=20, help="length of a speed measurement (default: 20)")
     add("--cap", type=float, default=150, help="seconds before a run counts as unsolved (default: 150)")
@@ -56,7 +56,8 @@ def compare(args: argparse.Namespace) -> int:
         print("Skipped: --device cuda needs a GPU, and torch finds none.")
         return 0
 
-    peers = [PEERS[key] for key in args.peers] if WORKLOADS.keys() & args.workloads else []
+    compared = [WORKLOADS[name] for name in args.workloads if name in WORKLOADS]
+    peers = [PEERS[key] for key in args.peers if any(map(PEERS[key].can_run, compared))]
     for peer in peers:
         ensure_installed(peer)
     trainers: list[Trainer] = [Pipeline(), *peers]

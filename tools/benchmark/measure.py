@@ -86,7 +86,7 @@ def _await_first_step(trainer: Trainer, job: Job, workload: Workload) -> float |
 def solve(trainer: Trainer, workload: Workload, device: str, seed: int, cap_s: float) -> Solve:
     with trainer.start(workload, device, seed) as job:
         load = OtherLoad(job)
-        return Solve(trainer.solve_seconds(job, cap_s), load.share())
+        return Solve(trainer.solve_seconds(job, workload, cap_s), load.share())
 
 
 def bound(workload: Workload, device: str) -> Bound:

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmark import logs
 from benchmark.arithmetic import UNSOLVED, Episode, Progress, iteration_progress, solve_time
 from benchmark.job import TOOLS, Job, start
-from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, TARGET_EPISODES, TARGET_RETURN, Workload
+from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, SAC_ENVS, TARGET_EPISODES, Workload
 
 TUNED_ON_CORES = 2
 
@@ -23,6 +23,7 @@ class Peer:
     packages: tuple[str, ...]  # the packages whose versions are reported
     installs: tuple[str, ...]  # the arguments of each `pip install`, in order
     variables: Mapping[str, str] = field(default_factory=dict)
+    sac_driver: str | None = None
 
     @property
     def venv(self) -> Path:
@@ -32,8 +33,11 @@ class Peer:
     def python(self) -> str:
         return str(self.venv / "bin" / "python")
 
+    def can_run(self, workload: Workload) -> bool:
+        return bool(self.sac_driver) or not workload.is_off_policy
+
     def start(self, workload: Workload, device: str, seed: int) -> AbstractContextManager[Job]:
-        driver = f"benchmark.drivers.{self.driver}"
+        driver = f"benchmark.drivers.{self.sac_driver if workload.is_off_policy else self.driver}"
         return start([self.python, "-m", driver, workload.name, device, str(seed)], self.variables)
 
     def first_step_seconds(self, job: Job) -> float | None:
@@ -42,16 +46,18 @@ class Peer:
 
     def progress(self, job: Job, workload: Workload) -> list[Progress]:
         times = [float(line) for line in logs.whole_lines(job.folder / logs.UPDATES)]
+        if workload.is_off_policy:
+            return iteration_progress(times, SAC_ENVS, 1)
         return iteration_progress(times, PEER_ENVS[workload.name] * ROLLOUT // BATCH_SIZE, BATCH_SIZE)
 
-    def solve_seconds(self, job: Job, cap_s: float) -> float:
+    def solve_seconds(self, job: Job, workload: Workload, cap_s: float) -> float:
         """Return the seconds until the deciding episode ended, which include neither polling nor the shutdown."""
         seconds = UNSOLVED
         while seconds == UNSOLVED and job.elapsed() < cap_s:
             job.keep_running(1.0)
             rows = (line.split() for line in logs.whole_lines(job.folder / logs.EPISODES))
             episodes = (Episode(float(clock) - job.started, float(score)) for clock, score in rows)
-            seconds = solve_time(episodes, TARGET_RETURN, TARGET_EPISODES)
+            seconds = solve_time(episodes, workload.target_return, TARGET_EPISODES)
         return seconds if seconds <= cap_s else UNSOLVED
 
 
@@ -79,6 +85,7 @@ PEERS = {
             key="sb3",
             name="Stable-Baselines3",
             driver="sb3",
+            sac_driver="sb3_sac",
             packages=("stable-baselines3", "sb3-contrib"),
             installs=(
                 TORCH,

@@ -49,13 +49,15 @@ def _measurements_of_round(
     """Return a function for each measurement of one round, by the trainer's name or BOUND."""
     functions: dict[str, Callable[[], Measurement]] = {}
     for trainer in trainers:
+        if not trainer.can_run(workload):
+            continue
         if workload.solves:
             functions[trainer.name] = partial(
                 measure.solve, trainer, workload, settings.device, seed, settings.cap_seconds
             )
         else:
             functions[trainer.name] = partial(measure.speed, trainer, workload, settings.device, seed, settings.seconds)
-    if not workload.solves:
+    if not (workload.solves or workload.is_off_policy):
         functions[BOUND] = partial(measure.bound, workload, settings.device)
     return functions
 

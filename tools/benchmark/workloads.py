@@ -6,7 +6,9 @@ from typing import Self
 ROLLOUT = 32  # steps per agent and rollout, on the speed workloads
 BATCH_SIZE = 1024  # steps per gradient step, on the speed workloads
 PEER_ENVS = {"W1": 256, "W2": 256, "W3": 32}  # one rollout from each makes a peer's iteration
+SAC_ENVS = 16  # on O1, which takes one gradient step for each of their steps
 TARGET_RETURN = 475
+PENDULUM_TARGET_RETURN = -200
 TARGET_EPISODES = 100  # how many of the latest episodes must average the target
 
 
@@ -18,6 +20,8 @@ class Workload:
     title: str
     overrides: tuple[str, ...]  # for `pipeline train`; each peer's driver holds its equivalent
     solves: bool  # whether it is timed to the target return, and not per step
+    target_return: float = TARGET_RETURN
+    is_off_policy: bool = False  # it has no bound, and only a peer with a driver for SAC runs it
 
     def with_overrides(self, *more: str) -> Self:
         return replace(self, overrides=(*self.overrides, *more))
@@ -32,6 +36,13 @@ def _learning(name: str, title: str, preset: str) -> Workload:
     return Workload(name, title, (f"env={preset}", f"target_return={TARGET_RETURN}"), solves=True)
 
 
+# Stable-Baselines3's defaults, so that steps per second are also gradient steps per second.
+_SAC_SPEED = (
+    f"env=gym env.id=Pendulum-v1 env.num_envs={SAC_ENVS} algo=sac model.hidden=[256,256] model.activation=relu "
+    "model.critic_hidden=[256,256] algo.batch_size=256 algo.replay_ratio=256 algo.replay_start=100 callbacks=[]"
+)
+_SAC_LEARNING = "env=pendulum", "algo=sac", f"target_return={PENDULUM_TARGET_RETURN}"
+
 WORKLOADS = {
     workload.name: workload
     for workload in (
@@ -40,5 +51,7 @@ WORKLOADS = {
         _speed("W3", "Pong, CNN and LSTM", "env=atari env.id=ALE/Pong-v5 model=lstm model.lstm=[256]"),
         _learning("L1", "solving CartPole", "cartpole"),
         _learning("L2", "solving CartPole without velocities", "cartpole_novel"),
+        Workload("O1", "SAC's gradient steps", tuple(_SAC_SPEED.split()), solves=False, is_off_policy=True),
+        Workload("O2", "solving Pendulum with SAC", _SAC_LEARNING, True, PENDULUM_TARGET_RETURN, is_off_policy=True),
     )
 }

@@ -17,6 +17,8 @@ def markdown(runs: Sequence[Run]) -> str:
     for row, its_runs in groupby(runs, key=lambda run: run.row):
         lines.append(_line(_cells(row, {run.seed: run.result() for run in its_runs})))
     lines.append("\nA score is the mean return of the last 100 training episodes. Steps and minutes are means too.")
+    if any(run.row.evaluate for run in runs):
+        lines.append("Where a row says so, it is the mean return of that many greedy episodes after training.")
     if any(figure.second_hand for run in runs for figure in run.row.published):
         lines.append(f"{_SECOND_HAND} marks a figure that is second-hand.")
     return "\n".join(lines)
@@ -29,7 +31,7 @@ def _line(cells: Sequence[str]) -> str:
 def _cells(row: Row, by_seed: dict[int, Result | None]) -> list[str]:
     results = [result for result in by_seed.values() if result]
     return [
-        row.label,
+        f"{row.label} (eval of {row.evaluate})" if row.evaluate else row.label,
         _mean_and_spread([result.mean_return for result in results if result.mean_return is not None]),
         ", ".join(f"{seed}: {_outcome(result)}" for seed, result in by_seed.items()),
         "; ".join(map(_citation, row.published)),

@@ -1,7 +1,7 @@
 """One seed of one row: where its files are, what it was started with, and how it ended."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.errors import ConfigError
@@ -33,10 +33,22 @@ class Run:
     def _record(self) -> Path:
         return self.folder.with_suffix(".json")
 
-    def result(self) -> Result | None:
-        """Return the summary of a run that has reached a budget, or None if it has more to do."""
+    @property
+    def evaluation(self) -> Path:
+        return self.folder / f"evaluation_of_{self.row.evaluate}.json"
+
+    def summary(self) -> Result | None:
+        """Return the summary of a run that has reached a budget, or None if it has more to train."""
         result = Result.read(RunFolder(self.folder))
         return result if result and result.status in ("finished", "stopped") else None
+
+    def result(self) -> Result | None:
+        """Return the summary with the row's kind of score as its mean return, or None if there is more to do."""
+        summary = self.summary()
+        if not summary or not self.row.evaluate:
+            return summary
+        evaluation = read_if_present(self.evaluation)
+        return replace(summary, mean_return=json.loads(evaluation)["mean_return"]) if evaluation else None
 
     def record_settings(self) -> None:
         write_atomically(self._record, self._settings().encode())

@@ -37,6 +37,7 @@ class Row:
     seeds: list[int]
     minutes: float  # the limit for each seed, without start-up
     target: float | None = None  # a mean return at which to stop early
+    evaluate: int | None = None  # score by this many greedy episodes, in place of the last ones of training
     trainer: str = "pipeline"
     published: list[Published] = field(default_factory=list)
 
@@ -91,6 +92,8 @@ def _mistakes_in(row: Row, rows: Sequence[Row], trainers: Collection[str]) -> It
         yield f"seeds is {row.seeds}. Give one or more, each once and none below 0."
     if not row.minutes > 0:
         yield f"minutes is {row.minutes:g}. Give a number above 0."
+    if row.evaluate is not None and (row.evaluate < 1 or row.trainer != "pipeline"):
+        yield f"evaluate is {row.evaluate}. Give 1 or more, and only for the trainer pipeline."
     if row.trainer not in trainers:
         yield f"there is no trainer {row.trainer!r}. Choose from {', '.join(trainers)}."
     try:

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.errors import ConfigError, PipelineError, TrainingError
-from pipeline.files import try_to_lock
+from pipeline.files import try_to_lock, write_atomically
 from scoring.run import Run
 from scoring.trainers import TRAINERS
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+_EVALUATION_SEED = 2**30  # training draws only smaller seeds
 _QUOTED_LINES = 15  # of a failed run's log
 
 
@@ -49,9 +50,25 @@ def _train(run: Run) -> int | None:
         process.wait()
     if received:
         return received[0]
-    if not run.result():
+    if not run.summary():
         last_lines = "\n".join(run.log.read_text(errors="replace").splitlines()[-_QUOTED_LINES:])
         raise TrainingError(f"{run} exited with status {process.returncode}. {run.log} ends with:\n{last_lines}")
+    return _evaluate(run) if run.row.evaluate else None
+
+
+def _evaluate(run: Run) -> int | None:
+    """Score a trained run's last checkpoint. Return the signal that stopped that, if one did."""
+    flags = [f"--episodes={run.row.evaluate}", f"--seed={_EVALUATION_SEED}", "--json"]
+    with run.log.open("ab") as log:
+        command = [sys.executable, "-m", "pipeline", "eval", str(run.folder), *flags]
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log)
+    with _signals_passed_to(process) as received:
+        printed, _ = process.communicate()
+    if received:
+        return received[0]
+    if process.returncode:
+        raise TrainingError(f"The evaluation of {run} exited with status {process.returncode}. See {run.log}.")
+    write_atomically(run.evaluation, printed.splitlines()[-1])
     return None
 
 

@@ -92,10 +92,10 @@ def episodes_of(run_dir: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def cartpole_score(run_dir: Path) -> float:
-    """Return the greedy policy's mean return on CartPole."""
+def greedy_score(run_dir: Path, task: str = "CartPole-v1") -> float:
+    """Return the greedy policy's mean return on a Gymnasium task."""
     policy = pipeline.load_policy(run_dir)
-    env = gym.make("CartPole-v1")
+    env = gym.make(task)
     returns = []
     for seed in range(EVALUATION_EPISODES):
         observation, _ = env.reset(seed=seed)

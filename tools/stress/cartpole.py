@@ -1,4 +1,4 @@
-"""CartPole that starts child processes, as a simulator would, and leaves it to the trainer to end them."""
+"""A task that starts child processes, as a simulator would, and leaves it to the trainer to end them."""
 
 import functools
 import subprocess
@@ -15,6 +15,6 @@ def _start_simulators() -> list[subprocess.Popen]:
     return [subprocess.Popen(SIMULATOR), subprocess.Popen(SIMULATOR, start_new_session=True)]
 
 
-def make() -> gym.Env:
+def make(task: str = "CartPole-v1") -> gym.Env:
     _start_simulators()
-    return gym.make("CartPole-v1", disable_env_checker=True)
+    return gym.make(task, disable_env_checker=True)

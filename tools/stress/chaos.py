@@ -1,4 +1,4 @@
-"""Disturb the processes and the files of a CartPole run at random, and check that nothing is lost or left behind.
+"""Disturb the processes and the files of a run at random, and check that nothing is lost or left behind.
 
 The seed fixes the faults and the delays between them. Where each one lands depends on the machine's timing.
 """
@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from stress import audit
 from stress.faults import Fault, Kind, draw_faults
@@ -17,11 +18,29 @@ from stress.launch import TIMEOUT_S, Failure, Launch
 from stress.run_under_test import ENVS_PER_GROUP, WORKERS, RunUnderTest
 from stress.workspace import run_in_workspace
 
-PASSING_RETURN = 400  # of 500; random actions score 22
-_FEWEST_STEPS = 200_000
-# About this many steps are trained between two faults, so learning lasts as long as the faults do.
-_STEPS_PER_FAULT = 15_000
-_DETERMINISTIC_STEPS_PER_FAULT = 6_000  # fewer, because any fault stops the whole of a deterministic run
+
+class Subject(NamedTuple):
+    """What is trained under the faults."""
+
+    task: str
+    overrides: str
+    passing_return: float
+    fewest_steps: int
+    steps_per_fault: int  # about as many as are trained between two, so that learning lasts as long as the faults do
+
+
+SUBJECTS = {
+    "appo": Subject("CartPole-v1", "env=cartpole", 400, 200_000, 15_000),  # random actions score 22
+    "sac": Subject(  # and here about -1,200
+        "Pendulum-v1",
+        "env=pendulum algo=sac model.critic_hidden=[64,64] algo.replay_ratio=8 algo.replay_size=100000 "
+        "topology.learner_threads=1",
+        -400,
+        300_000,
+        10_000,
+    ),
+}
+_DETERMINISTIC_SHARE = 0.4  # of those steps, because any fault stops the whole of a deterministic run
 _PROGRESS_STEPS = 10_000  # a run that does not train this many within TIMEOUT_S has hung
 
 
@@ -30,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--faults", type=int, default=200, metavar="N", help="default: 200")
     add("--seed", type=int, default=0, metavar="S", help="the seed of the faults and of the run (default: 0)")
+    add("--algo", choices=SUBJECTS, default="appo", help="appo on CartPole (the default), or sac on Pendulum")
     add("--deterministic", action="store_true", help="also require the final weights of an undisturbed run")
     args = parser.parse_args()
     if args.faults < 1 or args.seed < 0:
@@ -39,8 +59,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def _training_overrides(args: argparse.Namespace, steps: int) -> list[str]:
     """Return the run's settings. The schedule has a length of its own, because the run has no budget."""
+    subject = SUBJECTS[args.algo]
     return [
-        "env=cartpole",
+        *subject.overrides.split(),
+        f"+env.kwargs.task={subject.task}",
         "env.factory=stress.cartpole:make",
         "device=cpu",
         "callbacks=[]",
@@ -56,8 +78,9 @@ def _training_overrides(args: argparse.Namespace, steps: int) -> list[str]:
 def _chaos(args: argparse.Namespace, folder: Path) -> None:
     started = time.monotonic()
     faults = draw_faults(args.faults, args.seed)
-    steps_per_fault = _DETERMINISTIC_STEPS_PER_FAULT if args.deterministic else _STEPS_PER_FAULT
-    steps = max(_FEWEST_STEPS, args.faults * steps_per_fault)
+    subject = SUBJECTS[args.algo]
+    steps_per_fault = round(subject.steps_per_fault * (_DETERMINISTIC_SHARE if args.deterministic else 1))
+    steps = max(subject.fewest_steps, args.faults * steps_per_fault)
     recovery = [f"recovery.max_restarts={10 * args.faults}", "recovery.timeout_seconds=1.5"]
     saving = ["recovery.checkpoint_seconds=0.2", "total_steps=null"]
     with closing(RunUnderTest([*_training_overrides(args, steps), *recovery, *saving], folder)) as run:
@@ -71,12 +94,12 @@ def _chaos(args: argparse.Namespace, folder: Path) -> None:
         run.finish()
     _report(faults, run, time.monotonic() - started)
     summary = audit.summary_of(run.run_dir)
-    score = audit.cartpole_score(run.run_dir)
+    score = audit.greedy_score(run.run_dir, subject.task)
     print(f"- No log row twice, of {audit.check_logs(run.run_dir, run.unlogged_steps):,}.")
     print(f"- {summary['steps']:,} steps were trained, {steps_under_faults:,} of them among the faults.")
     print(f"- The agent scores {score:.0f} over {audit.EVALUATION_EPISODES} episodes.", flush=True)
-    if score < PASSING_RETURN:
-        raise Failure(f"The agent did not learn: it must score {PASSING_RETURN}.")
+    if score < subject.passing_return:
+        raise Failure(f"The agent did not learn: it must score {subject.passing_return}.")
     if args.deterministic:
         undisturbed = [
             *_training_overrides(args, steps),

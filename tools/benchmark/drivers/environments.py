@@ -17,7 +17,7 @@ def make_environment(workload: str) -> gym.Env:
 
         env = Pong()
     else:
-        env = gym.make("CartPole-v1")
+        env = gym.make("Pendulum-v1" if WORKLOADS[workload].is_off_policy else "CartPole-v1")
     if workload == "L2":
         env = HideVelocities(env)
     if WORKLOADS[workload].solves:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import gymnasium as gym
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 from benchmark import logs
 
@@ -24,6 +24,11 @@ def _report(name: str, *values: float) -> None:
 def report_updates() -> None:
     """Report every gradient step that this process takes."""
     register_optimizer_step_post_hook(lambda *_: _report(logs.UPDATES))
+
+
+def report_steps_of(optimizer: Optimizer) -> None:
+    """Report the steps of one optimiser, for an algorithm whose gradient step has several."""
+    optimizer.register_step_post_hook(lambda *_: _report(logs.UPDATES))
 
 
 def report_first_step(env: gym.Env) -> None:
