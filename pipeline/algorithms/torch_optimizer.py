@@ -19,6 +19,7 @@ class TorchOptimizer:
 
     def __init__(self, parameters: list[nn.Parameter], entry: dict[str, Any], lr: float) -> None:
         self._parameters = parameters
+        self._keys = list(entry)
         lr = lr or 1.0
         try:
             self._optimizers = _build(parameters, {**entry, "lr": lr})
@@ -41,7 +42,11 @@ class TorchOptimizer:
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         for optimizer, own in zip(self._optimizers, from_tensors(state), strict=True):
+            # torch would put back the saved values of settings that a resume has been allowed to change.
+            configured = [{key: group[key] for key in self._keys if key in group} for group in optimizer.param_groups]
             optimizer.load_state_dict(own)
+            for group, values in zip(optimizer.param_groups, configured, strict=True):
+                group.update(values)
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self._optimizers for group in optimizer.param_groups]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -16,7 +17,19 @@ MAY_CHANGE_ON_RESUME = {
     "recovery",
     "callbacks",
     "snapshots",
+    "allow_changes",
 }
+# What a checkpoint or a log holds would not fit another value of these.
+_NEVER_CHANGE = (
+    "algo._target_",
+    "algo.optimizer._target_",
+    "deterministic",
+    "env.log_keys",
+    "env.roles",
+    "model.critic",
+    "model.critic_only",
+)
+_FIXED_TIMETABLE = "algo.rollout", "algo.batch_size", "algo.minibatches", "env.num_envs", "seed"
 
 _ABSENT = "not set"
 
@@ -29,10 +42,26 @@ def changes(before: Config, now: Config, ignoring: Collection[str]) -> dict[str,
     for key in sorted(old.keys() | new.keys()):
         old_value = old.get(key, _ABSENT)
         new_value = new.get(key, _ABSENT)
-        is_ignored = any(f"{key}.".startswith(f"{name}.") for name in ignoring)
-        if old_value != new_value and not is_ignored:
+        if old_value != new_value and not is_under(key, ignoring):
             found[key] = (old_value, new_value)
     return found
+
+
+def is_under(key: str, names: Collection[str]) -> bool:
+    """Return whether a dotted key is one of `names`, or lies in a section that is."""
+    return any(f"{key}.".startswith(f"{name}.") for name in names)
+
+
+def can_be_allowed(key: str, config: Config) -> bool:
+    """Return whether a run could go on with a new value of that setting, if `allow_changes` names it."""
+    key = re.sub(r"^policies\.[^.]+\.", "", key)
+    fixed = (*_NEVER_CHANGE, *_FIXED_TIMETABLE) if config.deterministic else _NEVER_CHANGE
+    return key != "algo.optimizer" and not is_under(key, fixed)
+
+
+def stored_values(config: Config) -> dict[str, Any]:
+    """Return the values by dotted key, as they come back from a checkpoint."""
+    return {key: json.loads(text) for key, text in _as_stored(config).items()}
 
 
 def _as_stored(config: Config) -> dict[str, str]:

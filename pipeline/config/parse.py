@@ -40,9 +40,22 @@ def parse_config(settings: DictConfig | Mapping[str, Any], overrides: Sequence[s
     errors: list[str] = []
     config = _convert(plain, Config, "", errors)
     errors.extend(problems(config))
+    errors.extend(
+        f"allow_changes: {explain_unknown(key, None)}" for key in config.allow_changes if not _is_setting(key)
+    )
     if errors:
         raise ConfigError("\n".join(errors))
     return config
+
+
+def _is_setting(key: str) -> bool:
+    """Return whether a dotted key names a setting, a section, or anything inside a setting that is a mapping."""
+    hint: Any = Config
+    for name in key.split("."):
+        if not dataclasses.is_dataclass(hint):
+            return hint is Any or "dict" in str(hint)
+        hint = typing.get_type_hints(hint).get(name)
+    return hint is not None
 
 
 def _convert(value: Any, hint: Any, key: str, errors: list[str]) -> Any:

@@ -166,3 +166,4 @@ class Config:
     bf16: bool = True  # for the encoder of image observations, on a GPU that has it
     init_from: str | None = None  # a run folder or a checkpoint
     init_strict: bool = True  # false takes only the layers that fit from it
+    allow_changes: list[str] = field(default_factory=list)  # keys that a resume may give new values

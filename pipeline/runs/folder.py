@@ -55,6 +55,7 @@ class RunFolder:
         self.lock = self.path / ".lock"
         self.summary = self.path / "summary.json"
         self.config = self.path / "config.yaml"
+        self.changes = self.path / "changes.json"
         self.versions = self.path / "versions.json"
         self.metrics = self.path / "metrics.jsonl"
         self.episodes = self.path / "episodes.csv"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.config.changes import MAY_CHANGE_ON_RESUME, changes
+from pipeline.config.changes import MAY_CHANGE_ON_RESUME, can_be_allowed, changes, is_under
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 from pipeline.files import set_aside
@@ -63,13 +63,18 @@ def find_resumable(
 
 
 def _refuse_changes(folder: RunFolder, before: Config, now: Config, volatile: Collection[str]) -> None:
-    refused = changes(before, now, ignoring={*MAY_CHANGE_ON_RESUME, *volatile})
+    changed = changes(before, now, ignoring={*MAY_CHANGE_ON_RESUME, *volatile})
+    fixed = [key for key in changed if not can_be_allowed(key, now)]
+    refused = [key for key in changed if key in fixed or not is_under(key, now.allow_changes)]
     if refused:
-        listed = "".join(f"\n  {key}: {old} then, {new} now" for key, (old, new) in refused.items())
+        listed = "".join(f"\n  {key}: {changed[key][0]} then, {changed[key][1]} now" for key in refused)
+        otherwise = f"To go on with the new values, add 'allow_changes=[{','.join(changed)}]'."
+        if fixed:
+            otherwise = f"Not even allow_changes lets this run change {', '.join(fixed)}."
         raise ConfigError(
             f"{folder.path} holds a run with other settings:{listed}\nTo resume it, put them back: only "
-            f"{', '.join(sorted(MAY_CHANGE_ON_RESUME))} may change. For a new run, choose another hydra.run.dir, "
-            "with init_from=THIS_FOLDER to start from its weights."
+            f"{', '.join(sorted(MAY_CHANGE_ON_RESUME))} may change. {otherwise} For a new run, choose another "
+            "hydra.run.dir, with init_from=THIS_FOLDER to start from its weights."
         )
 
 

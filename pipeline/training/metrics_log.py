@@ -32,6 +32,7 @@ class MetricsLog:
         news: deque[Any],
         clock: Callable[[], float],
         earlier_seconds: float,
+        constants: Mapping[str, float],  # for every interval's row
         on_row: Callable[[dict[str, float]], None],
     ) -> None:
         self._file = file
@@ -39,6 +40,7 @@ class MetricsLog:
         self.episodes = episodes
         self._progresses = progresses
         self._news = news
+        self._constants = constants
         self._on_row = on_row
         self._first_steps = self.steps
         self._first_seconds = earlier_seconds
@@ -97,7 +99,9 @@ class MetricsLog:
             self._meter.add_info(self._news.popleft())
         recorded = self._recorded
         self._recorded = {}
-        self._write_row(self._meter.close_interval(self.steps, self.updates, self.seconds) | recorded)
+        self._write_row(
+            {**self._meter.close_interval(self.steps, self.updates, self.seconds), **self._constants, **recorded}
+        )
 
     def _write_row(self, metrics: dict[str, float]) -> None:
         totals = {

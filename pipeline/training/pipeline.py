@@ -13,6 +13,7 @@ from pipeline.actor.layout import ring_layout
 from pipeline.actor.seating import Seating
 from pipeline.algorithms.interface import Algorithm, Progress
 from pipeline.callbacks import CallbackList
+from pipeline.config.changes import is_under
 from pipeline.config.schema import Config
 from pipeline.data.round_buffer import RoundBuffer
 from pipeline.envs.images import describe_images
@@ -27,6 +28,7 @@ from pipeline.runs.episodes import EpisodeLog
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.identity import RUN_ID, RunIdentity
 from pipeline.runs.log_file import LogFile
+from pipeline.runs.setting_changes import CHANGES, SettingChanges
 from pipeline.runs.summary import Result
 from pipeline.topology.planning import Topology, lag_warning, plan_topology
 from pipeline.training.agent import RemoteEnvs, RunningAgent
@@ -104,6 +106,7 @@ class Pipeline:
         if algorithm.replay_source:
             open_replay(algorithm.replay_source, folder, collective.rank, resumed)
         self._settings = LiveSettings(config)
+        self._changes = SettingChanges(config, resumed)
         self._identity = RunIdentity.of(self._settings.launched, resumed)
         self._connect(algorithm, recipe, topology, resumed)
         self._start_workers(resumed)
@@ -115,7 +118,10 @@ class Pipeline:
 
     def make_trainer(self) -> Trainer:
         """Open the logs and start the clock, on the first rank."""
-        changes = self._earlier.get("live_settings")
+        self._changes.write(self._folder)
+        changes = self._earlier.get("live_settings", {})
+        for change in self._changes.newest:  # the command's new value replaces a callback's older one
+            changes = {key: value for key, value in changes.items() if not is_under(change["key"], [key])}
         if changes:
             self._settings.adopt(changes)
             listed = " ".join(f"{key}={value}" for key, value in changes.items())
@@ -302,6 +308,7 @@ class Pipeline:
             news=self._waiter.pool.news,
             clock=self._stack.enter_context(RunningClock()).now,
             earlier_seconds=earlier.get("seconds", 0.0),
+            constants=self._changes.metrics(),
             on_row=self._callbacks.on_metrics,
         )
 
@@ -310,7 +317,11 @@ class Pipeline:
             policy=self._policies[DEFAULT_POLICY],
             settings=self._settings,
             mask_source=self._facts.mask_source,
-            fixed_fields={RUN_ID: self._identity.run_id, **self._seating.checkpoint_fields()},
+            fixed_fields={
+                RUN_ID: self._identity.run_id,
+                CHANGES: self._changes.all,
+                **self._seating.checkpoint_fields(),
+            },
             metrics=metrics,
             calls=self._calls,
             mode_state=partial(self._mode.state_dict, self._rank_states),
