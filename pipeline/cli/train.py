@@ -2,7 +2,9 @@
 
 import signal
 import sys
+from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -11,6 +13,7 @@ from pipeline.config.hydra.application import can_run_directly, help_text, run_d
 from pipeline.config.hydra.command_line import split_command
 from pipeline.config.hydra.job import CurrentJob
 from pipeline.config.hydra.launchers import pass_signal_to_launcher
+from pipeline.config.hydra.plugins import add_population_sweeper
 from pipeline.config.hydra.settings import compose_single_run
 from pipeline.errors import PipelineError
 from pipeline.imports import add_to_path, gc_frozen
@@ -29,11 +32,19 @@ def main(arguments: list[str]) -> None:
         if can_run_directly(settings):
             run_directly(settings, train_job)
             return
+    add_population_sweeper(_build_population_sweeper)
     run_through_hydra(command, train_job)
 
 
-def train_job(settings: DictConfig) -> float | None:
-    """Run one job, and return its mean return, which a sweeper may optimise.
+def _build_population_sweeper(**settings: Any) -> Any:
+    from pipeline.config.hydra.pbt_sweeper import PopulationSweeper
+    from pipeline.population.study import train_population
+
+    return PopulationSweeper(train_population, **settings)
+
+
+def train_job(settings: DictConfig, callbacks: Sequence[Any] = ()) -> float | None:
+    """Run one job, and return its mean return, which a sweeper may optimise. `callbacks` are a sweeper's.
 
     Queued submitit jobs hold this function's module and name, so it must not move.
     """
@@ -47,7 +58,7 @@ def train_job(settings: DictConfig) -> float | None:
     add_to_path(launched_in)
     try:
         config = job.config(settings, RunFolder(run_dir).preset_version())
-        run = Run(config, launched_in, volatile=volatile_keys(OmegaConf.to_container(settings)))
+        run = Run(config, launched_in, None, callbacks, volatile_keys(OmegaConf.to_container(settings)))
         result, received = run.execute(run_dir)
     except PipelineError as error:
         job.fail(error)

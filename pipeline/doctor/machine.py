@@ -29,7 +29,7 @@ EXTRAS = {
     "popgym": ["popgym"],
     "selfplay": ["flask", "openskill"],
     "slurm": ["submitit"],
-    "sweep": ["optuna"],
+    "sweep": ["joblib", "optuna"],
     "video": ["av", "PIL", "pygame"],
     "vizdoom": ["vizdoom"],
     "wandb": ["wandb"],

@@ -49,8 +49,8 @@ class CurrentJob:
 
     def print_how_to_resume(self) -> None:
         """Print how to resume the job. The default folder is new each time, so the command may need to name it."""
-        if self._in_sweep and self._hydra.runtime.choices["hydra/sweeper"] != "basic":
-            return  # a study does not resume an interrupted trial
+        if self._in_sweep and self._hydra.runtime.choices["hydra/sweeper"] not in ("basic", "pbt"):
+            return  # an Optuna study does not resume an interrupted trial
         key = "hydra.sweep.dir" if self._in_sweep else "hydra.run.dir"
         if any(override.startswith(f"{key}=") for override in self._hydra.overrides.hydra):
             print("To resume, give the same command again.")

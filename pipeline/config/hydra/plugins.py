@@ -1,6 +1,6 @@
 """Hydra's optional launchers and sweeper: the extra that brings each, and defaults that suit training runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from hydra.core.config_store import ConfigStore
@@ -35,6 +35,12 @@ _PLUGINS = {
         # The limit is a year. By default the plugin gives a job up after four hours.
         defaults={"timeout_min": 365 * 24 * 60},
     ),
+    "hydra/launcher=joblib": _Plugin(
+        extra="sweep",
+        module="hydra_plugins.hydra_joblib_launcher",
+        # joblib would hand several short jobs to one process at once, and leave another idle.
+        defaults={"batch_size": "1"},
+    ),
     "hydra/sweeper=optuna": _Plugin(
         extra="sweep",
         module=_OPTUNA,
@@ -42,6 +48,21 @@ _PLUGINS = {
         defaults={"direction": "maximize", "max_failure_rate": 1.0},
     ),
 }
+_PBT = {
+    "_target_": "hydra_plugins.pipeline.PopulationSweeper",  # Hydra builds only plugins whose names begin so
+    "population": 4,
+    "interval": None,
+    "replace_fraction": 0.25,
+    "redraw_probability": 0.25,
+    "params": None,
+}
+
+
+def add_population_sweeper(build: Callable[..., Any]) -> None:
+    """Offer `hydra/sweeper=pbt`. It is stored and not a file in conf/, so a user's own file of that name wins."""
+    ConfigStore.instance().store("pbt", _PBT, "hydra/sweeper", provider="pipeline")
+    classes: dict[Any, Any] = Plugins.instance().class_name_to_class
+    classes[_PBT["_target_"]] = build
 
 
 def prepare_plugins(arguments: Sequence[str]) -> None:

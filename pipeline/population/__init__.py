@@ -1,0 +1,1 @@
+"""Population-based training (Jaderberg et al., 2017). `pipeline.config.hydra.pbt_sweeper` joins it to Hydra."""
