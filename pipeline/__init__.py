@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import ConfigError, EnvError, PipelineError, TrainingError, WorkerError
 
 if TYPE_CHECKING:
+    from pipeline.config.hydra.own_project import register_presets
     from pipeline.policy import load_policy
     from pipeline.training.api import new_policy, train
 
@@ -17,11 +18,17 @@ __all__ = [
     "WorkerError",
     "load_policy",
     "new_policy",
+    "register_presets",
     "train",
 ]
 
 # Loaded on first use: actors import this package too, and must not pay for torch or Hydra.
-_LAZY = {"train": "pipeline.training.api", "new_policy": "pipeline.training.api", "load_policy": "pipeline.policy"}
+_LAZY = {
+    "train": "pipeline.training.api",
+    "new_policy": "pipeline.training.api",
+    "load_policy": "pipeline.policy",
+    "register_presets": "pipeline.config.hydra.own_project",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,45 +1,72 @@
-"""The messages for a key that is not a setting, or whose value cannot be resolved."""
+"""The messages for a key that is not a setting, an option that a group lacks, and a value that cannot be resolved."""
 
 import dataclasses
 import difflib
+import re
 from collections.abc import Sequence
 
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from pipeline.config import other_names
 from pipeline.config.schema import Config
 
-# The names that other trainers, and `pipeline.train`, use for some settings.
-_OTHER_NAMES = {
-    "learning_rate": "algo.lr",
-    "ent_coef": "algo.entropy_coef",
-    "n_steps": "algo.rollout",
-    "buffer_size": "algo.replay_size",
-    "learning_starts": "algo.replay_start",
-    "gradient_steps": "algo.replay_ratio",
-    "train_freq": "algo.replay_ratio",
-    "tau": "algo.target_tau",
-    "clip_range_vf": "algo.value_clip",
-    "n_envs": "env.num_envs",
-    "envs": "env.num_envs",
-    "run_dir": "hydra.run.dir",
-}
+# Words that are less alike than this are different words: target_kl is no misspelling of targets, nor td3 of a3c.
+_MISSPELT = 0.8
+# A lab may well have a key of its own with the name of one of these.
+_COMMON_WORDS = ("env.name", "env.id", "env.kwargs", "algo.kwargs", "algo._target_", "hydra.")
 
 
 def explain_unknown(key: str, value: object) -> str:
-    """Return the message for a key that is not a setting, with the nearest keys that are."""
-    known = _known_keys()
-    last = key.rpartition(".")[2].replace("-", "_")
-    by_last = {name.rpartition(".")[2]: name for name in known}
-    # The right name in the wrong section comes first, then a misspelling.
-    nearest = (
-        [name for name in known if name == _OTHER_NAMES.get(last)]
-        or [name for name in known if name.rpartition(".")[2] == last]
-        or difflib.get_close_matches(key, known, n=1, cutoff=0.7)
-        or [by_last[name] for name in difflib.get_close_matches(last, by_last, n=1, cutoff=0.7)]
-    )
-    fix = f"Did you mean {' or '.join(nearest)}?" if nearest else "`pipeline train --cfg job` lists them."
+    """Return the message for a key that is not a setting, with the setting that was meant if there is one."""
+    meant = _meant_by(key)
+    fix = f"Did you mean {' or '.join(meant)}?"
+    if not meant:
+        fix = "It is unsupported. `pipeline train --cfg job` lists the settings."
     shown = "" if isinstance(value, dict | None) else f", so it cannot be {value}"
     return f"{key} is not a setting{shown}. {fix}"
+
+
+def explain_option(group: str, option: str, options: Sequence[str]) -> str:
+    """Return the message for a choice that a group, such as `algo`, does not have."""
+    word = option.lower()
+    meant = other_names.OPTIONS.get(group, {}).get(word) or next(iter(_misspelt(word, options)), None)
+    related = other_names.RELATED_OPTIONS.get(group, {}).get(word)
+    if group == "env" and re.search(r"-v\d+$", option):
+        hint = f"For a Gymnasium id, write env.id={option}."
+    elif meant:
+        hint = f"Did you mean {meant}?"
+    elif related:
+        hint = f"It is unsupported, and its nearest relative is {group}={related}."
+    else:
+        hint = "It is unsupported. A file of your own needs --config-dir, and must end in .yaml."
+    return f"{group}={option} is not an option. {hint} The options are: {', '.join(options)}."
+
+
+def is_meant_as_setting(key: str) -> bool:
+    """Return whether an unknown key is a misspelt or misplaced setting, or one of another trainer's."""
+    is_others = key.rpartition(".")[2] in other_names.UNSUPPORTED_SETTINGS
+    return is_others or any(not name.startswith(_COMMON_WORDS) for name in _meant_by(key))
+
+
+def _meant_by(key: str) -> list[str]:
+    """Return the settings that a key may stand for: by another trainer's name, in another section, or misspelt."""
+    known = _known_keys()
+    last = key.rpartition(".")[2].replace("-", "_")
+    if last in other_names.SETTINGS:
+        return [other_names.SETTINGS[last]]
+    if last in other_names.UNSUPPORTED_SETTINGS:
+        return []
+    # Only the last words are compared, since a shared section would make any two short names alike.
+    words = _misspelt(last, [name.rpartition(".")[2] for name in known])
+    return [name for name in known if name.rpartition(".")[2] in words]
+
+
+def _misspelt(word: str, choices: Sequence[str]) -> list[str]:
+    """Return the choice that the word is, or is a misspelling of, or else nothing."""
+    swapped = (word[:index] + word[index + 1] + word[index] + word[index + 2 :] for index in range(len(word) - 1))
+    return difflib.get_close_matches(word, choices, n=1, cutoff=_MISSPELT) or [
+        each for each in swapped if each in choices
+    ]
 
 
 def _known_keys() -> list[str]:

@@ -83,4 +83,4 @@ def _generation_of(fields: dict[str, Any]) -> Generation:
     members = [
         Member(**each | {"outcome": each["outcome"] and Outcome(**each["outcome"])}) for each in fields["members"]
     ]
-    return Generation(**fields | {"members": members})
+    return Generation(fields["until"], members, fields["is_copied"])

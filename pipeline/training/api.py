@@ -1,13 +1,13 @@
 """`pipeline.train`, the way to start a run from Python, and `pipeline.new_policy`."""
 
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from omegaconf import DictConfig
 
-from pipeline.config.changes import volatile_keys
+from pipeline.config.given import Given, Overrides, read_overrides
 from pipeline.config.hydra.naming import folder_of_call
 from pipeline.config.hydra.settings import compose_settings, job_config, run_dir_of
 from pipeline.config.schema import Config
@@ -26,41 +26,44 @@ if TYPE_CHECKING:
 
 def train(
     env: str | Callable[..., Any] | None = None,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     callbacks: Any = (),
     run_dir: str | Path | None = None,
 ) -> Result:
     """Train an agent, as `pipeline train` does.
 
     Args:
-        env: A Gymnasium id, or a function that returns an environment. Either implies `env=gym`.
-        overrides: As on the command line: `["model=lstm", "total_steps=1e6"]`.
+        env: A Gymnasium id, or a function that returns an environment. Either implies `env=gym`. With None, the
+            overrides choose the environment.
+        overrides: As on the command line: `["model=lstm", "total_steps=1e6"]`. Or a dict, nested or with dotted
+            keys, or a `DictConfig`. Text under a group's name selects that option: `{"model": "lstm", "seed": 1}`.
         callbacks: Run before those of the configuration.
         run_dir: By default, a new folder under `runs/`. One that holds an unfinished run is resumed.
 
     A failure is raised after the checkpoint and the summary are written. So is a signal: Ctrl-C saves,
     and then raises KeyboardInterrupt.
     """
-    settings = _compose(env, overrides)
-    run_dir = run_dir or folder_of_call(run_dir_of(settings), env, overrides)
-    config = job_config(settings, settings.hydra, RunFolder(Path(run_dir)).preset_version())
+    given = read_overrides(overrides)
+    settings = _compose(env, given)
+    run_dir = run_dir or folder_of_call(run_dir_of(settings), env, given.overrides, given.lasting_values)
+    config = job_config(settings, settings.hydra, RunFolder(Path(run_dir)).preset_version(), given.values)
     source = _use_env(config, env)
-    volatile = volatile_keys({override.lstrip("+~").partition("=")[0]: override for override in overrides})
-    run = Run(config, Path.cwd(), source, callbacks or (), volatile)
+    run = Run(config, Path.cwd(), source, callbacks or (), given.volatile)
     result, received = run.execute(Path(run_dir), keep_source=not config.env.factory)
     if received:
         signal.raise_signal(received)  # the caller's own handling, which ours only put off
     return result
 
 
-def new_policy(env: str | Callable[..., Any] | None = None, overrides: Sequence[str] = ()) -> "Policy":
+def new_policy(env: str | Callable[..., Any] | None = None, overrides: Overrides = ()) -> "Policy":
     """Build the untrained policy that `train` would begin with, without a run. The arguments are as for `train`."""
     from pipeline.models.build import build_model  # these import torch
     from pipeline.policy import Policy
     from pipeline.runs.checkpoints import Checkpoint
 
-    settings = _compose(env, overrides)
-    config = job_config(settings, settings.hydra)
+    given = read_overrides(overrides)
+    settings = _compose(env, given)
+    config = job_config(settings, settings.hydra, values=given.values)
     facts = probe(Recipe.from_config(config.env, _use_env(config, env)), config.seed)
     extensions = Extensions.find(config.model, config.algo._target_)
     model = build_model(ModelSpec(facts.observation_space, facts.action_space, config.model, extensions), config.seed)
@@ -76,17 +79,17 @@ def new_policy(env: str | Callable[..., Any] | None = None, overrides: Sequence[
     return Policy(checkpoint, extensions=extensions)
 
 
-def _compose(env: object, overrides: Sequence[str]) -> DictConfig:
-    if isinstance(overrides, str):
-        raise ConfigError(f"overrides is one string. Give a list, such as {overrides.split()}.")
+def _compose(env: object, given: Given) -> DictConfig:
     if not (env is None or isinstance(env, str) or callable(env)):
         raise ConfigError(
             f"train() got a {type(env).__name__} as its environment. Each actor builds its own, so give an id "
             "or a function: train(lambda: MyEnv(), ...). Overrides are the second argument."
         )
     add_to_path(Path.cwd())
-    has_preset = any(override.startswith("env=") for override in overrides)
-    return compose_settings(overrides if env is None or has_preset else ["env=gym", *overrides])
+    has_preset = any(override.startswith("env=") for override in given.overrides)
+    return compose_settings(
+        given.overrides if env is None or has_preset else ["env=gym", *given.overrides], given.values
+    )
 
 
 def _use_env(config: Config, env: str | Callable[..., Any] | None) -> Source | None:

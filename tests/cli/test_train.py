@@ -98,14 +98,14 @@ def test_help_lists_the_presets_and_the_settings():
     assert "total_steps" in shown
 
 
-def test_a_sweeps_folders_are_named_from_the_overrides_and_nothing_carries_over():
+def test_a_sweeps_folders_are_named_by_what_varies_and_nothing_carries_over():
     fixed = ["topology.inline=True", "total_steps=1"]
     done = command("train", "-m", "max_seconds=500,600", "seed=1,2", *fixed, "hydra.sweep.dir=sweep")
     assert done.returncode == 0, done.stderr
     weights = {
         path.parent.name: summary_of(path.parent)["weights_sha256"] for path in Path().glob("sweep/*/summary.json")
     }
-    names = [",".join([f"max_seconds={limit}", f"seed={seed}", *fixed]) for limit in (500, 600) for seed in (1, 2)]
+    names = [f"max_seconds={limit},seed={seed}" for limit in (500, 600) for seed in (1, 2)]
     assert sorted(weights) == names
     assert weights[names[0]] == weights[names[2]] != weights[names[1]] == weights[names[3]]
 

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,10 +15,16 @@ from pipeline.config.hydra.command_line import split_command
 SAVE_SECONDS = 1.5  # submitit kills an interrupted job after one
 
 
-def sweep(job, *arguments):
-    """Run a sweep in this process, and then put back the arguments and the logging, which Hydra changes."""
-    command = split_command(["-m", "hydra.sweep.dir=sweep", "callbacks=[]", *arguments])
+@contextmanager
+def as_a_command():
+    """Put back the arguments and the logging, which Hydra changes, after a command has run in this process."""
     with patch.object(sys, "argv"), patch.multiple(logging.root, handlers=[], level=logging.root.level):
+        yield
+
+
+def sweep(job, *arguments):
+    command = split_command(["-m", "hydra.sweep.dir=sweep", "callbacks=[]", *arguments])
+    with as_a_command():
         run_through_hydra(command, job)
 
 

@@ -10,6 +10,7 @@ template: |-
     pipeline train env=cartpole_novel target_return=475
     pipeline train env=gym env.id=MountainCar-v0 model=lstm hydra.run.dir=runs/car
     pipeline train -m seed=0,1,2 algo.lr=1e-3,3e-4
+    pipeline train -m hydra/sweeper=pbt 'algo.lr=tag(log,interval(1e-5,1e-2))'
 
   flags:
     -m, --multirun        a sweep: one job for each combination of the comma-separated values

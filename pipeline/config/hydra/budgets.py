@@ -9,13 +9,13 @@ import yaml
 from pipeline.config.hydra.grammar import key_of, parse_overrides
 from pipeline.files import write_atomically
 
-_BUDGET_KEYS = ("total_steps", "max_seconds", "target_return")
+BUDGET_KEYS = ("total_steps", "max_seconds", "target_return")
 _RECORD = ".budgets.json"
 
 
 def budgets_in(overrides: Iterable[str]) -> list[str]:
     """Return the overrides that set a budget, sorted."""
-    return sorted(override for override in overrides if key_of(override) in _BUDGET_KEYS)
+    return sorted(override for override in overrides if key_of(override) in BUDGET_KEYS)
 
 
 def record_budgets(overrides: list[str]) -> None:

@@ -41,7 +41,7 @@ def search_path_of(overrides: Sequence[str]) -> list[str]:
 
 def search_path_override(config_dir: str) -> str:
     """Return the override that does what --config-dir does, for commands that do not take Hydra's flags."""
-    return f"hydra.searchpath=[{_quoted(f'file://{Path(config_dir).expanduser().absolute()}')}]"
+    return f"hydra.searchpath=[{quoted(f'file://{Path(config_dir).expanduser().absolute()}')}]"
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:
@@ -93,7 +93,7 @@ def _quote(override: str, is_sweep: bool) -> str:
         return override
     if parsed and pieces == value.split(","):
         return override
-    return f"{key}={','.join(map(_quoted, pieces))}"
+    return f"{key}={','.join(map(quoted, pieces))}"
 
 
 def _split_paths(value: str) -> Iterator[str]:
@@ -106,7 +106,7 @@ def _split_paths(value: str) -> Iterator[str]:
         del pieces[: path.count(",") + 1]
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return QuotedString(_expand_home(text), Quote.single).with_quotes()
 
 

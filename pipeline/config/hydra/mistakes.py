@@ -9,8 +9,8 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from pipeline.config.hydra.grammar import explain_grammar
-from pipeline.config.keys import explain_unknown, explain_value, first_line
-from pipeline.errors import ConfigError, did_you_mean
+from pipeline.config.keys import explain_option, explain_unknown, explain_value, first_line
+from pipeline.errors import ConfigError
 
 # The errors that composing raises. Hydra refuses a malformed defaults list with a plain ValueError.
 COMPOSING_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, ValueError, RecursionError)
@@ -38,10 +38,7 @@ def _message(error: BaseException, overrides: Sequence[str]) -> str:
         return explain_value(error, overrides)
     if isinstance(error, MissingConfigException) and error.options:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
-        hint = did_you_mean(option, error.options) or " A file of your own needs --config-dir, and must end in .yaml."
-        if group == "env" and re.search(r"-v\d+$", option):
-            hint = f" For a Gymnasium id, write env.id={option}."
-        return f"{group}={option} is not an option.{hint} The options are: {', '.join(error.options)}."
+        return explain_option(group, option, error.options)
     unknown = re.match(r"Could not override '(?P<key>.*)'\.\s+To append to your config use \+[^=]*=(?P<value>.*)", text)
     if unknown:
         return _unknown_key(unknown["key"], unknown["value"])

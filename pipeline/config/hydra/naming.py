@@ -25,14 +25,16 @@ def register_resolvers() -> None:
     OmegaConf.register_new_resolver("pipeline.unique", lambda: secrets.token_hex(3), use_cache=True, replace=True)
 
 
-def folder_of_call(composed: Path, env: object, overrides: Sequence[str]) -> Path:
+def folder_of_call(composed: Path, env: object, overrides: Sequence[str], values: object = None) -> Path:
     """Return the folder for one call of `pipeline.train`, whose overrides alone may not tell two runs apart.
 
-    Under Slurm, the script's command line and the environment count too, and equal calls are numbered in order.
+    Under Slurm, the script's command line, the environment and a mapping's `values` count too, and equal calls are
+    numbered in order.
     """
     if slurm_job() is None or "hydra.run.dir" in map(key_of, overrides):
         return composed
-    folder = composed.with_name(f"{composed.name}_{_digest(repr([sys.argv, fingerprint(env)]))}")
+    call = [sys.argv, fingerprint(env), values] if values else [sys.argv, fingerprint(env)]
+    folder = composed.with_name(f"{composed.name}_{digest(repr(call))}")
     _calls[folder] += 1
     return folder if _calls[folder] == 1 else folder.with_name(f"{folder.name}_{_calls[folder]}")
 
@@ -51,7 +53,7 @@ def slurm_command(settings: DictConfig) -> str | None:
     if job is None:
         return None
     task = os.environ.get("SLURM_PROCID", "0")
-    return f"slurm_{job}_{_digest(_command(settings) + task)}"
+    return f"slurm_{job}_{digest(_command(settings) + task)}"
 
 
 def slurm_job_or(elsewhere: str, *, _root_: DictConfig) -> str:
@@ -61,7 +63,7 @@ def slurm_job_or(elsewhere: str, *, _root_: DictConfig) -> str:
     if elsewhere not in cache:
         job = slurm_job()
         # The command is hashed, because the name must be usable in `hydra.run.dir=` without quotes.
-        cache[elsewhere] = elsewhere if job is None else f"slurm_{job}_{_digest(_command(_root_))}"
+        cache[elsewhere] = elsewhere if job is None else f"slurm_{job}_{digest(_command(_root_))}"
     return cache[elsewhere]
 
 
@@ -77,12 +79,15 @@ def _command(settings: DictConfig) -> str:
 
 
 def job_folder(*, _root_: DictConfig) -> str:
-    """Return the name of a sweep job's folder, which is made from the job's overrides."""
+    """Return the name of a job's folder in a sweep that release 0.1.0 began. `job_folders` names those of new ones."""
     hydra = _root_.hydra
-    name = _file_name(hydra.job.override_dirname)
+    name = file_name(hydra.job.override_dirname)
+    return f"{hydra.job.num}_{name}" if trials_run_in_parallel(hydra) else _existing_folder_or(name, hydra)
+
+
+def trials_run_in_parallel(hydra: DictConfig) -> bool:
     # Optuna may propose one trial twice. A later one reuses the first one's score, but parallel ones would clash.
-    in_parallel = hydra.sweeper.get("n_jobs", 1) > 1 and not hydra.launcher._target_.endswith(".BasicLauncher")
-    return f"{hydra.job.num}_{name}" if in_parallel else _existing_folder_or(name, hydra)
+    return hydra.sweeper.get("n_jobs", 1) > 1 and not hydra.launcher._target_.endswith(".BasicLauncher")
 
 
 def _existing_folder_or(name: str, hydra: DictConfig) -> str:
@@ -91,17 +96,17 @@ def _existing_folder_or(name: str, hydra: DictConfig) -> str:
     overrides = unresolved(hydra.overrides.task)
     budgets = budgets_in(overrides)
     others = [override for override in overrides if override not in budgets]
-    earlier = [_file_name(",".join(sorted(others + old))) for old in earlier_budgets(sweep_dir, budgets)]
+    earlier = [file_name(",".join(sorted(others + old))) for old in earlier_budgets(sweep_dir, budgets)]
     return next((each for each in (name, *earlier) if (sweep_dir / each).is_dir()), name)
 
 
-def _file_name(overrides: str) -> str:
+def file_name(overrides: str) -> str:
     """Return the overrides as a safe file name. A name that had to be changed ends in a hash, to keep it unique."""
     name = re.sub(r"[^\w=,.+\[\]-]", "_", overrides, flags=re.ASCII)[:_LONGEST_FOLDER_NAME]
     if name != overrides:
-        return f"{name}-{_digest(overrides)}"
+        return f"{name}-{digest(overrides)}"
     return name or "default"
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.config.hydra.grammar import key_of
+from pipeline.config.keys import explain_option
 from pipeline.config.presets import options_of
-from pipeline.errors import ConfigError, did_you_mean
+from pipeline.errors import ConfigError
 
 # With any of these, the user's own files may choose a preset or add options.
 _USER_FILE_KEYS = {"--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp", "hydra.searchpath"}
@@ -33,8 +34,7 @@ def _refuse_unknown_callbacks(arguments: Sequence[str]) -> None:
     known = options_of("callbacks")
     for name in _selected_callbacks(arguments):
         if name not in known:
-            hint = did_you_mean(name, known) or f" Use --config-dir for your own, or one of: {', '.join(known)}."
-            raise ConfigError(f"callbacks has no option {name}.{hint}")
+            raise ConfigError(explain_option("callbacks", name, known))
 
 
 def refuse_dropped_callbacks(overrides: Sequence[str], composed: Any) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 from hydra.plugins.plugin import Plugin
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, open_dict
 
 from pipeline.errors import ConfigError
 from pipeline.imports import require_extra
@@ -45,7 +46,7 @@ _PLUGINS = {
         extra="sweep",
         module=_OPTUNA,
         # The score is a return, and a trial that diverges should not end the study.
-        defaults={"direction": "maximize", "max_failure_rate": 1.0},
+        defaults={"direction": "maximize", "max_failure_rate": 1.0, "pruner": None, "prune_interval": None},
     ),
 }
 _PBT = {
@@ -79,13 +80,30 @@ def prepare_plugins(arguments: Sequence[str]) -> None:
         group, _, name = choice.partition("=")
         if f"{name}.yaml" in store.list(group):
             stored = store.load(f"{group}/{name}.yaml")
-            store.store(name, OmegaConf.merge(stored.node, plugin.defaults), group, stored.package, stored.provider)
+            with open_dict(stored.node):  # our subclass may have settings that the plugin lacks
+                stored.node.merge_with(plugin.defaults)
+            store.store(name, stored.node, group, stored.package, stored.provider)
     _substitute_subclasses()
+
+
+class PreparedLoader:
+    """Composes a sweep's jobs with our defaults. A job's own process imports the plugins again, which undoes them.
+
+    Queued submitit jobs hold this class by name.
+    """
+
+    def __init__(self, loader: ConfigLoader) -> None:
+        self._loader = loader
+
+    def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
+        prepare_plugins(())
+        return self._loader.load_sweep_config(master_config, sweep_overrides)
 
 
 def _substitute_subclasses() -> None:
     """Make Hydra build our subclass where the settings name a plugin's class, as users' own files may do too."""
     builders = {
+        "hydra._internal.core_plugins.basic_sweeper.BasicSweeper": _build_grid_sweeper,
         f"{_OPTUNA}.optuna_sweeper.OptunaSweeper": _build_sweeper,
         f"{_SUBMITIT}.submitit_launcher.LocalLauncher": _build_local_launcher,
         f"{_SUBMITIT}.submitit_launcher.SlurmLauncher": _build_slurm_launcher,
@@ -93,6 +111,12 @@ def _substitute_subclasses() -> None:
     classes: dict[str, Any] = Plugins.instance().class_name_to_class
     for name in builders.keys() & classes.keys():
         classes[name] = builders[name]
+
+
+def _build_grid_sweeper(**settings: Any) -> Plugin:
+    from pipeline.config.hydra.grid_sweeper import GridSweeper
+
+    return GridSweeper(**settings)
 
 
 # These import late, because the plugins are optional and Optuna takes a second to import.

@@ -55,6 +55,10 @@ def searching(search: Search) -> Iterator[None]:
         _SearchPath.search = outer_search
 
 
+def is_searching() -> bool:
+    return _SearchPath.search is not None
+
+
 def refuse_missing_folder(config_dir: str) -> None:
     if not Path(config_dir).expanduser().is_dir():
         raise ConfigError(f"--config-dir {config_dir} is not a folder. Give the one that holds env/, callbacks/, ...")
@@ -73,7 +77,7 @@ class _SearchPath(SearchPathPlugin):
         if main.path == _url(str(conf_dir())):  # --config-path replaces the shipped presets
             user_urls = _user_urls(self.search)
             folders = preset_folders(self.search.preset_version, SourceStack(_PROVIDER, user_urls).has)
-            preset_urls = [_preset_url(folder) for folder in folders]
+            preset_urls = [preset_url(folder) for folder in folders]
             main.path = preset_urls[-1]
             before_main = SearchPathQuery(provider="main")
             if self.search.preset_version >= FIRST_INHERITING_VERSION:
@@ -103,7 +107,7 @@ def _url(folder: str) -> str:
     return path if "://" in path else f"{_SCHEME}://{Path(path).absolute()}"
 
 
-def _preset_url(folder: PresetFolder) -> str:
+def preset_url(folder: PresetFolder) -> str:
     url = _url(str(folder.path))
     hidden = sorted(name for name in folder.hidden if (folder.path / name).exists())
     return url + _HIDDEN_MARK + ",".join(hidden) if hidden else url

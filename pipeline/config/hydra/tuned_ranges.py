@@ -60,6 +60,7 @@ def _range_of(override: Override) -> Range:
     sweep = override.value()
     if not isinstance(sweep, IntervalSweep):
         return Choice(tuple(dict.fromkeys(override.sweep_string_iterator())))
+    assert sweep.start is not None and sweep.end is not None
     is_log = "log" in sweep.tags
     if not (0 if is_log else -math.inf) < sweep.start < sweep.end < math.inf:
         raise ConfigError(
