@@ -1,16 +1,18 @@
 """An evaluator: scores checkpoints on an environment of its own, on a CPU."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.envs.probe import checked_reset, spaces_of
+from pipeline.envs.acting import policies_by_agent
+from pipeline.envs.probe import checked_reset, spaces_by_agent
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import ConfigError
 from pipeline.evaluation import Evaluation, Scores
 from pipeline.models.spec import ModelSpec
-from pipeline.policy import Policy
+from pipeline.policy import policies_of
 from pipeline.processes.protocol import Worker
 from pipeline.runs.checkpoints import load_checkpoint
 from pipeline.transport.blocks import Block
@@ -25,7 +27,7 @@ class EvaluatorJob:
     """All that a process needs to become one evaluator."""
 
     recipe: Recipe
-    model: ModelSpec  # the learner's
+    models: Mapping[str | None, ModelSpec]  # the learner's, by role
     env_index: int  # after the training environments', so that ports do not clash
     episodes: int
     sample: bool
@@ -47,14 +49,12 @@ class Evaluator(Worker):
         owner.callback(self._env.close)
         self._gauge = open_gauge(job.gauge)
         # The spaces are checked now, since the first evaluation may be hours away.
-        theirs = job.model.observation_space, job.model.action_space
-        if not all(map(same_layout, theirs, spaces_of(self._env))):
+        if self._misfit():
             checked_reset(self._env, 0)  # which may rebuild them
-        ours = spaces_of(self._env)
-        if not all(map(same_layout, theirs, ours)):
+        if misfit := self._misfit():
             raise ConfigError(
-                f"eval_env, {job.recipe.name}, has the spaces {ours}, and the training environment has {theirs}. "
-                "Use an environment, and wrappers, with the same spaces."
+                f"eval_env, {job.recipe.name}, has the spaces {misfit[0]}, and the training environment has "
+                f"{misfit[1]}. Use an environment, and wrappers, with the same spaces."
             )
 
     def step(self) -> bool:
@@ -62,11 +62,21 @@ class Evaluator(Worker):
 
     def answer(self, request: Path) -> Scores:
         job = self._job
-        policy = Policy(load_checkpoint(request), extensions=job.model.extensions)
+        policies = policies_of(
+            load_checkpoint(request), extensions={role: spec.extensions for role, spec in job.models.items()}
+        )
         evaluation = Evaluation(
-            policy, job.sample, job.max_steps, job.render, after_step=self._beat, limit_name=_LIMIT_NAME
+            policies, job.sample, job.max_steps, job.render, after_step=self._beat, limit_name=_LIMIT_NAME
         )
         return evaluation.run(self._env, job.recipe.name, range(job.episodes))
+
+    def _misfit(self) -> tuple[object, object] | None:
+        """Return the spaces of an agent that its model does not fit, and the model's."""
+        spaces = spaces_by_agent(self._env)
+        for agent, spec in policies_by_agent(self._job.models, self._env).items():
+            if spec and not all(map(same_layout, (spec.observation_space, spec.action_space), spaces[agent])):
+                return spaces[agent], (spec.observation_space, spec.action_space)
+        return None
 
     def _beat(self) -> None:
         """Show the supervisor that a long evaluation is not a hang."""

@@ -1,21 +1,18 @@
-"""`pipeline.load_policy`: a trained network that acts on one raw observation at a time."""
+"""`pipeline.load_policy`: a trained network that acts on raw observations."""
 
 import secrets
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium.spaces import Dict
 
 from pipeline.accel.devices import resolve_device
+from pipeline.config.roles import lead_role
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.game import learners_seat
-from pipeline.envs.masks import MASK_KEY, MaskReader, observation_has_mask
-from pipeline.envs.observations import ObservationReader
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.envs.spaces import leaves_of
 from pipeline.errors import ConfigError
@@ -23,19 +20,20 @@ from pipeline.imports import add_to_path
 from pipeline.models.actor_critic import ActorCritic
 from pipeline.models.auxiliary import PolicyFeatures
 from pipeline.models.build import build_model
+from pipeline.models.inputs import InputReader, Inputs
 from pipeline.models.interface import Outputs
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.checkpoints import Checkpoint, open_checkpoint, save_checkpoint
 from pipeline.runs.restore import restore_weights
 
-_POLICYS_PROGRESS = "steps", "updates", "selfplay"  # the rest of a checkpoint's is for a resume
+_POLICYS_PROGRESS = "steps", "updates", "selfplay", "role"  # the rest of a checkpoint's is for a resume
 
 
 class Decision(NamedTuple):
-    """What `Policy.act` returns."""
+    """What `Policy.act` returns. From `act_batch`, each field has a leading batch axis."""
 
     action: Any  # in the action space
-    value: float  # in the environment's reward units
+    value: Any  # in the environment's reward units; None if the critic has inputs of its own that it was not given
     state: np.ndarray  # for the next call
 
 
@@ -43,6 +41,8 @@ class Policy:
     """A trained network that acts. Its normalisers are frozen, so acting changes nothing in `model`."""
 
     def __init__(self, checkpoint: Checkpoint, device: str = "cpu", extensions: Extensions | None = None) -> None:
+        checkpoint = checkpoint.role(None)
+        self.role: str | None = checkpoint.progress.get("role")
         self.config = checkpoint.config
         self.weights_version = checkpoint.progress.get("updates", 0)
         self.observation_space = checkpoint.observation_space
@@ -54,17 +54,14 @@ class Policy:
             self.action_space,
             self.config.model,
             extensions or Extensions.find(self.config.model, self.config.algo._target_),
+            checkpoint.central_space,
         )
         self.model = build_model(spec)
         restore_weights(self.model, checkpoint)
         self.model.to(self._device).eval()
         self.state_size = self.model.state_size
-        parts = self.observation_space.spaces if isinstance(self.observation_space, Dict) else {}
-        self._stand_ins = {key: parts[key].sample() for key in self.config.model.targets if key in parts}
-        self._observations = ObservationReader(self.observation_space)
+        self._reader = InputReader(spec, self.model.layout, checkpoint.mask_source)
         self._actions = ActionCodec(self.action_space)
-        self._masks = MaskReader(self._actions)
-        self._mask_source = checkpoint.mask_source
         progress = {key: checkpoint.progress[key] for key in _POLICYS_PROGRESS if key in checkpoint.progress}
         self._description = replace(checkpoint, model={}, optimizer={}, resume={}, progress=progress)
         self.seed(secrets.randbits(63))
@@ -75,7 +72,7 @@ class Policy:
 
     def seats_in(self, names: tuple[Any, ...], seed: int) -> list[Any]:
         """Return those of a game's agents that this policy plays in the episode with that seed."""
-        if self.from_selfplay and len(names) == 2:
+        if self.from_selfplay and self.role is None and len(names) == 2:
             return [names[learners_seat(seed)]]
         return list(names)
 
@@ -93,7 +90,27 @@ class Policy:
         `action_mask` is needed only if it is not part of the observation. `reward` is the last step's, for
         `model=nav`, which takes it as an input.
         """
-        return self._decision(self.model.act(*self._inputs(observation, state, sample, action_mask, reward)))
+        inputs = self._read_one(observation, state, action_mask, reward)
+        return self._decision(self.model.act(*self._arguments(inputs, sample)), inputs)
+
+    @torch.inference_mode()
+    def act_batch(
+        self,
+        observations: Any,
+        state: np.ndarray | None = None,
+        first: Any = None,
+        sample: bool = False,
+        action_mask: Any = None,
+        reward: Any = 0.0,
+    ) -> Decision:
+        """Do as `act` for many agents, with a leading batch axis throughout. A row's state is zeroed where `first`.
+
+        `observations` are nested as a vector environment's are, or are a list. The actions are nested in the same way.
+        """
+        rows = self._reader.rows_of(observations)
+        inputs = self._read(rows, self._reader.states(state, (len(rows),), first, reward), action_mask)
+        out = {name: each.cpu().numpy() for name, each in self.model.act(*self._arguments(inputs, sample)).items()}
+        return Decision(self._actions.batched(out["action"]), out["value"] if inputs.has_value else None, out["state"])
 
     @torch.inference_mode()
     def inspect(
@@ -105,8 +122,9 @@ class Policy:
         reward: float = 0.0,
     ) -> tuple[Decision, dict[str, np.ndarray]]:
         """Act, and also return `probabilities`, or `mean` and `std`, and each auxiliary head's prediction by name."""
-        out, details = self.model.inspect(*self._inputs(observation, state, sample, action_mask, reward))
-        return self._decision(out), {name: values[0].cpu().numpy() for name, values in details.items()}
+        inputs = self._read_one(observation, state, action_mask, reward)
+        out, details = self.model.inspect(*self._arguments(inputs, sample))
+        return self._decision(out, inputs), {name: values[0].cpu().numpy() for name, values in details.items()}
 
     def unroll(
         self,
@@ -128,13 +146,14 @@ class Policy:
                 f"unroll() needs an actor-critic, and this policy is a {type(model).__name__}. Use act()."
             )
         leaves, shape = self._sequences(observation)
-        action = self._on_device(action).float().reshape(*shape, self._actions.size)
-        reward = action.new_zeros(shape) if reward is None else self._on_device(reward).float()
-        first = action.new_zeros(shape, dtype=torch.bool) if first is None else self._on_device(first).bool()
-        state = action.new_zeros(shape[1], self.state_size) if state is None else self._on_device(state)
+        leaves += map(self._as_tensor, self._reader.blank_central(shape))
+        action = self._as_tensor(action).float().reshape(*shape, self._actions.size)
+        reward = action.new_zeros(shape) if reward is None else self._as_tensor(reward).float()
+        first = action.new_zeros(shape, dtype=torch.bool) if first is None else self._as_tensor(first).bool()
+        state = action.new_zeros(shape[1], self.state_size) if state is None else self._as_tensor(state)
         if state.shape != (shape[1], self.state_size):
             raise ConfigError(f"state has shape {tuple(state.shape)}, not {(shape[1], self.state_size)}. Pass None.")
-        mask = None if action_mask is None else self._on_device(action_mask).bool()
+        mask = None if action_mask is None else self._as_tensor(action_mask).bool()
         return model.policy_features(model.unroll(leaves, state, mask, first, False, (action, reward)), action)
 
     def fit_normalizers(self, observation: Any) -> None:
@@ -156,7 +175,7 @@ class Policy:
         """Return the leaves of a nested observation, [T, B, ...] each, and [T, B]."""
         tensors = []
         for leaf in leaves_of(self.observation_space, "observation"):
-            values = self._on_device(leaf.pick(observation))
+            values = self._as_tensor(leaf.pick(observation))
             if values.shape[2:] != leaf.shape or values.ndim < 2:
                 raise ConfigError(
                     f"{leaf.name} has shape {tuple(values.shape)}, and must have two axes before {leaf.shape}: "
@@ -165,54 +184,55 @@ class Policy:
             tensors.append(values.to(getattr(torch, leaf.dtype.name)))
         return tensors, tensors[0].shape[:2]
 
-    def _on_device(self, values: Any) -> torch.Tensor:
+    def _as_tensor(self, values: Any) -> torch.Tensor:
         return torch.as_tensor(values, device=self._device)
 
-    def _inputs(self, observation: Any, state: Any, sample: bool, action_mask: Any, reward: float) -> tuple[Any, ...]:
-        size = self.state_size
-        is_first = state is None
-        state = np.zeros(size, np.float32) if is_first else np.array(state, np.float32)
-        if state.shape != (size,):
-            raise ConfigError(f"state has shape {state.shape}, not {(size,)}. Pass None, or the last call's state.")
-        reward_index = self.model.layout.reward_index
-        if reward_index is not None and not is_first:
-            state[reward_index] = reward
-        if self._stand_ins and isinstance(observation, Mapping):  # the network does not see targets, so none is needed
-            observation = {**observation, **self._stand_ins}
-        leaves = self._observations.stack([observation])
-        if action_mask is None and observation_has_mask(self.observation_space):
-            action_mask = observation[MASK_KEY]
-        if action_mask is None and self._mask_source:
-            warnings.warn(
-                f"This policy was trained with the masks of {self._mask_source}, and without one it may pick "
-                "illegal actions. Pass action_mask=.",
-                stacklevel=4,
-            )
-        mask = None
-        if action_mask is not None and self._masks.size:
-            mask = self._tensor(self._masks.stack([action_mask], live=np.ones(1, bool)))
-        noise = self._draw_noise() if sample else None
-        return [self._tensor(leaf) for leaf in leaves], self._tensor(state[None]), mask, noise
+    def _read_one(self, observation: Any, state: Any, action_mask: Any, reward: float) -> Inputs:
+        states = self._reader.states(state, (), None, reward)[None]
+        return self._reader.read([observation], states, None if action_mask is None else [action_mask])
 
-    def _draw_noise(self) -> torch.Tensor:
-        """Return the next noise, [1, action size], as that agent would have drawn it in training."""
+    def _read(self, observations: Sequence[Any], states: np.ndarray, masks: Any) -> Inputs:
+        if not len(observations):
+            raise ConfigError("observations is empty. Give one row or more.")
+        return self._reader.read(observations, states, masks)
+
+    def _arguments(self, inputs: Inputs, sample: bool) -> tuple[Any, ...]:
+        mask = None if inputs.mask is None else self._tensor(inputs.mask)
+        noise = self._draw_noise(len(inputs.state)) if sample else None
+        return [self._tensor(leaf) for leaf in inputs.observations], self._tensor(inputs.state), mask, noise
+
+    def _draw_noise(self, rows: int) -> torch.Tensor:
+        """Return the next noise, [rows, action size], as consecutive agents would have drawn it in training."""
         seed, agent, counter = self.sampling
         self.sampling = seed, agent, counter + 1
-        noise = AgentRandomness(seed, range(agent, agent + 1)).noise(counter, 1, self._actions.size)[0]
-        return self.model.acting_part.agent_noise(self._tensor(noise), self._tensor(np.array([agent], np.float32)))
+        agents = range(agent, agent + rows)
+        noise = AgentRandomness(seed, agents).noise(counter, 1, self._actions.size)[0]
+        return self.model.acting_part.agent_noise(self._tensor(noise), self._tensor(np.array(agents, np.float32)))
 
-    def _decision(self, out: Outputs) -> Decision:
+    def _decision(self, out: Outputs, inputs: Inputs) -> Decision:
         (action,) = self._actions.each(out["action"].cpu().numpy())
-        return Decision(action, out["value"].item(), out["state"][0].cpu().numpy())
+        return Decision(action, out["value"].item() if inputs.has_value else None, out["state"][0].cpu().numpy())
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.tensor(array, device=self._device)
 
 
-def load_policy(run: str | Path, device: str = "cpu", checkpoint: str | int = "last") -> Policy:
+def load_policy(
+    run: str | Path, device: str = "cpu", checkpoint: str | int = "last", role: str | None = None
+) -> Policy:
     """Load a policy from a run folder or one checkpoint. `checkpoint` is "last", "best" or a number of steps.
 
-    Nothing is unpickled, but the classes of a custom encoder, core or algorithm are imported.
+    A run with several roles needs the name of one. Nothing is unpickled, but the classes of a custom encoder, core or
+    algorithm are imported.
     """
     add_to_path(Path.cwd())
-    return Policy(open_checkpoint(run, checkpoint)[1], device)
+    return Policy(open_checkpoint(run, checkpoint)[1].role(role), device)
+
+
+def policies_of(
+    checkpoint: Checkpoint, device: str = "cpu", extensions: Mapping[str | None, Extensions] | None = None
+) -> dict[str | None, Policy]:
+    """Return each policy of a checkpoint by its role, beginning with the first that was trained."""
+    stored = checkpoint.by_role
+    roles = dict.fromkeys([lead_role(checkpoint.config, stored), *stored])
+    return {role: Policy(stored[role], device, (extensions or {}).get(role)) for role in roles}

@@ -1,5 +1,6 @@
 """The batch source of a learner on a GPU. The next round is gathered and uploaded while the GPU works on this one."""
 
+from collections.abc import Sequence
 from itertools import cycle
 
 import torch
@@ -15,13 +16,14 @@ from pipeline.transport.ring import Ring
 class CudaSource(RingSource):
     """A `RingSource` that prefetches. Rounds come and are released in the same order, so the lag is the same."""
 
-    def __init__(self, rings: list[Ring], buffer: RoundBuffer, device: torch.device) -> None:
-        """`buffer` must be page-locked."""
-        super().__init__(rings, buffer)
+    def __init__(self, rings: list[Ring], buffers: Sequence[RoundBuffer], device: torch.device) -> None:
+        """The buffers must be page-locked."""
+        super().__init__(rings, buffers)
         self._uploads = torch.cuda.Stream(device)
-        self._device_batches = cycle(
-            [buffer.batch.map(lambda like: torch.empty_like(like, device=device)) for _ in range(2)]
-        )
+        self._device_batches = [
+            cycle([buffer.batch.map(lambda like: torch.empty_like(like, device=device)) for _ in range(2)])
+            for buffer in buffers
+        ]
         self._ahead: tuple[Round, list[RingReader]] | None = None
 
     def take(self) -> Round | None:
@@ -43,7 +45,7 @@ class CudaSource(RingSource):
         gathered = self._gather()
         if gathered is not None:
             round_, used_up = gathered
-            batch = next(self._device_batches)
+            batch = next(self._device_batches[round_.policy])
             with torch.cuda.stream(self._uploads):
                 batch.load(round_.batch)
             self._ahead = round_._replace(batch=batch), used_up

@@ -15,7 +15,7 @@ import numpy as np
 from pipeline.actor.layout import OPEN
 from pipeline.actor.resume_point import ResumePoint, checksums
 from pipeline.models.layout import observation_fields
-from pipeline.transport.ring import Ring
+from pipeline.transport.ring import Ring, Section
 
 _NO_EPISODE = -1
 
@@ -43,21 +43,22 @@ class _RolloutEnd(NamedTuple):
 
 
 class ActionLog(ABC):
-    """The log of one ring. Past `most_bytes` the oldest actions go, though their episodes have not ended."""
+    """The log of one section. Past `most_bytes` the oldest actions go, though their episodes have not ended."""
 
     _action_fields: tuple[str, ...]  # the fields of a row that a page holds side by side
 
-    def __init__(self, ring: Ring, most_bytes: float = math.inf) -> None:
-        self._ring = ring
+    def __init__(self, ring: Ring, section: Section, most_bytes: float = math.inf) -> None:
+        self._latest_request = ring.latest_request
+        self._section = section
         self._most_bytes = most_bytes
-        self._observation_fields = observation_fields(ring.layout.inputs)
+        self._observation_fields = observation_fields(section.rows)
         self.clear()
 
     def clear(self) -> None:
         self._pages: deque[tuple[int, _Page]] = deque()  # each with the rollout that it leads up to
         self._ends: dict[int, _RolloutEnd] = {}  # by the rollout that follows
         self._restored: dict[int, ResumePoint] = {}
-        self._lost = np.full(self._ring.width, _NO_EPISODE)  # per agent, the last episode that lacks actions
+        self._lost = np.full(self._section.width, _NO_EPISODE)  # per agent, the last episode that lacks actions
 
     def start_from(self, rollout: int, point: ResumePoint) -> None:
         """Begin the log of a resumed run with the episodes that were under way."""
@@ -71,14 +72,14 @@ class ActionLog(ABC):
 
     def add(self, rollout: int) -> None:
         """Copy the actions of a finished rollout, which must still be in the ring."""
-        ring = self._ring
-        index = rollout % ring.layout.rollouts
-        page = self._read(index, ring.layout.steps)
+        section = self._section
+        index = rollout % section.layout.rollouts
+        page = self._read(index, section.layout.steps)
         self._pages.append((rollout + 1, page))
         self._ends[rollout + 1] = _RolloutEnd(
             episodes=self._episodes_at_end(index),
-            state=ring.final_state[index].copy(),
-            observations=[ring.rows[name][index, -1].copy() for name in self._observation_fields],
+            state=section.final_state[index].copy(),
+            observations=[section.rows[name][index, -1].copy() for name in self._observation_fields],
             carry=self._carry(index),
         )
         while len(self._pages) * (page.actions.nbytes + page.episodes.nbytes) > self._most_bytes:
@@ -101,9 +102,9 @@ class ActionLog(ABC):
             episodes, state, observations, carry = self._ends[rollout]
             sums = checksums(observations)
         else:  # the run's start
-            episodes = np.zeros(self._ring.width, np.int64)
-            sums = np.zeros(self._ring.width, np.int64)
-            state = np.zeros_like(self._ring.state)
+            episodes = np.zeros(self._section.width, np.int64)
+            sums = np.zeros(self._section.width, np.int64)
+            state = np.zeros_like(self._section.state)
             carry = {name: np.zeros_like(values) for name, values in self._carry(0).items()}
         actions, owners = self._joined([page for up_to, page in self._pages if up_to <= rollout])
         own = [actions[owners[:, index] == episode, index] for index, episode in enumerate(episodes)]
@@ -111,10 +112,10 @@ class ActionLog(ABC):
 
     def live_episode(self, env: int) -> LiveEpisode:
         """Return the episode of an environment in whose step or reset the actor ended."""
-        columns = self._ring.columns.of_env(env)
+        columns = self._section.columns.of_env(env)
         episode, unfinished = self._unfinished(columns[0])
         actions, owners = self._joined([*(page for _, page in self._pages), *unfinished])
-        action_size = self._ring.slots["action"].shape[1]
+        action_size = self._section.slots["action"].shape[1]
         own = [actions[owners[:, column] == episode, column, :action_size] for column in columns]
         is_whole = episode > self._lost[columns].max()
         return LiveEpisode(episode, self._steps_taken(columns[0], own), own if is_whole else None)
@@ -133,7 +134,7 @@ class ActionLog(ABC):
 
     def _read(self, index: int, rows: int) -> _Page:
         names = *self._action_fields, "valid", "episode"
-        return self._page({name: self._ring.rows[name][index, :rows] for name in names})
+        return self._page({name: self._section.rows[name][index, :rows] for name in names})
 
     def _page(self, fields: Mapping[str, np.ndarray]) -> _Page:
         parts = [np.atleast_3d(fields[name]) for name in self._action_fields]
@@ -141,7 +142,7 @@ class ActionLog(ABC):
         return _Page(actions, np.where(fields["valid"], fields["episode"], _NO_EPISODE))
 
     def _carry(self, index: int) -> dict[str, np.ndarray]:
-        stored = {name: values[index] for name, values in self._ring.carried.items()}
+        stored = {name: values[index] for name, values in self._section.carried.items()}
         return {name: each.reshape(len(each), -1).view(np.uint8).copy() for name, each in stored.items() if each.size}
 
     def _joined(self, pages: list[_Page]) -> _Page:
@@ -156,17 +157,17 @@ class SingleActionLog(ActionLog):
     _action_fields = ("action",)
 
     def _episodes_at_end(self, index: int) -> np.ndarray:
-        episodes = self._ring.rows["episode"][index, -1]
+        episodes = self._section.rows["episode"][index, -1]
         # A final observation's row bears the next episode's number, though that one has not begun.
-        return np.where(self._ring.rows["valid"][index, -1], episodes, episodes - 1)
+        return np.where(self._section.rows["valid"][index, -1], episodes, episodes - 1)
 
     def _unfinished(self, column: int) -> tuple[int, list[_Page]]:
-        _, rollout, row = self._ring.latest_request()
-        if row == self._ring.layout.steps:  # its prediction went on to serve the next rollout's first row
+        _, rollout, row = self._latest_request()
+        if row == self._section.layout.steps:  # its prediction went on to serve the next rollout's first row
             rollout += 1
             row = 0
-        index = rollout % self._ring.layout.rollouts
-        return int(self._ring.rows["episode"][index, row, column]), [self._read(index, row + 1)]
+        index = rollout % self._section.layout.rollouts
+        return int(self._section.rows["episode"][index, row, column]), [self._read(index, row + 1)]
 
     def _steps_taken(self, column: int, actions: list[np.ndarray]) -> int:
         return len(actions[0])
@@ -178,18 +179,19 @@ class GameActionLog(ActionLog):
     _action_fields = ("action", "taken_in")
 
     def _episodes_at_end(self, index: int) -> np.ndarray:
-        return self._ring.carried["game"][index].copy()
+        return self._section.carried["game"][index].copy()
 
     def _unfinished(self, column: int) -> tuple[int, list[_Page]]:
-        ring = self._ring
-        _, rollout, _ = ring.latest_request()
-        written = self._read(rollout % ring.layout.rollouts, ring.layout.steps)
-        open_decisions = self._page({name: ring.carried[OPEN + name][-1:] for name in ring.rows})
-        return int(ring.carried["game"][-1, column]), [written, open_decisions]
+        section = self._section
+        _, rollout, _ = self._latest_request()
+        written = self._read(rollout % section.layout.rollouts, section.layout.steps)
+        open_decisions = self._page({name: section.carried[OPEN + name][-1:] for name in section.rows})
+        return int(section.carried["game"][-1, column]), [written, open_decisions]
 
     def _steps_taken(self, column: int, actions: list[np.ndarray]) -> int:
-        return int(self._ring.carried["steps"][-1, column])
+        return int(self._section.carried["steps"][-1, column])
 
 
-def action_log_for(ring: Ring, most_bytes: float) -> ActionLog:
-    return GameActionLog(ring, most_bytes) if ring.carried else SingleActionLog(ring, most_bytes)
+def action_logs_for(ring: Ring, most_bytes: float) -> list[ActionLog]:
+    kind = GameActionLog if ring.carried else SingleActionLog
+    return [kind(ring, section, most_bytes / len(ring.sections)) for section in ring.sections]

@@ -36,7 +36,7 @@ class ActorJob:
     seating: Seating
     hooks: Hooks
     log_keys: list[str]
-    reward_index: int | None  # see `ModelLayout`
+    reward_indices: list[int | None]  # by role; see `ModelLayout.reward_index`
     seed: int
     rings: list[RingAddress]
     starts: list[Start]  # one per ring
@@ -99,15 +99,10 @@ class Actor(Worker):
 
     def _build_writer(self, group: EnvGroup | GameEnvs, ring: Ring, start: Start) -> RolloutWriter:
         job = self._job
-        settings: dict[str, Any] = {
-            "seed": job.seed,
-            "reward_index": job.reward_index,
-            "log_keys": job.log_keys,
-            "info_numbers": self._info_numbers,
-        }
+        settings: dict[str, Any] = {"seed": job.seed, "log_keys": job.log_keys, "info_numbers": self._info_numbers}
         if isinstance(group, GameEnvs):
-            return GameWriter(group, ring, start, seating=job.seating, **settings)
-        return SingleWriter(group, ring, start, **settings)
+            return GameWriter(group, ring, start, reward_indices=job.reward_indices, seating=job.seating, **settings)
+        return SingleWriter(group, ring, start, reward_index=job.reward_indices[0], **settings)
 
     def _attach_hooks(self, env: Any, number: int) -> Any:
         def writer() -> RolloutWriter:

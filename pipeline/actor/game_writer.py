@@ -1,39 +1,33 @@
 """The writer for games, in which agents act when it is their turn."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from pipeline.actor.central_table import CentralTable
 from pipeline.actor.decisions import Decisions
 from pipeline.actor.episode_info import InfoNumbers
+from pipeline.actor.layout import EPISODE_AGENTS
 from pipeline.actor.resume_point import ResumePoint, checksums
+from pipeline.actor.role_writer import Query, RoleWriter
 from pipeline.actor.seating import Seating
 from pipeline.actor.start import Start
-from pipeline.actor.writer import RolloutWriter
+from pipeline.actor.writer import RolloutWriter, copy_slots
 from pipeline.envs.calls import PastCall
 from pipeline.envs.faults import Fault
 from pipeline.envs.game import Turn
 from pipeline.envs.games import GameEnvs
-from pipeline.envs.seeding import AgentRandomness, fresh_seed
-from pipeline.models.layout import observation_fields
+from pipeline.envs.seeding import fresh_seed
 from pipeline.trajectories.snapshot import AgentState
 from pipeline.transport.ring import NOBODY, Ring
 
 
-class _Query(NamedTuple):
-    """One agent's part of a request."""
-
-    game: int  # its place in the group
-    name: Any
-    observation: Any
-    acts: bool  # false for a final observation, of which only the value is needed
-
-
 class GameWriter(RolloutWriter):
-    """Writes one row for each decision of an agent.
+    """Writes one row for each decision of an agent, into the section of its role.
 
-    A game pauses once one of its agents has filled the rollout, which is finished when all games have paused.
-    So a rollout's content does not depend on which games share a group.
+    A game pauses once one of its agents has filled the rollout, which is finished when all games have paused. So a
+    rollout's content does not depend on which games share a group, and no role waits for one that seldom acts.
     """
 
     envs: GameEnvs
@@ -45,85 +39,88 @@ class GameWriter(RolloutWriter):
         start: Start,
         *,
         seed: int,
-        reward_index: int | None,
+        reward_indices: Sequence[int | None],  # by role
         log_keys: list[str],
         info_numbers: InfoNumbers,
         seating: Seating,
     ) -> None:
         super().__init__(envs, ring, start)
-        self._reward_index = reward_index
         self._seating = seating
-        self._decisions = Decisions(ring, seating, log_keys, info_numbers)
-        self._carry = self._decisions.carry
-        self._observation_fields = observation_fields(ring.layout.inputs)
-        # The frozen columns sample from seeds of their own: one for each further run of as many columns as agents.
-        self._seeds = [seed, *(fresh_seed(seed, run) for run in range(1, ring.width // len(ring.agents)))]
-        self._randomness = [AgentRandomness(each, ring.agents) for each in self._seeds]
-        self._columns = np.array([ring.columns.of_env(env) for env in envs.numbers])  # [games, seats]
-        self._column_by_name: list[dict[Any, int]] = [{} for _ in envs.numbers]  # per game
+        self._roles = []
+        for place, (section, codec) in enumerate(zip(ring.sections, envs.codecs, strict=True)):
+            prefix = f"roles/{codec.facts.role}/info/" if len(envs.codecs) > 1 else "info/"
+            decisions = Decisions(section, log_keys, info_numbers, prefix)
+            own_seed = fresh_seed(fresh_seed(seed, place), 0) if place else seed
+            self._roles.append(RoleWriter(section, codec, decisions, own_seed, reward_indices[place]))
+        has_table = any(layout.table for layout in ring.layout.sections)
+        self._table = CentralTable(envs, self._roles) if has_table else None
+        # What belongs to a whole game is read from its first column of the first role.
+        self._carry = self._roles[0].carry
+        self._first_columns = self._roles[0].columns[:, 0]
+        self._seats: list[dict[Any, tuple[RoleWriter, int]]] = [{} for _ in envs.numbers]  # per game, by name
         self._turns: dict[int, Turn] = {}
         self._is_replaying = False
 
     def begin_new_episodes(self) -> None:
-        for game in range(len(self._columns)):
+        for game in range(len(self._seats)):
             self._new_game(game, 0)
 
-    def restore(self, point: ResumePoint, calls: list[PastCall]) -> int | None:
-        carry = self._carry
-        for name, stored in point.carry.items():
-            carry[name][:] = np.frombuffer(stored.tobytes(), carry[name].dtype).reshape(carry[name].shape)
-        self._ring.state[:] = point.state
-        for game, env in enumerate(self.envs.numbers):
-            columns = self._columns[game]
+    def restore(self, points: Sequence[ResumePoint], calls: list[PastCall]) -> int | None:
+        for role, point in zip(self._roles, points, strict=True):
+            for name, stored in point.carry.items():
+                values = role.carry[name]
+                values[:] = np.frombuffer(stored.tobytes(), values.dtype).reshape(values.shape)
+            role.section.state[:] = point.state
+        for game, (env, first) in enumerate(zip(self.envs.numbers, self._first_columns, strict=True)):
             own_calls = [past._replace(agents={env}) for past in calls if env in past.agents]
-            episode = int(point.episodes[columns[0]])
-            if carry["begun"][columns[0]]:
-                self._replay(game, episode, point, own_calls)
-                if self._checksum(game) != carry["checksum"][columns[0]]:
+            episode = int(points[0].episodes[first])
+            if self._carry["begun"][first]:
+                self._replay(game, episode, points, own_calls)
+                if self._checksum(game) != self._carry["checksum"][first]:
                     return game
             else:
                 self.envs.repeat(own_calls, exactly=True)
                 self._new_game(game, episode)
-                carry["began_in"][columns] = self._rollout - 1
+                self._carry["began_in"][first] = self._rollout - 1
         return None
 
     def store_checksums(self) -> None:
-        self._carry["checksum"][self._columns[:, 0]] = [self._checksum(game) for game in range(len(self._columns))]
+        self._carry["checksum"][self._first_columns] = [self._checksum(game) for game in range(len(self._seats))]
 
     def agent_state(self, env: int, at_start: bool) -> AgentState | None:
-        """Return every seat's state, in the order of `possible_agents`."""
+        """Return every seat's state, in the order of `possible_agents`. A narrower one is padded with zeros."""
         if self._is_replaying:
             return None
-        columns = list(self._column_by_name[env - self.envs.numbers.start].values())
-        state = np.where(self._carry["length"][columns, None] > 0, self._ring.state[columns], np.float32(0))
-        sampling = []
-        for column in columns:
-            run, place = divmod(column, len(self._ring.agents))
-            sampling.append((self._seeds[run], self._ring.agents[place], int(self._carry["decisions"][column])))
-        return AgentState(state, sampling, self._version)
+        seats = [self._seats[env - self.envs.numbers.start][name] for name in self.envs.facts.names]
+        state = np.zeros((len(seats), max(role.section.layout.state_size for role in self._roles)), np.float32)
+        for own, (role, column) in zip(state, seats, strict=True):
+            if role.carry["length"][column]:
+                own[: role.section.layout.state_size] = role.section.state[column]
+        return AgentState(state, [role.sampling(column) for role, column in seats], self._version)
 
     def prediction(self, env: int) -> Any:
         """Return the prediction of each agent that acts in the step under way, by name."""
         if self._is_replaying:
             return None
         game = env - self.envs.numbers.start
-        return {name: self._copy_slots(self._column_by_name[game][name]) for name in self._turns[game]["acting"]}
+        acting = {name: self._seats[game][name] for name in self._turns[game]["acting"]}
+        return {name: copy_slots(role.section, column) for name, (role, column) in acting.items()}
 
     def _position(self, index: int) -> tuple[int, int]:
-        column = self._columns[index, 0]
-        return int(self._carry["game"][column]), int(self._carry["steps"][column])
+        first = self._first_columns[index]
+        return int(self._carry["game"][first]), int(self._carry["steps"][first])
 
-    def _replay(self, game: int, episode: int, point: ResumePoint, calls: list[PastCall]) -> None:
-        decision = self._decisions.open
-        moves = []
-        for column in self._columns[game]:
-            own = point.actions[column]
-            if decision["valid"][column] and decision["episode"][column] == episode:
-                own = np.vstack([own, np.append(decision["action"][column], np.float32(decision["taken_in"][column]))])
-            moves.append(own)
-        first = self._columns[game, 0]
-        timed_calls = [(past.rollout, past.call) for past in calls]
+    def _replay(self, game: int, episode: int, points: Sequence[ResumePoint], calls: list[PastCall]) -> None:
         self._seat(game, episode)
+        moves = {}
+        for name, (role, column) in self._seats[game].items():
+            decision = role.decisions.open
+            moves[name] = points[self._roles.index(role)].actions[column]
+            if decision["valid"][column] and decision["episode"][column] == episode:
+                latest = np.append(decision["action"][column], np.float32(decision["taken_in"][column]))
+                moves[name] = np.vstack([moves[name], latest])
+        first = self._first_columns[game]
+        timed_calls = [(past.rollout, past.call) for past in calls]
         self._is_replaying = True
         self._turns[game] = self.envs.replay(
             game, episode, self._carry["began_in"][first], self._carry["steps"][first], moves, timed_calls
@@ -131,119 +128,150 @@ class GameWriter(RolloutWriter):
         self._is_replaying = False
 
     def _open_rollout(self) -> None:
-        self._decisions.open_rollout(self._rollout)
+        for role in self._roles:
+            role.decisions.open_rollout(self._rollout)
+        if self._table:
+            self._table.open_rollout(self._rollout)
         self._ask()
 
     def _store_rollout_end(self) -> None:
-        self._decisions.close_rollout()
+        if self._table:
+            self._table.close_rollout()
+        for role in self._roles:
+            role.decisions.close_rollout()
 
     def _ask(self) -> None:
         """Request a prediction for whoever must act, or close the rollout if every game has paused."""
-        ring = self._ring
-        has_room = self._decisions.filled[self._columns].max(axis=1) < ring.layout.steps
+        has_room = np.all([each.has_room() for each in (*self._roles, self._table) if each], axis=0)
         self._playing = has_room.nonzero()[0].tolist()
         if not self._playing:
             self._close_rollout()
             return
-        self._acting = np.zeros(ring.width, bool)
-        ring.network[:] = NOBODY
-        queries = self._queries()
-        if queries:
-            columns = np.array([self._column_by_name[query.game][query.name] for query in queries])
-            self._acting[columns] = [query.acts for query in queries]
-            self._write_request(queries, columns)
-            ring.network[columns] = self._carry["player"][columns]
-            if self._reward_index is not None:
-                ring.state[columns, self._reward_index] = self._decisions.open["reward"][columns]
-            ring.state[self._acting & (self._carry["length"] == 0)] = 0
+        if self._ring.columns.untrained_per_env:
+            self._draw_opponents()
+        asking = [game for game in self._playing if self._add_queries(game)]
+        for role in self._roles:
+            role.write_request()
+        if self._table:
+            self._table.write(asking, [game for game in asking if self._turns[game]["acting"]])
         self._resume = self._on_prediction
-        ring.request(self._rollout, ring.layout.steps)
+        self._ring.request(self._rollout, -1)
 
-    def _queries(self) -> list[_Query]:
-        queries = []
-        for game in self._playing:
-            turn = self._turns[game]
-            queries += [_Query(game, name, observation, True) for name, observation in turn["acting"].items()]
-            for name in turn["truncated"]:
-                if self._decisions.needs_final_value(self._column_by_name[game][name]):
-                    queries.append(_Query(game, name, turn["ended"][name], False))
-        return queries
+    def _draw_opponents(self) -> None:
+        """Give each new game its opponent. A rollout has a line-up only once it is open, so a reset is too early."""
+        shared = {
+            name: values[self._rollout % self._ring.layout.rollouts] for name, values in self._ring.shared.items()
+        }
+        lacks_one = self._carry["player"][self._roles[0].columns[self._playing, -1]] == NOBODY
+        for game in np.array(self._playing)[lacks_one].tolist():
+            episode, _ = self._position(game)
+            self._set_opponent(game, self._seating.draw_opponent(shared, self.envs.seed_of(game, episode)))
 
-    def _write_request(self, queries: list[_Query], columns: np.ndarray) -> None:
-        request = self._decisions.request
-        masks = [self._turns[query.game]["masks"].get(query.name) for query in queries]
-        try:
-            observations = self.envs.observe([query.observation for query in queries], masks, self._acting[columns])
-        except Fault as fault:
-            query = queries[fault.index]
-            raise Fault(query.game, f"for {query.name}, {fault}") from None
-        for name, values in zip(self._observation_fields, observations.leaves, strict=True):
-            request[name][columns] = values
-        if observations.masks is not None:
-            request["mask"][columns] = observations.masks
-        counters = self._carry["decisions"].reshape(len(self._randomness), -1)
-        size = request["noise"].shape[-1]
-        request["noise"][:] = np.concatenate(
-            [randomness.noise_at(own, size) for randomness, own in zip(self._randomness, counters, strict=True)]
-        )
+    def _set_opponent(self, game: int, number: int) -> None:
+        for role in self._roles:
+            role.carry["player"][role.columns[game, -role.section.columns.untrained_per_env :]] = number
+
+    def _add_queries(self, game: int) -> bool:
+        """Give each role the queries of its agents, and return whether there were any."""
+        turn = self._turns[game]
+        seats = self._seats[game]
+        masks = turn["masks"]
+        for name, observation in turn["acting"].items():
+            role, column = seats[name]
+            role.queries.append(Query(game, name, column, observation, masks[name], True))
+        has_queries = bool(masks)
+        for name in turn["truncated"]:
+            role, column = seats[name]
+            if role.decisions.needs_final_value(column):
+                role.queries.append(Query(game, name, column, turn["ended"][name], None, False))
+                has_queries = True
+        return has_queries
 
     def _on_prediction(self) -> bool:
-        ring = self._ring
-        version = ring.take_reply()
-        if version is None:
+        versions = self._ring.take_reply()
+        if versions is None:
             return False
-        self._version = version
-        # Where another network has had to stand in, it keeps the seat, and the game's result is its own.
-        np.copyto(self._carry["player"], ring.network, where=ring.network != NOBODY)
-        playing = np.zeros(ring.width, bool)
-        playing[self._columns[self._playing]] = True
-        self._decisions.take_predictions(playing, self._acting, version)
-        (columns,) = self._acting.nonzero()
-        actions = dict(zip(columns.tolist(), self.envs.decode(ring.slots["action"][columns]), strict=True))
+        self._version = sum(versions)
+        for role, version in zip(self._roles, versions, strict=True):
+            role.take_reply(self._playing, version)
         for game in self._playing:
-            self._play(game, actions)
+            self._play(game)
         self._ask()
         return True
 
-    def _play(self, game: int, actions: dict[int, Any]) -> None:
-        """Take one step of a game. `actions` are by column."""
+    def _play(self, game: int) -> None:
+        """Take the actions of a game's agents, and play on until it needs the predictor again."""
         turn = self._turns[game]
-        columns = self._column_by_name[game]
-        first = self._columns[game, 0]
         if not turn["over"]:
-            self._carry["steps"][first] += 1
-            turn, infos = self.envs.step(game, {name: actions[columns[name]] for name in turn["acting"]})
-            self._turns[game] = turn
-            self._decisions.take_turn(turn, infos, columns)
+            seats = self._seats[game]
+            turn = self._step(game, {name: seats[name][0].actions[seats[name][1]] for name in turn["acting"]})
             if not turn["over"] or turn["truncated"]:  # final observations are valued before the next game begins
                 return
-        self._new_game(game, int(self._carry["game"][first]) + 1)
+        episode, _ = self._position(game)
+        self._new_game(game, episode + 1)
+        if not self._turns[game]["acting"]:
+            self._step(game, {})
+
+    def _step(self, game: int, actions: dict[Any, Any]) -> Turn:
+        """Take one step, and any after it in which nobody is asked."""
+        while True:
+            self._carry["steps"][self._first_columns[game]] += 1
+            turn, infos = self.envs.step(game, actions)
+            self._take_turn(game, turn, infos)
+            if turn["acting"] or turn["truncated"] or turn["over"]:
+                return turn
+            actions = {}
+
+    def _take_turn(self, game: int, turn: Turn, infos: Mapping[Any, Any]) -> None:
+        """Add a turn's rewards and endings to the open decisions."""
+        self._turns[game] = turn
+        seats = self._seats[game]
+        learnt_from = turn["training_rewards"]
+        for name, reward in turn["rewards"].items():
+            role, column = seats[name]
+            role.decisions.add_reward(column, reward, learnt_from.get(name, reward))
+        if not turn["ended"]:
+            return
+        described = self._seating.describe_endings(turn["ended"], infos, seats)
+        names = self.envs.facts.names
+        for name in turn["ended"]:
+            role, column = seats[name]
+            fields = described.get(name, {})
+            if self.envs.facts.roles:
+                fields = {**fields, EPISODE_AGENTS: self.envs.numbers[game] * len(names) + names.index(name)}
+            role.decisions.end_episode(column, game, name in turn["truncated"], infos.get(name) or {}, fields)
 
     def _new_game(self, game: int, episode: int) -> None:
-        columns = self._columns[game]
-        self._carry["game"][columns] = episode
-        self._carry["began_in"][columns] = self._rollout
-        self._carry["begun"][columns] = True
-        self._carry["steps"][columns] = 0
+        for role in self._roles:
+            role.carry["game"][role.columns[game]] = episode
+            role.carry["earlier_total"][role.columns[game]] = 0
+        first = self._first_columns[game]
+        self._carry["began_in"][first] = self._rollout
+        self._carry["begun"][first] = True
+        self._carry["steps"][first] = 0
+        if self._ring.columns.untrained_per_env:
+            self._set_opponent(game, NOBODY)
         self._seat(game, episode)
-        self._turns[game], infos = self.envs.reset(game, episode)
-        self._decisions.take_turn(self._turns[game], infos, self._column_by_name[game])
+        self._take_turn(game, *self.envs.reset(game, episode))
 
     def _seat(self, game: int, episode: int) -> None:
-        columns = self._columns[game].tolist()
-        if self._ring.columns.untrained_per_env:
-            seed = self.envs.seed_of(game, episode)
-            for column, player in self._seating.draw_players(self._ring, columns, seed).items():
-                self._carry["player"][column] = player
-            columns = self._seating.in_seat_order(columns, seed)
-        self._column_by_name[game] = dict(zip(self.envs.names, columns, strict=True))
+        if self._seats[game] and not self._ring.columns.untrained_per_env:
+            return  # the agents keep their columns
+        seed = self.envs.seed_of(game, episode)
+        self._seats[game] = {
+            name: (role, column)
+            for role in self._roles
+            for name, column in role.seat(game, self._seating.places(role.codec.facts, seed)).items()
+        }
 
     def _checksum(self, game: int) -> int:
         turn = self._turns[game]
-        observations = [*turn["acting"].values(), *(turn["ended"][name] for name in turn["truncated"])]
-        if not observations:
-            return 0
-        try:
-            return int(checksums(self.envs.read(observations)).sum())
-        except Fault as fault:
-            raise Fault(game, str(fault)) from None
+        observations = {**turn["acting"], **{name: turn["ended"][name] for name in turn["truncated"]}}
+        total = 0
+        for codec in self.envs.codecs:
+            own = [each for name, each in observations.items() if self.envs.codec_of[name] is codec]
+            try:
+                total += int(checksums(codec.observations.stack(own)).sum()) if own else 0
+            except Fault as fault:
+                raise Fault(game, str(fault)) from None
+        return total

@@ -3,6 +3,9 @@
 Checkpoints may store a game's carried fields as raw bytes, so their names and types must not change.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from pipeline.actor.episode_info import LOG_CELL_BYTES
@@ -14,10 +17,12 @@ from pipeline.envs.spaces import leaves_of
 from pipeline.models.layout import DETAIL, ModelLayout, Shapes, observation_field, observation_fields
 from pipeline.transport.blocks import Layout
 from pipeline.transport.caches import update_size
-from pipeline.transport.ring import RingLayout
+from pipeline.transport.ring import TABLE_ENTRY, GameTable, RingLayout
 
 OPEN = "open_"  # the prefix of the carried fields that hold a game's open decision
 EPISODE = "episode_"  # the prefix of the fields that hold something only in the row where an episode ended
+EPISODE_AGENTS = EPISODE + "agents"  # with roles: the number of the agent among all of the run's
+CENTRAL = "central"  # the carried field that holds what the critic saw at the open decision
 _FINAL = "final_"  # the prefix of the fields that hold what a truncated step returned
 
 _FLOAT = np.dtype(np.float32)
@@ -35,7 +40,7 @@ def ring_layout(
     details: Shapes | None = None,
     keep_final_observations: bool = False,
 ) -> RingLayout:
-    """Lay a run's rings out. `details` are further slots, for episode callbacks that ask for predictions."""
+    """Lay one role's section out. `details` are further slots, for episode callbacks that ask for predictions."""
     codec = ActionCodec(facts.action_space)
     leaves = leaves_of(facts.observation_space, "observation")
     inputs: Layout = {
@@ -48,9 +53,20 @@ def ring_layout(
     if keep_final_observations and not facts.spare_rows:
         records |= {_FINAL + name: inputs[name] for name in observation_fields(inputs)}
     carried: Layout = {}
+    table = None
+    if config.model.critic == "central":
+        inputs = {**inputs, TABLE_ENTRY: ((), _LONG)}
+    if facts.role is not None:
+        records[EPISODE_AGENTS] = (), _LONG
     if facts.names:
         records["taken_in"] = (), _LONG  # the rollout in which the action was taken
         carried = _carried_fields({**inputs, **records}, model.state_size)
+    if TABLE_ENTRY in inputs:  # the model takes the table's entry as one more leaf
+        assert facts.central is not None
+        table = GameTable(observation_field(len(leaves)), entries=0)  # `joined` knows how many it needs
+        entry = facts.central.space.shape, np.dtype(facts.central.space.dtype)
+        inputs = {**inputs, table.field: entry}
+        carried = {**carried, CENTRAL: entry}
     other_outputs = {
         "state": (update_size(model.state_size, model.caches),),
         **{DETAIL + name: shape for name, shape in (details or {}).items()},
@@ -66,7 +82,21 @@ def ring_layout(
         shared=seating.shared_fields(),
         routed=bool(facts.names),
         caches=model.caches,
+        table=table,
+        gaps=bool(facts.names) and model.prefers_spare_rows and not keep_final_observations,
     )
+
+
+def joined(sections: Sequence[RingLayout], facts: EnvFacts) -> RingLayout:
+    """Return the layout of a run's rings, from each role's section."""
+    columns = [role.trained_seats + role.frozen_seats for role in facts.by_role]  # of one game
+    rows = [section.steps + 1 for section in sections]
+    steps = max(rows) if facts.central and facts.central.acts_together else int(np.dot(columns, rows))
+    first, *further = (
+        replace(section, table=section.table and replace(section.table, entries=sum(columns) + steps))
+        for section in sections
+    )
+    return replace(first, further=tuple(further))
 
 
 def stored_outputs(layout: RingLayout) -> list[str]:
@@ -105,12 +135,13 @@ def _carried_fields(row_fields: Layout, state_size: int) -> Layout:
         **{OPEN + name: field for name, field in row_fields.items()},
         "state_before": ((state_size,), _FLOAT),  # the state before the open decision
         "total": ((), _DOUBLE),  # the return so far
+        "earlier_total": ((), _DOUBLE),  # that of its episodes which have ended in this game
         "length": ((), _LONG),
         "decisions": ((), _LONG),  # in all episodes; it is the counter of the column's noise
         "player": ((), _LONG),  # the number of the network that plays the column
-        # The rest belong to the whole game.
-        "begun": ((), _BOOL),
         "game": ((), _LONG),  # the episode's number
+        # The rest belong to the whole game, and are kept in its first column.
+        "begun": ((), _BOOL),
         "began_in": ((), _LONG),  # the rollout of its reset
         "steps": ((), _LONG),
         "checksum": ((), _LONG),  # of its latest observations

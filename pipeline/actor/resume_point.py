@@ -34,11 +34,11 @@ class ResumePoint:
             carry={name: np.concatenate([part.carry[name] for part in parts]) for name in parts[0].carry},
         )
 
-    def of(self, agents: range) -> Self:
-        """Return the part that belongs to these agents."""
-        own = slice(agents.start, agents.stop)
-        carry = {name: values[own] for name, values in self.carry.items()}
-        return type(self)(self.episodes[own], self.actions[own], self.state[own], self.checksums[own], carry)
+    def take(self, indices: np.ndarray) -> Self:
+        """Return the agents with these indices, in that order."""
+        carry = {name: values[indices] for name, values in self.carry.items()}
+        actions = [self.actions[index] for index in indices]
+        return type(self)(self.episodes[indices], actions, self.state[indices], self.checksums[indices], carry)
 
     def skip_episode(self, index: int, episode: int) -> None:
         """Have one agent begin the episode after `episode` instead."""

@@ -1,20 +1,17 @@
 """Who plays which seat of a game."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from pipeline.envs.probe import EnvFacts
 from pipeline.transport.blocks import Layout
-from pipeline.transport.ring import Ring
-
-T = TypeVar("T")
 
 
 class Seating:
-    """The usual seating, in which the policy that is being trained plays every seat.
+    """The usual seating, in which the policies that are being trained play every seat.
 
     A subclass gives some seats to frozen networks. It is sent to the actors and the predictors.
     """
@@ -35,21 +32,24 @@ class Seating:
         """Return what a checkpoint's progress should say of the seating."""
         return {}
 
-    def in_seat_order(self, per_column: list[T], episode_seed: int) -> list[T]:
-        """Reorder one game's columns, of which the trained ones come first, to match its `possible_agents`."""
-        return per_column
+    def places(self, role: EnvFacts, episode_seed: int) -> list[int]:
+        """Return the place of each of a role's agents among one game's columns, of which the trained come first."""
+        return list(range(len(role.names)))
 
-    def draw_players(self, ring: Ring, columns: list[int], episode_seed: int) -> dict[int, int]:
-        """Return the number of the network that plays each frozen column of a new game."""
+    def draw_opponent(self, shared: Mapping[str, np.ndarray], episode_seed: int) -> int:
+        """Return the number of the networks that play a new game's frozen columns."""
+        return 0
+
+    def describe_endings(
+        self, ended: Collection[Any], infos: Mapping[Any, Any], seats: Mapping[Any, tuple[Any, int]]
+    ) -> dict[Any, dict[str, Any]]:
+        """Return the values of `episode_fields` for each agent that has just ended.
+
+        `seats` has each agent's `RoleWriter` and column.
+        """
         return {}
 
-    def describe_episode(
-        self, name: Any, info: Mapping[Any, Any], columns: Mapping[Any, int], carry: Mapping[str, np.ndarray]
-    ) -> dict[str, Any]:
-        """Return the values of `episode_fields` for the agent `name`, whose episode has ended."""
-        return {}
-
-    def frozen_networks(self, build: Callable[[], Any]) -> Callable[[int], Any]:
+    def frozen_networks(self, role: str | None, build: Callable[[], Any]) -> Callable[[int], Any]:
         """Return a function from a frozen network's number to a network from `build`, or None if it cannot be had."""
         return lambda number: None
 

@@ -1,5 +1,6 @@
 """The writer for environments that have one agent each, all of which step together."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from pipeline.actor.episode_info import InfoNumbers, log_cells
 from pipeline.actor.layout import final_fields, stored_outputs
 from pipeline.actor.resume_point import ResumePoint, checksums
 from pipeline.actor.start import Start
-from pipeline.actor.writer import RolloutWriter
+from pipeline.actor.writer import RolloutWriter, copy_slots
 from pipeline.envs.calls import PastCall
 from pipeline.envs.group import EnvGroup, Observations, Outcome
 from pipeline.envs.seeding import AgentRandomness
@@ -60,7 +61,8 @@ class SingleWriter(RolloutWriter):
         self._ring.state[:] = 0
         self._set_first_row(observations, ended=np.zeros(len(self._lengths), bool))
 
-    def restore(self, point: ResumePoint, calls: list[PastCall]) -> int | None:
+    def restore(self, points: Sequence[ResumePoint], calls: list[PastCall]) -> int | None:
+        (point,) = points
         assert isinstance(self.envs, SingleEnvs)
         self._lengths[:] = [len(actions) for actions in point.actions]
         self._episodes[:] = point.episodes
@@ -90,7 +92,7 @@ class SingleWriter(RolloutWriter):
         )
 
     def prediction(self, env: int) -> Any:
-        return None if self._resume == self._begin else self._copy_slots(env - self.envs.numbers.start)
+        return None if self._resume == self._begin else copy_slots(self._ring, env - self.envs.numbers.start)
 
     def _position(self, index: int) -> tuple[int, int]:
         return int(self._episodes[index]), int(self._lengths[index])
@@ -128,10 +130,10 @@ class SingleWriter(RolloutWriter):
         self._first_row = {name: self._rows[name][-1] for name in self._first_row}
 
     def _on_prediction(self) -> bool:
-        version = self._ring.take_reply()
-        if version is None:
+        versions = self._ring.take_reply()
+        if versions is None:
             return False
-        self._version = version
+        (self._version,) = versions
         if self._row > 0:
             # Without spare rows, an agent that ended is in its next episode: see `_on_final_values`.
             same_episode = True if self.envs.spare_rows else ~self._outcome.ended

@@ -1,7 +1,7 @@
 """What all writers of rollouts share. A writer steps one group of environments, and is that group's end of a ring."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from pipeline.envs.group import EnvSet
 from pipeline.errors import EnvError
 from pipeline.models.layout import DETAIL
 from pipeline.trajectories.snapshot import AgentState
-from pipeline.transport.ring import Ring
+from pipeline.transport.ring import Ring, Section
 
 
 class RolloutWriter(ABC):
@@ -45,8 +45,8 @@ class RolloutWriter(ABC):
         """Reset every environment, for a `Start`."""
 
     @abstractmethod
-    def restore(self, point: ResumePoint, calls: list[PastCall]) -> int | None:
-        """Play the episodes again up to `point`, for a `Start`. `calls` are those that were made before it.
+    def restore(self, points: Sequence[ResumePoint], calls: list[PastCall]) -> int | None:
+        """Play the episodes again up to the point of each section, for a `Start`. `calls` were made before it.
 
         Returns the place in the group of an environment that has come out differently, or None.
         """
@@ -92,15 +92,17 @@ class RolloutWriter(ABC):
     def _close_rollout(self) -> None:
         ring = self._ring
         self._start.end_rollout(self, self._rollout + 1)
-        ring.final_state[self._rollout % ring.layout.rollouts] = ring.state
+        for section in ring.sections:
+            section.final_state[self._rollout % ring.layout.rollouts] = section.state
         self._store_rollout_end()
         self._rollout += 1
         self._resume = self._on_free_rollout
         ring.filled.send()
 
-    def _copy_slots(self, column: int) -> dict[str, np.ndarray]:
-        """Return a column's value, state and details."""
-        slots = self._ring.slots
-        names = ["value", *(name for name in slots if name.startswith(DETAIL))]
-        copies = {name.removeprefix(DETAIL): slots[name][column].copy() for name in names}
-        return {"state": self._ring.answered_state(column)} | copies
+
+def copy_slots(section: Section, column: int) -> dict[str, np.ndarray]:
+    """Return a column's value, state and details."""
+    slots = section.slots
+    names = ["value", *(name for name in slots if name.startswith(DETAIL))]
+    copies = {name.removeprefix(DETAIL): slots[name][column].copy() for name in names}
+    return {"state": section.answered_state(column)} | copies

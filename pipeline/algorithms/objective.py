@@ -88,7 +88,7 @@ class Objective:
             batch.initial_state,
             batch.legal,
             batch.first,
-            batch.spare_rows,
+            batch.resets_follow_unused_rows,
             (batch.action, batch.reward),
         )
 

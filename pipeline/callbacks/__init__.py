@@ -14,6 +14,7 @@ from pipeline.callbacks.stopping import (
     StopTrainingOnRewardThreshold,
 )
 from pipeline.callbacks.trackers import TensorBoardCallback, WandbCallback
+from pipeline.callbacks.video import VideoCallback
 from pipeline.imports import import_callable
 from pipeline.trajectories.hooks import EpisodeCallbacks
 from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
@@ -35,6 +36,7 @@ __all__ = [
     "StopTrainingOnRewardThreshold",
     "TensorBoardCallback",
     "TrajectorySnapshotCallbacks",
+    "VideoCallback",
     "WandbCallback",
 ]
 
@@ -48,6 +50,7 @@ for _class in (
     StopTrainingOnRewardThreshold,
     TensorBoardCallback,
     TrajectorySnapshotCallbacks,
+    VideoCallback,
     WandbCallback,
 ):
     CallbackFactory.register(_class.__name__, _class)

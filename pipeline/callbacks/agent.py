@@ -1,7 +1,7 @@
 """What a training callback sees of the run."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Protocol
@@ -39,7 +39,11 @@ class Agent(Protocol):
 
     @property
     def model(self) -> Any:
-        """The learner's `nn.Module`."""
+        """The learner's `nn.Module`. With several roles, it is that of the first one that is trained."""
+
+    @property
+    def models(self) -> Mapping[str | None, Any]:
+        """Each role's `nn.Module`. A run without roles has one, under None."""
 
     @property
     def num_time_steps(self) -> int: ...
@@ -57,17 +61,17 @@ class Agent(Protocol):
     def save(self, path: str | Path) -> Path:
         """Write a checkpoint, and return its path."""
 
-    def save_policy(self, path: str | Path) -> Path:
-        """Write a checkpoint without the optimiser, which cannot be resumed from, and return its path."""
+    def save_policy(self, path: str | Path, roles: Collection[str | None] | None = None) -> Path:
+        """Write the weights of some roles or of all, which cannot be resumed from, and return the path."""
 
     def discard_checkpoint(self, path: Path) -> bool:
         """Delete a checkpoint. If it is the newest that the run could go on from, keep it and return False."""
 
-    def check_opponent(self, path: Path) -> None:
-        """Raise `ConfigError` unless that checkpoint fits this run's network. Any thread may call it."""
+    def check_opponent(self, path: Path, roles: Collection[str | None] | None = None) -> None:
+        """Raise `ConfigError` unless that checkpoint fits those roles' networks. Any thread may call it."""
 
-    def seat_opponents(self, numbers: Sequence[int]) -> None:
-        """Set the one to four opponents, by their numbers in the pool, that new games of self-play draw from."""
+    def seat_opponents(self, numbers: Sequence[int], side: int | None = None) -> None:
+        """Set the one to four opponents, by their numbers in the pool, that play a side or both in new games."""
 
     def opponents_in_play(self) -> set[int]:
         """Return the numbers of the opponents that are seated, or in a game under way."""
@@ -75,10 +79,16 @@ class Agent(Protocol):
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
         """Add values to the next row of metrics, or with `now` write them at once, in a row of their own."""
 
+    def record_video(self, path: str | Path, steps: int | None = None) -> None:
+        """Send a GIF to TensorBoard and W&B, at these steps or at the present ones."""
+
     def start_evaluator(
         self, recipe: Recipe, episodes: int, sample: bool, render: bool, max_steps: int = MAX_EPISODE_STEPS
     ) -> Callable[[Path], Future]:
         """Start an evaluator, and return a function that submits a checkpoint to it. They are scored in order."""
+
+    def wait_until(self, is_done: Callable[[], bool]) -> None:
+        """Wait until a function returns True. A signal or a dead worker ends the wait."""
 
     def wait_for(self, future: Future) -> Any:
         """Wait for a future, and return its result. A signal or a dead worker ends the wait."""

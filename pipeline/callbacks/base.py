@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from pipeline.callbacks.agent import Agent, CallbackLogger, TrainingEnv
@@ -101,6 +102,12 @@ class BaseCallback(ABC):
         for child in self.nested_callbacks:
             child.on_metrics(metrics)
 
+    def on_video(self, path: Path, steps: int) -> None:
+        """Pass on a GIF of the policy as it was at those steps."""
+        self._on_video(path, steps)
+        for child in self.nested_callbacks:
+            child.on_video(path, steps)
+
     def on_training_end(self) -> None:
         with ExitStack() as stack:  # each gets to clean up, even if one before it raises
             for child in reversed(self.nested_callbacks):
@@ -125,6 +132,8 @@ class BaseCallback(ABC):
     def _on_rollout_end(self) -> None: ...
 
     def _on_metrics(self, metrics: dict[str, float]) -> None: ...
+
+    def _on_video(self, path: Path, steps: int) -> None: ...
 
     def _on_training_end(self) -> None: ...
 

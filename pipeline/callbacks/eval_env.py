@@ -22,7 +22,8 @@ def evaluation_recipe(eval_env: Any, training: EnvConfig, recipe: Recipe) -> Rec
     if eval_env is None:
         return recipe
     if isinstance(eval_env, gym.Env | gym.vector.VectorEnv) or (is_game(eval_env) and not isinstance(eval_env, type)):
-        return Recipe(lambda: eval_env, {}, (), sized=False)  # it gets no wrappers, and the evaluator gets a copy
+        # It gets no wrappers, and the evaluator gets a copy.
+        return Recipe(lambda: eval_env, {}, (), sized=False, roles=recipe.roles, scripts=recipe.scripts)
     if OmegaConf.is_config(eval_env):
         eval_env = OmegaConf.to_container(eval_env, resolve=True)
     elif callable(eval_env):

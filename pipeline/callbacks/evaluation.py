@@ -163,8 +163,11 @@ class EvalCallback(EventCallback):
             metrics |= {name: np.mean(values), f"{name}_std": np.std(values)}
         if self._history.has_successes:
             metrics["success_rate"] = np.mean(list(map(bool, scores.successes)))
+        for role, own in scores.roles.items():
+            metrics[f"roles/{role}/episode_reward"] = np.mean(own.returns)
         self.agent.record({f"Eval/{name}": value for name, value in metrics.items()}, now=True)
         if self.verbose:
             spread = metrics["episode_reward_std"]
             note = ", the best so far" if is_best else ""
+            note += "".join(f"; {role}: {np.mean(own.returns):,.2f}" for role, own in scores.roles.items())
             self.logger.info(f"Evaluation at {steps:,} steps: {self.last_mean_reward:,.2f} +/- {spread:,.2f}{note}")

@@ -1,10 +1,13 @@
 """Progress: a live display on a terminal, plain lines anywhere else."""
 
 import math
+import re
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from datetime import timedelta
 
+import numpy as np
 from rich.console import Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -16,6 +19,10 @@ from pipeline.config.schema import Config
 from pipeline.runs.bottleneck import bottleneck
 
 _LONGEST_SILENCE = 60.0  # seconds between plain lines
+_ROLES_RETURN = re.compile(r"roles/(.+)/mean_return")
+_BARS = "▁▂▃▄▅▆▇█"
+_TREND_WIDTH = 30
+_LEARNING = {"entropy": "entropy {:.3g}", "approx_kl": "KL {:.2g}", "explained_variance": "explained variance {:.2f}"}
 # For each stage: the metric that gives its size, and how to show that.
 _STAGES = {
     "actor": ("actors", "{} actor(s)"),
@@ -34,6 +41,8 @@ class ProgressBarCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         self._next_line = 0.0
+        self._returns: defaultdict[str, list[float]] = defaultdict(list)  # by metric
+        self._learning: dict[str, float] = {}  # a row has these only if there was an update in its interval
         # A live display would draw over the debugger's prompt.
         if sys.stdout.isatty() and not self.agent.config.topology.inline:
             self._live = Live(auto_refresh=False)
@@ -46,14 +55,22 @@ class ProgressBarCallback(BaseCallback):
         if "steps_per_second" not in metrics:  # an evaluation's row
             return
         seconds = metrics["seconds"]
+        self._learning |= {name: metrics[name] for name in _LEARNING if name in metrics}
+        for name in _return_labels(metrics):
+            self._returns[name].append(metrics[name])
         if seconds >= self._next_line:
             # Lines come often at first, when someone may be watching, and seldom in a job of days.
             self._next_line = seconds + min(_LONGEST_SILENCE, max(2.0, seconds / 10))
-            line = " | ".join(part(metrics) for part in (_headline, _throughput, _stages))
+            line = " | ".join(
+                filter(
+                    None,
+                    [_headline(metrics), _join(self._learning, **_LEARNING), _throughput(metrics), _stages(metrics)],
+                )
+            )
             self.logger.info(line, extra={"file_only": self._live is not None})
         if self._live:
             with suppress(OSError):  # the terminal has closed, and the SIGHUP is what matters
-                self._live.update(_display(metrics, self.agent.config), refresh=True)
+                self._live.update(_display(metrics | self._learning, self._returns, self.agent.config), refresh=True)
 
     def _on_training_end(self) -> None:
         if self._live:
@@ -63,24 +80,44 @@ class ProgressBarCallback(BaseCallback):
 
 
 def _headline(metrics: dict[str, float]) -> str:
-    return _join(
+    totals = _join(
         metrics,
         steps="{:,} steps",
         seconds="{:,.0f} s",
         steps_per_second="{:,.0f} steps/s",
         episodes="{:,} episodes",
-        mean_return="mean return {:,.2f}",
+    )
+    return ", ".join([totals, *(f"{label} {metrics[name]:,.2f}" for name, label in _return_labels(metrics).items())])
+
+
+def _return_labels(metrics: dict[str, float]) -> dict[str, str]:
+    """Return the label of each role's mean return, or of the run's, by its metric."""
+    roles = {name: f"{match[1]} return" for name in metrics if (match := _ROLES_RETURN.fullmatch(name))}
+    return roles or ({"mean_return": "mean return"} if "mean_return" in metrics else {})
+
+
+def _trend(label: str, values: list[float]) -> Text:
+    """Draw a return over this start of the run, as bars between its lowest and its highest."""
+    means = [part.mean() for part in np.array_split(values, min(len(values), _TREND_WIDTH))]
+    heights = np.interp(means, (min(means), max(means)), (0, len(_BARS) - 1)).round().astype(int)
+    return Text(
+        f"{label} {''.join(_BARS[height] for height in heights)} lowest {min(values):,.2f}, highest {max(values):,.2f}"
     )
 
 
-def _display(metrics: dict[str, float], config: Config) -> Group:
+def _display(metrics: dict[str, float], returns: dict[str, list[float]], config: Config) -> Group:
     budgets = {"steps": config.total_steps, "seconds": config.max_seconds}
     done = min(1.0, max(metrics[name] / (budget or math.inf) for name, budget in budgets.items()))
     left = timedelta(seconds=math.ceil(metrics["seconds"] * (1 - done) / done)) if done else "?"
     bar = Table.grid(padding=(0, 1))
     bar.add_row(ProgressBar(total=1.0, completed=done, width=40), f"{done:.0%}", f"{left} left")
     return Group(
-        bar, Text(_headline(metrics), "bold"), Text(_throughput(metrics), "dim"), Text(_stages(metrics), "dim")
+        bar,
+        Text(_headline(metrics), "bold"),
+        *(_trend(label, returns[name]) for name, label in _return_labels(metrics).items()),
+        Text(_join(metrics, **_LEARNING)),
+        Text(_throughput(metrics), "dim"),
+        Text(_stages(metrics), "dim"),
     )
 
 

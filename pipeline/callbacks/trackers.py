@@ -6,11 +6,13 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pipeline.callbacks.base import BaseCallback
+from pipeline.callbacks.tensorboard_layout import layout_summary
 from pipeline.config.arguments import optional_path
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe
@@ -21,6 +23,7 @@ from pipeline.imports import require_extra
 _STEPS = "steps"
 _EVAL = "Eval/"
 _EVAL_STEPS = "Eval/steps"  # a score belongs at the step whose weights earned it
+_VIDEO = "video"
 _LONGEST_NAME = 60  # characters, each of up to four of the 255 bytes that a folder's name may have
 
 
@@ -55,6 +58,7 @@ class TensorBoardCallback(BaseCallback):
             self._writer = RecordWriter((folder / name).open("ab"))
             self._writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
             self._writer.write(start.SerializeToString())
+            self._writer.write(Event(summary=layout_summary()).SerializeToString())
         except OSError as error:
             if not is_out_of_room(error):
                 raise ConfigError(f"Cannot write to {folder}: {error.strerror}. Choose another log_dir.") from None
@@ -82,8 +86,17 @@ class TensorBoardCallback(BaseCallback):
                 step = int(metrics.get(_EVAL_STEPS, metrics[_STEPS]) if name.startswith(_EVAL) else metrics[_STEPS])
                 event = events.setdefault(step, self._event(wall_time=time.time(), step=step))
                 event.summary.value.add(tag=_as_utf_8(name), simple_value=value)
+        self._write(events.values())
+
+    def _on_video(self, path: Path, steps: int) -> None:
+        if self._writer is not None:
+            event = self._event(wall_time=time.time(), step=steps)
+            event.summary.value.add(tag=_VIDEO).image.encoded_image_string = path.read_bytes()
+            self._write([event])
+
+    def _write(self, events: Iterable[Any]) -> None:
         with suppress(OSError):  # a full disk, of which metrics.jsonl has warned
-            for event in events.values():
+            for event in events:
                 self._writer.write(event.SerializeToString())
             self._writer.flush()
 
@@ -166,6 +179,12 @@ class WandbCallback(BaseCallback):
             self._run.define_metric(name, step_metric=_EVAL_STEPS if name.startswith(_EVAL) else _STEPS)
             self._defined.add(name)
         self._run.log(dict(metrics))
+
+    def _on_video(self, path: Path, steps: int) -> None:
+        import wandb
+
+        if self._run is not None:
+            self._run.log({_VIDEO: wandb.Video(str(path), format="gif"), f"{_VIDEO}_steps": steps})
 
     def _on_training_end(self) -> None:
         if self._run is not None and self._owns_run:

@@ -3,9 +3,9 @@
 import argparse
 
 
-def add_acting_flags(parser: argparse.ArgumentParser) -> None:
+def add_acting_flags(parser: argparse.ArgumentParser, checkpoints: str = "last|best|STEPS") -> None:
     parser.add_argument(
-        "--checkpoint", default="last", metavar="last|best|STEPS", help="which of a run's checkpoints; default: last"
+        "--checkpoint", default="last", metavar=checkpoints, help="which of a run's checkpoints; default: last"
     )
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i; default: 0")
     parser.add_argument("--sample", action="store_true", help="sample actions instead of taking the likeliest")

@@ -4,8 +4,11 @@ import argparse
 import json
 import sys
 from contextlib import closing, redirect_stdout
+from pathlib import Path
+from typing import Any
 
 from pipeline.cli.acting_flags import add_acting_flags
+from pipeline.runs.folder import RunFolder, find_checkpoint
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -14,17 +17,17 @@ def _parser() -> argparse.ArgumentParser:
         description="Score a trained agent on whole episodes.",
         epilog="example: pipeline eval runs/first --episodes 100 --checkpoint best --json",
     )
-    parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")
+    parser.add_argument("run", metavar="RUN", help="a run folder, a sweep, or one checkpoint")
     parser.add_argument(
         "overrides",
         nargs="*",
         default=[],
-        help="changes to the saved settings: env.kwargs.level=3 snapshots=every_step",
+        help="further runs or checkpoints, and changes to the saved settings: env.kwargs.level=3 snapshots=every_step",
     )
     parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many to score; default: 10")
-    add_acting_flags(parser)
+    add_acting_flags(parser, "last|best|all|STEPS")
     parser.add_argument("--config-dir", metavar="DIR", help="a folder with your own callbacks/ or snapshots/")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--json", action="store_true", help="print one JSON object for each checkpoint, a line each")
     return parser
 
 
@@ -34,20 +37,57 @@ def main(arguments: list[str]) -> None:
     if min(options.episodes, options.max_steps) < 1 or not 0 <= options.seed < 2**63:
         parser.error("--episodes and --max-steps must be 1 or more, and --seed from 0 to 2**63 - 1")
 
+    further = [word for word in options.overrides if Path(word).expanduser().exists()]
+    overrides = [word for word in options.overrides if word not in further]
+    chosen = [
+        (run, which)
+        for path in (options.run, *further)
+        for run in _runs_in(path)
+        for which in _choices(run, options.checkpoint)
+    ]
+    for run, which in chosen:
+        with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
+            summary = _evaluate(run, which, overrides, options)
+        if options.json:
+            print(json.dumps(summary), flush=True)
+        else:
+            heading = "{run} at {steps:,} steps: ".format(**summary) if len(chosen) > 1 else ""
+            print(heading + _describe(summary, options.sample), flush=True)
+
+
+def _runs_in(path: str) -> list[str]:
+    """Return the runs of a sweep, or else `path` itself."""
+    folder = Path(path).expanduser()
+    if not folder.is_dir() or (folder / "checkpoints").exists():
+        return [path]
+    runs = sorted(found.parent for found in folder.rglob("checkpoints"))
+    return [str(run) for run in runs if RunFolder(run).checkpoints_by_steps()] or [path]
+
+
+def _choices(run: str, which: str) -> list[str]:
+    if which != "all":
+        find_checkpoint(run, which)  # a mistake is refused before the first episode
+        return [which]
+    find_checkpoint(run)
+    return [str(steps) for steps in sorted(RunFolder(Path(run)).checkpoints_by_steps())] or ["last"]
+
+
+def _evaluate(run: str, which: str, overrides: list[str], options: argparse.Namespace) -> dict[str, Any]:
     # Imported late, so that --help is quick.
     from pipeline.cli.saved_run import open_run
     from pipeline.evaluation import Evaluation
 
-    with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
-        saved = open_run(options.run, options.checkpoint, options.overrides, options.config_dir)
-        evaluation = Evaluation(saved.policy, options.sample, options.max_steps)
-        env = saved.hooks.attach(saved.recipe.build_for_evaluation(0), saved.recipe, 0, evaluation.agent_state)
-        with closing(env):
-            seeds = range(options.seed, options.seed + options.episodes)
-            summary = evaluation.run(env, saved.recipe.name, seeds).summary()
-    if options.json:
-        print(json.dumps(summary))
-    else:
-        score = "Mean return {mean_return:,.2f} +/- {std_return:,.2f} over {episodes} episode(s)".format(**summary)
-        # A young policy's greedy action can loop for ever, and score far below what training reported.
-        print(score if options.sample else f"{score}, acting greedily. Add --sample to act as in training.")
+    saved = open_run(run, which, overrides, options.config_dir)
+    evaluation = Evaluation(saved.policies, options.sample, options.max_steps)
+    env = saved.hooks.attach(saved.recipe.build_for_evaluation(0), saved.recipe, 0, evaluation.agent_state)
+    with closing(env):
+        scores = evaluation.run(env, saved.recipe.name, range(options.seed, options.seed + options.episodes))
+    return {"run": run, "steps": saved.checkpoint.progress.get("steps", 0), **scores.summary()}
+
+
+def _describe(summary: dict[str, Any], is_sampled: bool) -> str:
+    form = "{mean_return:,.2f} +/- {std_return:,.2f}"
+    by_role = [f"{form.format(**own)} for {role}" for role, own in summary.get("roles", {}).items()]
+    score = f"Mean return {', '.join(by_role) or form.format(**summary)} over {summary['episodes']} episode(s)"
+    # A young policy's greedy action can loop for ever, and score far below what training reported.
+    return score if is_sampled else f"{score}, acting greedily. Add --sample to act as in training."

@@ -17,6 +17,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")
     parser.add_argument("--out", required=True, metavar="FILE", help="replaced only by a file that passed its check")
     parser.add_argument("--checkpoint", default="last", metavar="last|best|STEPS", help="default: last")
+    parser.add_argument("--role", metavar="NAME", help="which policy, of a run with several roles")
+    parser.add_argument("--logits", action="store_true", help="also give the action's distribution, to sample from")
     return parser
 
 
@@ -37,7 +39,7 @@ def main(arguments: list[str]) -> None:
     find_checkpoint(options.run, options.checkpoint)  # a wrong path is refused without waiting for torch
     from pipeline.export import export_policy
 
-    description = export_policy(options.run, options.out, options.checkpoint)
+    description = export_policy(options.run, options.out, options.checkpoint, options.role, options.logits)
     _print_description(description)
     print(f"Wrote {options.out}, from {description['steps']:,} steps. Under onnxruntime it acts as the policy does.")
 

@@ -30,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         "--episodes", type=int, metavar="N", help="default: 1 with --video, or else until the window is closed"
     )
     add_acting_flags(parser)
+    parser.add_argument("--role", metavar="NAME", help="whose decisions the panel shows; default: the first to act")
     parser.add_argument(
         "--fps", type=float, metavar="F", help="steps shown per second; default: the environment's own rate"
     )
@@ -73,6 +74,7 @@ def _open_screen(options: argparse.Namespace) -> AbstractContextManager[Any]:
 
 def _play(options: argparse.Namespace, present: Callable[[Any, float], None]) -> None:
     from pipeline.cli.saved_run import open_run
+    from pipeline.envs.acting import policies_by_agent
     from pipeline.evaluation import Evaluation
     from pipeline.play.camera import Camera
     from pipeline.play.show import Show
@@ -80,15 +82,23 @@ def _play(options: argparse.Namespace, present: Callable[[Any, float], None]) ->
     saved = open_run(options.run, options.checkpoint, options.overrides)
     if any(entry.lstrip("+~").startswith(("callbacks", "snapshots")) for entry in options.overrides):
         print("Play runs no callbacks and records no snapshots. `pipeline eval` does.", file=sys.stderr)
+    saved.require_role(options.role)
     with closing(Camera(saved.recipe)) as camera:
         fps = options.fps or camera.fps
-        show = Show(camera, lambda image: present(image, fps))
-        evaluation = Evaluation(saved.policy, options.sample, options.max_steps, on_decision=show.note_decision)
+        players = policies_by_agent(saved.policies, camera.env)
+        show = Show(
+            camera, lambda image: present(image, fps), lambda agent: options.role in (None, players[agent].role)
+        )
+        evaluation = Evaluation(saved.policies, options.sample, options.max_steps, on_decision=show.note_decision)
         seeds = itertools.islice(itertools.count(options.seed), options.episodes)
         for number, seed in enumerate(seeds, start=1):
             scores = evaluation.run(show, camera.name, range(seed, seed + 1))
             show.draw()
-            print(f"Episode {number}: return {scores.returns[0]:,.2f} in {scores.lengths[0]:,} step(s)", flush=True)
+            results = (
+                f"{role and f'{role} '}return {own.returns[0]:,.2f} in {own.lengths[0]:,} step(s)"
+                for role, own in (scores.roles or {"": scores}).items()
+            )
+            print(f"Episode {number}: {', '.join(results)}", flush=True)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,29 +15,37 @@ from pipeline.config.hydra.sources import refuse_missing_folder
 from pipeline.config.schema import Config, EnvConfig
 from pipeline.envs.recipe import Recipe, Source, find_source
 from pipeline.errors import ConfigError
-from pipeline.policy import Policy
-from pipeline.runs.checkpoints import open_checkpoint
+from pipeline.policy import Policy, policies_of
+from pipeline.runs.checkpoints import Checkpoint, open_checkpoint
 from pipeline.runs.folder import RunFolder
+from pipeline.training.initial_weights import InitialWeights
 from pipeline.trajectories.hooks import Hooks
 
 _GROUPS = ("callbacks", "snapshots")
+_SWAP = re.compile(r"policies\.([^.]+)\.init_from")  # gives one role the weights of another checkpoint
 
 
 class SavedRun(NamedTuple):
-    """A trained policy, the recipe of its environment, and the hooks that follow its episodes."""
+    """A run's policies by role, the recipe of its environment, and the hooks that follow its episodes."""
 
-    policy: Policy
+    policies: dict[str | None, Policy]
     recipe: Recipe
     hooks: Hooks
+    checkpoint: Checkpoint
+
+    def require_role(self, role: str | None) -> None:
+        if role is not None:
+            self.checkpoint.role(role)
 
 
 def open_run(run: str, which: str, overrides: list[str], config_dir: str | None = None) -> SavedRun:
     """Load the checkpoint `which` of a run, and apply the overrides to its saved configuration."""
     keys = [entry.lstrip("+~").partition("=")[0] for entry in overrides]
     for key in keys:
-        if key != "device" and not key.startswith("env.") and key.partition(".")[0] not in _GROUPS:
+        if not (key == "device" or key.startswith("env.") or key.partition(".")[0] in _GROUPS or _SWAP.fullmatch(key)):
             raise ConfigError(
-                f"{key} cannot change after training. Override device, callbacks, snapshots, or keys under env."
+                f"{key} cannot change after training. Override device, callbacks, snapshots, keys under env, "
+                "or policies.ROLE.init_from."
             )
     path, checkpoint = open_checkpoint(run, which)
     config = _with_groups(checkpoint.config, overrides, keys, config_dir)
@@ -48,7 +57,14 @@ def open_run(run: str, which: str, overrides: list[str], config_dir: str | None 
     source = None if replaced else _saved_source(config.env, folder.environment)
     torch.set_num_threads(1)  # more threads only slow down a batch of one
     hooks = Hooks(tuple(select_episode_callbacks(config)), folder.trajectories / "eval")
-    return SavedRun(Policy(checkpoint, config.device), Recipe.from_config(config.env, source), hooks)
+    policies = policies_of(checkpoint, config.device)
+    for swap in filter(None, map(_SWAP.fullmatch, keys)):
+        role = checkpoint.role(swap[1]).progress["role"]
+        other = InitialWeights(config, Path.cwd()).of_role(role)
+        if other:
+            policies[role] = Policy(other, config.device)
+            policies[role].role = role
+    return SavedRun(policies, Recipe.from_config(config.env, source), hooks, checkpoint)
 
 
 def _with_groups(config: Config, overrides: list[str], keys: list[str], config_dir: str | None) -> Config:

@@ -28,6 +28,12 @@ def _are_heads(heads: dict[str, Any]) -> bool:
     return all(entry is None or (_is_target(entry) and has_weight(entry)) for entry in heads.values())
 
 
+def _are_roles(roles: str | dict[str, Any]) -> bool:
+    if isinstance(roles, str):
+        return roles in ("shared", "by_name", "per_agent")
+    return bool(roles) and all(key != "" and glob not in (None, []) for key, glob in roles.items())
+
+
 def _are_new_columns(keys: list[str]) -> bool:
     return len({*EPISODE_COLUMNS, *keys}) == len(EPISODE_COLUMNS) + len(keys)
 
@@ -52,6 +58,12 @@ _RULES: dict[str, Rule] = {
     "env.preset_wrappers": _TARGETS,
     "env.wrappers": _TARGETS,
     "env.log_keys": (_are_new_columns, f"a list with no key twice, and none of {', '.join(EPISODE_COLUMNS)}"),
+    "env.roles": (_are_roles, 'shared, by_name, per_agent, or a mapping like {prey: "agent_*"}'),
+    "env.scripts": (
+        lambda scripts: all(isinstance(path, str | None) for path in scripts.values()),
+        'a mapping like {prey: "module:function"}',
+    ),
+    "model.critic": _one_of("own", "central"),
     "model.hidden": _WIDTHS,
     "model.lstm": _WIDTHS,
     "model.activation": _one_of("tanh", "relu", "elu"),
@@ -143,6 +155,11 @@ def problems(config: Config) -> Iterator[str]:
         )
     if config.model.memory and config.model.core == "nav":
         yield "model.core=nav is made of LSTMs, so it cannot go with model.memory. Set one of them only."
+    if config.model.critic_has_own_inputs and config.algo.uses_replay:
+        yield (
+            "model.critic=central and model.critic_only are for a critic that is apart from the policy, which "
+            "algo=r2d2 and algo=sac do not have. Use algo=appo, or leave them out."
+        )
     if config.topology.autotune and config.deterministic:
         yield "topology.autotune=true follows the clock, so it cannot go with deterministic=true. Turn one off."
     if config.topology.autotune and config.topology.inline:

@@ -1,6 +1,8 @@
 """Converting loosely typed settings to a checked `Config`."""
 
 import dataclasses
+import functools
+import operator
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -12,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pipeline.config.arguments import unquoted
 from pipeline.config.checks import problems
 from pipeline.config.keys import explain_unknown, explain_value
-from pipeline.config.schema import Config
+from pipeline.config.schema import AlgoConfig, Config, ModelConfig, RoleConfig
 from pipeline.errors import ConfigError
 
 _TYPE_DESCRIPTIONS = {
@@ -43,9 +45,43 @@ def parse_config(settings: DictConfig | Mapping[str, Any], overrides: Sequence[s
     errors.extend(
         f"allow_changes: {explain_unknown(key, None)}" for key in config.allow_changes if not _is_setting(key)
     )
+    if not errors:  # or each would be repeated for every role
+        errors.extend(_problems_of_roles(config))
     if errors:
         raise ConfigError("\n".join(errors))
     return config
+
+
+def parse_role(config: Config, role: RoleConfig) -> tuple[ModelConfig, AlgoConfig]:
+    """Return the run's `model` and `algo` with a role's overrides, checked."""
+    model = _merged(dataclasses.asdict(config.model), role.model)
+    parsed = parse_config({"model": model, "algo": _merged(dataclasses.asdict(config.algo), role.algo)})
+    return parsed.model, parsed.algo
+
+
+def _merged(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    merged = settings | overrides
+    for key, new in overrides.items():
+        old = settings.get(key)
+        # Another class takes other arguments, so its mapping replaces the old one.
+        if isinstance(old, dict) and isinstance(new, dict) and (old | new).get("_target_") == old.get("_target_"):
+            merged[key] = _merged(old, new)
+    return merged
+
+
+def _problems_of_roles(config: Config) -> list[str]:
+    errors: list[str] = []
+    keys = [field.name for field in dataclasses.fields(RoleConfig)]
+    for name, entry in config.policies.items():
+        if not isinstance(entry, dict) or not set(entry) <= set(keys):
+            errors.append(f"policies.{name}={entry} is not allowed. Use a mapping with any of {', '.join(keys)}.")
+            continue
+        role = _convert(entry, RoleConfig, f"policies.{name}", errors)
+        try:
+            parse_role(config, role)
+        except ConfigError as error:
+            errors.append(f"In policies.{name}: {error}")
+    return errors
 
 
 def _is_setting(key: str) -> bool:
@@ -64,8 +100,8 @@ def _convert(value: Any, hint: Any, key: str, errors: list[str]) -> Any:
     if is_optional:
         if value is None:
             return None
-        hint = typing.get_args(hint)[0]
-    elif isinstance(hint, types.UnionType):  # a name, or a mapping with a class
+        hint = functools.reduce(operator.or_, typing.get_args(hint)[:-1])
+    if isinstance(hint, types.UnionType):  # a name, or a mapping
         hint = dict if isinstance(value, dict) else str
     kind = dict if dataclasses.is_dataclass(hint) else typing.get_origin(hint) or hint
     if kind is Any:

@@ -21,6 +21,9 @@ class EnvConfig:
     wrappers: list[Any] = field(default_factory=list)
     log_keys: list[str] = field(default_factory=list)  # keys of the final info, for episodes.csv
     seeds: int | None = None  # resets get seeds from 0 to this minus 1; 0 gives them none, and null any below 2**30
+    # Which agents of a game share a policy: shared, by_name, per_agent or {ROLE: GLOB}. Null is shared if they can.
+    roles: str | dict[str, Any] | None = None
+    scripts: dict[str, Any] = field(default_factory=dict)  # {ROLE: module:function}: agents that a function plays
 
 
 @dataclass
@@ -46,6 +49,12 @@ class ModelConfig:
     distribution: str = "gaussian"  # of continuous actions; or tanh, or beta
     state_dependent_std: bool = False
     critic_hidden: list[int] = field(default_factory=lambda: [256, 256])  # the MLP widths of SAC's critics
+    critic: str = "own"  # or central: it also sees the whole game
+    critic_only: list[str] = field(default_factory=list)  # keys of the observation that only the critic sees
+
+    @property
+    def critic_has_own_inputs(self) -> bool:
+        return self.critic == "central" or bool(self.critic_only)
 
     @property
     def has_core(self) -> bool:
@@ -119,6 +128,16 @@ class AlgoConfig:
 
 
 @dataclass
+class RoleConfig:
+    """An entry of `policies`."""
+
+    model: dict[str, Any] = field(default_factory=dict)  # the keys of `model` that differ for this role
+    algo: dict[str, Any] = field(default_factory=dict)  # likewise
+    frozen: bool = False  # it acts, and is not trained
+    init_from: str | None = None  # a run folder or a checkpoint, for this role alone
+
+
+@dataclass
 class TopologyConfig:
     """The sizes of a run. One that is null is chosen from the job's CPUs and the environment."""
 
@@ -153,6 +172,7 @@ class Config:
     env: EnvConfig = field(default_factory=EnvConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
     algo: AlgoConfig = field(default_factory=AlgoConfig)
+    policies: dict[str, Any] = field(default_factory=dict)  # {ROLE: RoleConfig}: what differs for a role
     topology: TopologyConfig = field(default_factory=TopologyConfig)
     recovery: RecoveryConfig = field(default_factory=RecoveryConfig)
     snapshots: SnapshotsConfig = field(default_factory=SnapshotsConfig)

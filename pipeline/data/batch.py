@@ -37,6 +37,7 @@ class Batch:
     # Without spare rows, and only if the algorithm asks for them: per leaf, what each truncated step returned.
     final_observations: list[Tensor] = field(default_factory=list)
     agents: Tensor | None = None  # [B], the number of each sequence's agent
+    gaps: bool = False  # without spare rows: whether a blank row that is not valid follows each episode's end
 
     def __getitem__(self, name: str) -> Any:
         """Return a field or a property by its name, as in a callback's `locals["batch"]["reward"]`."""
@@ -53,6 +54,11 @@ class Batch:
     def legal(self) -> Tensor | None:
         """The action masks as a model takes them, which is None if the environment gives none."""
         return self.mask if self.mask.shape[-1] else None
+
+    @property
+    def resets_follow_unused_rows(self) -> bool:
+        """Whether a core may use its `unroll_with_spare_rows`."""
+        return self.spare_rows or self.gaps
 
     @property
     def has_next(self) -> Tensor:

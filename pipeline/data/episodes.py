@@ -13,7 +13,7 @@ class Episodes:
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     logs: dict[str, list[str]] = field(default_factory=dict)  # env.log_keys; "" where the info lacked one
-    opponents: list[int] = field(default_factory=list)  # in self-play, their numbers
+    opponents: list[int] = field(default_factory=list)  # in self-play, their numbers; -1 if it did not decide a game
     outcomes: list[int] = field(default_factory=list)  # in self-play: 1, 0 or -1 for a win, a draw or a loss
 
     def __getitem__(self, name: str) -> Any:

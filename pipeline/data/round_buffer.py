@@ -9,7 +9,7 @@ from pipeline.data.episodes import Episodes
 from pipeline.data.source import Round
 from pipeline.models.forward_pass import staging_tensor
 from pipeline.models.layout import observation_fields
-from pipeline.transport.ring import Ring, RingLayout
+from pipeline.transport.ring import RingLayout, Section
 
 
 class RoundBuffer:
@@ -42,6 +42,7 @@ class RoundBuffer:
             spare_rows=spare_rows,
             final_observations=list(finals.values()),
             agents=agents,
+            gaps=layout.gaps,
             **fields,
         )
         self._episode_rows = {
@@ -54,23 +55,23 @@ class RoundBuffer:
         self._states = self.batch.initial_state.numpy()
         self._agents = agents.numpy()
 
-    def copy_from(self, ring: Ring, rollout: int, columns: slice, sequences: slice) -> None:
+    def copy_from(self, section: Section, rollout: int, columns: slice, sequences: slice) -> None:
         """Copy some columns of a finished rollout into as many of the sequences."""
-        index = rollout % ring.layout.rollouts
+        index = rollout % section.layout.rollouts
         for name, rows in self._rows.items():
-            rows[:, sequences] = ring.rows[name][index, : len(rows), columns]
-        self._states[sequences] = ring.initial_state[index, columns]
-        self._agents[sequences] = ring.agents[columns]
+            rows[:, sequences] = section.readable[name][index, : len(rows), columns]
+        self._states[sequences] = section.initial_state[index, columns]
+        self._agents[sequences] = section.agents[columns]
 
-    def as_round(self) -> Round:
+    def as_round(self, policy: int) -> Round:
         rows, sequences = self._rows["ended"].nonzero()
         ended = {name.removeprefix(EPISODE): values[rows, sequences] for name, values in self._episode_rows.items()}
         cells = ended.pop("log")
         episodes = Episodes(
-            agents=self._agents[sequences].tolist(),
+            agents=ended.pop("agents", self._agents[sequences]).tolist(),
             returns=ended.pop("return").tolist(),
             lengths=ended.pop("length").tolist(),
             logs={key: [cell.decode() for cell in cells[:, place]] for place, key in enumerate(self._log_keys)},
             **{name: values.tolist() for name, values in ended.items()},
         )
-        return Round(self.batch, episodes, steps=int(np.count_nonzero(self._rows["valid"])))
+        return Round(self.batch, episodes, int(np.count_nonzero(self._rows["valid"])), policy)

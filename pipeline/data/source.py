@@ -14,6 +14,7 @@ class Round(NamedTuple):
     batch: Batch
     episodes: Episodes  # those that ended in it
     steps: int  # environment steps that no earlier round had
+    policy: int = 0  # the place of the policy that it is for, which is that of its section in a ring
 
 
 class BatchSource(Protocol[Data]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,23 +15,20 @@ from pipeline.data.ring_reader import RingReader
 from pipeline.determinism.repeatability import probe_repeatable
 from pipeline.determinism.start import ExactStart
 from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
-from pipeline.determinism.topology import plan_lockstep_topology, timetable_of
+from pipeline.determinism.topology import plan_lockstep_topology, timetables_of
 from pipeline.envs.calls import PastCall
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
-from pipeline.modes.interface import FailedEpisode, RunMode
+from pipeline.modes.interface import FailedEpisode, RunMode, Wiring
 from pipeline.modes.publisher import Publisher
+from pipeline.runs.by_role import by_place, of_place
 from pipeline.topology.planning import Topology
-from pipeline.transport.arena import Arena
-from pipeline.transport.ring import Ring
 
 if TYPE_CHECKING:  # the modules that need torch are imported where they are used, once the workers have started
+    import numpy as np
     import torch
 
-    from pipeline.accel.devices import Devices
-    from pipeline.algorithms.interface import Algorithm, Progress
     from pipeline.data.ring_source import RingSource
-    from pipeline.data.round_buffer import RoundBuffer
     from pipeline.determinism.source import LockstepSource
     from pipeline.determinism.weight_versions import WeightVersions
     from pipeline.predictor.network import NetworkSpec
@@ -39,6 +36,8 @@ if TYPE_CHECKING:  # the modules that need torch are imported where they are use
     from pipeline.runs.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
+
+_SHARED = "shared/"  # among a checkpoint's `resume` tensors
 
 
 class DeterministicMode(RunMode):
@@ -51,8 +50,9 @@ class DeterministicMode(RunMode):
 
     # These are set by `connect`.
     _topology: Topology
-    _timetable: Timetable
-    _versions: WeightVersions
+    _timetables: list[Timetable]
+    _versions: list[WeightVersions]
+    _is_resumed: bool
     _source: LockstepSource
 
     def __init__(self, config: Config) -> None:
@@ -95,56 +95,53 @@ class DeterministicMode(RunMode):
     def allows_learner_graphs(self, device: torch.device) -> bool:
         return device.type != "cuda"  # some of CUDA's repeatable kernels cannot be captured
 
-    def connect(
-        self,
-        *,
-        algorithm: Algorithm,
-        progress: Progress,
-        arena: Arena,
-        rings: list[Ring],
-        buffer: RoundBuffer,
-        facts: EnvFacts,
-        topology: Topology,
-        devices: Devices,
-        resumed: Checkpoint | None,
-    ) -> tuple[RingSource, Publisher]:
+    def connect(self, wiring: Wiring, resumed: Checkpoint | None) -> tuple[RingSource, Sequence[Publisher]]:
         from pipeline.determinism import stored_agents
         from pipeline.determinism.source import LockstepSource
         from pipeline.determinism.weight_versions import WeightVersions
 
-        self._topology = topology
-        self._timetable = timetable_of(self._config, facts, topology, devices.predictor.type == "cuda")
-        self._versions = WeightVersions(arena, algorithm.weights, progress)
-        self._source = LockstepSource(rings, buffer, self._timetable, self._versions)
+        self._topology = wiring.topology
+        self._is_resumed = resumed is not None
+        on_gpu = wiring.devices.predictor.type == "cuda"
+        self._timetables = timetables_of(self._config, wiring.facts, wiring.topology, on_gpu)
+        self._versions = [WeightVersions(wiring.arena, *each) for each in wiring.weights]
+        self._source = LockstepSource(wiring.rings, wiring.buffers, self._timetables, self._versions)
         if resumed:
-            self._versions.load(resumed.resume)
-            self._source.start_after(resumed.progress["exact"]["rounds"], stored_agents.from_tensors(resumed.resume))
+            by_role = [of_place(resumed.resume, place) for place in range(len(self._versions))]
+            for versions, tensors in zip(self._versions, by_role, strict=True):
+                versions.load(tensors)
+            for ring in wiring.rings:
+                for name, values in ring.shared.items():
+                    values[:] = resumed.resume[_SHARED + name].numpy()
+            exact = resumed.progress["exact"]
+            rounds = exact.get("rounds_by_role", [exact["rounds"]])
+            self._source.start_after(rounds, [stored_agents.from_tensors(tensors) for tensors in by_role])
         else:
-            self._source.start_after(0, None)
+            self._source.start_after(self._source.rounds, None)
         return self._source, self._versions
 
     def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:
         from pipeline.determinism.router import LockstepRouter
 
-        [(spec, weights)] = policies  # a timetable is that of one policy
-        return partial(LockstepRouter, spec=spec, weights=weights, timetable=self._timetable)
+        return partial(LockstepRouter, policies=policies, timetables=self._timetables, seating=seating)
 
     def actor_seed(self, resumed: Checkpoint | None) -> int:
         return self._config.seed
 
     def start_of(self, reader: RingReader, calls: list[PastCall]) -> ExactStart:
-        point = reader.action_log.resume_point(reader.arrived)
-        columns = reader.ring.columns
+        points = [log.resume_point(reader.arrived) for log in reader.action_logs]
         for env, episode, rollout in self._given_up.values():
-            if env in columns.envs and rollout == reader.arrived:
-                for column in columns.of_env(env):
-                    point.skip_episode(column, episode.number)
-        return ExactStart(reader.arrived, calls, point)
+            if env in reader.ring.columns.envs and rollout == reader.arrived:
+                for point, section in zip(points, reader.ring.sections, strict=True):
+                    for column in section.columns.of_env(env):
+                        point.skip_episode(column, episode.number)
+        return ExactStart(reader.arrived, calls, points)
 
     def begin(self) -> None:
         if not self._has_begun:
             self._has_begun = True
-            self._versions.replace_if_changed()
+            for versions in self._versions:
+                versions.replace_if_changed()
             self._source.open()
 
     def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:
@@ -157,6 +154,12 @@ class DeterministicMode(RunMode):
             self._last_failures[failed.env] = position
         return seed
 
+    def share(self, name: str, values: np.ndarray) -> None:
+        """Leave the rollouts that have been granted as they are. The source hands the newest values to later ones."""
+        rollouts = slice(-1, None) if self._has_begun or self._is_resumed else slice(None)
+        for reader in self._source.readers:
+            reader.ring.shared[name][rollouts] = values
+
     def before_env_call(self, wait_until: Callable[[Callable[[], bool]], object]) -> int:
         self.begin()  # a call at the start of training takes effect at the frontier, as any other does
         wait_until(self._source.at_rest)  # timing has no say in which step that is
@@ -165,17 +168,25 @@ class DeterministicMode(RunMode):
     def calls_to_keep(self, calls: list[PastCall], newest_bytes: int) -> list[PastCall]:
         return calls
 
-    def rank_state(self) -> ResumePoint:
-        return self._source.resume_point()
+    def rank_state(self) -> list[ResumePoint]:
+        return self._source.resume_points()
 
     def state_dict(self, rank_states: Callable[[], list[Any]]) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        import torch
+
         from pipeline.determinism import stored_agents
 
-        points = rank_states()
+        by_rank = rank_states()
         exact = {
-            "rounds": self._source.rounds,
-            "ranks": len(points),
+            "rounds": sum(self._source.rounds),
+            "rounds_by_role": self._source.rounds,
+            "ranks": len(by_rank),
             "envs": self._topology.envs,
             "learner_threads": self._topology.learner_threads,
         }
-        return {"exact": exact}, self._versions.to_tensors() | stored_agents.to_tensors(ResumePoint.join(points))
+        tensors = by_place(
+            versions.to_tensors() | stored_agents.to_tensors(ResumePoint.join(points))
+            for versions, points in zip(self._versions, zip(*by_rank, strict=True), strict=True)
+        )
+        shared = self._source.readers[0].ring.shared
+        return {"exact": exact}, tensors | {_SHARED + name: torch.tensor(values) for name, values in shared.items()}

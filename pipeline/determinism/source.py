@@ -1,6 +1,10 @@
 """The batch source of deterministic mode."""
 
 import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
 
 from pipeline.actor.resume_point import ResumePoint
 from pipeline.data.ring_source import RingSource
@@ -13,22 +17,36 @@ from pipeline.transport.ring import Ring
 class LockstepSource(RingSource):
     """Takes the agents in order, and lets a rollout begin only when its weights are ready."""
 
-    def __init__(self, rings: list[Ring], buffer: RoundBuffer, timetable: Timetable, versions: WeightVersions) -> None:
-        super().__init__(rings, buffer, action_log_bytes=math.inf)
-        self._timetable = timetable
+    def __init__(
+        self,
+        rings: list[Ring],
+        buffers: Sequence[RoundBuffer],
+        timetables: Sequence[Timetable],  # by role, like the buffers and the versions
+        versions: Sequence[WeightVersions],
+    ) -> None:
+        super().__init__(rings, buffers, action_log_bytes=math.inf)
+        self._timetables = timetables
         self._versions = versions
-        self.rounds = 0  # trained on
+        self.rounds = [0 for _ in buffers]  # that each role has trained on
 
-    def start_after(self, rounds: int, point: ResumePoint | None) -> None:
-        """Set the counts of a run that has trained on so many rounds. `point` holds the agents of all ranks."""
-        self.rounds = rounds
-        rollout, self._trained_agents = self._timetable.position(rounds)
+    def start_after(self, rounds: list[int], points: Sequence[ResumePoint] | None) -> None:
+        """Set the counts of a run that has trained on so many rounds. `points` hold the agents of all ranks."""
+        self.rounds = list(rounds)
+        self._gathered = list(rounds)
+        rollout = self._oldest_rollout
+        # A resumed run collects its first rollouts again, though some agents' parts were trained on before.
+        self._trained_agents = [
+            own * timetable.sequences - rollout * len(timetable.agents)
+            for own, timetable in zip(rounds, self._timetables, strict=True)
+        ]
         self._next = rollout * len(self.readers)  # rollouts are queued by number, and then by ring
         for reader in self.readers:
             reader.arrived = rollout
             reader.granted = rollout
-            if point:
-                reader.action_log.start_from(rollout, point.of(reader.ring.agents))
+            for log, section, point in zip(reader.action_logs, reader.ring.sections, points or (), strict=False):
+                columns = section.columns
+                places = np.argsort(columns.by_env(), axis=None)
+                log.start_from(rollout, point.take(columns.envs.start * columns.per_env + places))
 
     def open(self) -> None:
         for reader in self.readers:
@@ -36,23 +54,33 @@ class LockstepSource(RingSource):
 
     @property
     def frontier(self) -> int:
-        return self._timetable.frontier(self.rounds)
+        return min(each.frontier(rounds) for each, rounds in zip(self._timetables, self.rounds, strict=True))
 
-    def resume_point(self) -> ResumePoint:
-        """Return this rank's agents at the first rollout that is not wholly trained on."""
-        rollout, _ = self._timetable.position(self.rounds)
-        return ResumePoint.join([reader.action_log.resume_point(rollout) for reader in self.readers])
+    def resume_points(self) -> list[ResumePoint]:
+        """Return each role's agents at the first rollout that is not wholly trained on, game by game."""
+        rollout = self._oldest_rollout
+        by_ring = [
+            [
+                log.resume_point(rollout).take(section.columns.by_env().ravel())
+                for log, section in zip(reader.action_logs, reader.ring.sections, strict=True)
+            ]
+            for reader in self.readers
+        ]
+        return [ResumePoint.join(parts) for parts in zip(*by_ring, strict=True)]
 
     def release(self) -> None:
         old_frontier = self.frontier
-        self.rounds += 1
+        self.rounds = list(self._gathered)
         self._used_up.clear()
-        if self.frontier > old_frontier:
-            self._versions.write(self._timetable.generation_of(old_frontier))
-            rollout, _ = self._timetable.position(self.rounds)
+        frontier = self.frontier
+        if frontier > old_frontier:
+            for versions in self._versions:
+                versions.write(self._timetables[0].generation_of(old_frontier))
             for reader in self.readers:
-                reader.grant(self.frontier - old_frontier)
-                reader.action_log.forget_before(rollout)
+                for values in reader.ring.shared.values():
+                    values[np.arange(old_frontier, frontier) % reader.ring.layout.rollouts] = values[-1]
+                reader.grant(frontier - old_frontier)
+                reader.forget_before(self._oldest_rollout)
 
     def collect(self) -> None:
         for reader in self.readers:
@@ -63,9 +91,13 @@ class LockstepSource(RingSource):
             reader = self.readers[place]
             if reader.arrived <= rollout:
                 return
-            # A resumed run collects its first rollout again, though some agents' parts were trained on before.
-            skipped = min(self._trained_agents, len(reader.ring.agents))
-            self._trained_agents -= skipped
-            if skipped < len(reader.ring.agents):
-                self._queue(reader, rollout, skipped)
+            widths = [len(section.agents) for section in reader.ring.sections]
+            skipped = list(map(min, self._trained_agents, widths))
+            self._trained_agents = list(map(operator.sub, self._trained_agents, skipped))
+            self._queue(reader, rollout, skipped)
             self._next += 1
+
+    @property
+    def _oldest_rollout(self) -> int:
+        """The first rollout that some role has not wholly trained on."""
+        return min(each.position(rounds)[0] for each, rounds in zip(self._timetables, self.rounds, strict=True))

@@ -17,14 +17,14 @@ _DIVERGED = (
 class ExactStart(Start):
     """A start from a `ResumePoint`. Each call is made again just before the rollout that it first came before."""
 
-    point: ResumePoint
+    points: list[ResumePoint]  # by section
 
     reuses_last_prediction = False  # it may be from the last generation's weights
 
     def begin(self, writer: RolloutWriter) -> None:
         if self.calls:
             writer.envs.warm_up()
-        diverged = writer.restore(self.point, [past for past in self.calls if past.rollout < self.rollout])
+        diverged = writer.restore(self.points, [past for past in self.calls if past.rollout < self.rollout])
         if diverged is not None:
             raise Fault(diverged, _DIVERGED)
         self._make_calls(writer, self.rollout)

@@ -12,15 +12,16 @@ LIVE_GENERATIONS = 2
 
 @dataclass(frozen=True)
 class Timetable:
-    """The timetable of one rank."""
+    """The timetable of one role on one rank."""
 
     agents: range  # global numbers
     sequences: int  # per round
     block: int  # agents per forward pass; a batch's shape changes the last bits of its results
+    shortest_generation: int = 1  # in rollouts; all roles share that of the one whose round takes the most
 
     @property
     def rollouts_per_generation(self) -> int:
-        return math.ceil(self.sequences / len(self.agents))
+        return max(self.shortest_generation, math.ceil(self.sequences / len(self.agents)))
 
     def generation_of(self, rollout: int) -> int:
         return rollout // self.rollouts_per_generation

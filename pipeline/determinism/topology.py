@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
+from pipeline.config.roles import role_config
 from pipeline.config.schema import Config
 from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
-from pipeline.envs.images import has_large_images
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
 from pipeline.topology.planning import Topology, plan_topology, usual_agents
@@ -20,7 +20,7 @@ def plan_lockstep_topology(
 ) -> Topology:
     """Size one rank. `earlier` has the `envs` and `learner_threads` of the run that is being resumed."""
     asked = config.topology
-    large_images = has_large_images(facts.observation_space, config.model.images)
+    large_images = facts.has_large_images(config.model.images)
     usual = max(2, usual_agents(config, large_images) // facts.trained_seats)
     envs = earlier["envs"] if earlier else config.env.num_envs or usual
     threads = earlier["learner_threads"] if earlier else 1
@@ -36,15 +36,18 @@ def plan_lockstep_topology(
             f"depends on both. Make topology.actors times topology.envs_per_actor {envs} and "
             f"topology.learner_threads={threads}, or leave them out."
         )
-    generation = timetable_of(config, facts, topology, on_gpu).rollouts_per_generation
+    generation = timetables_of(config, facts, topology, on_gpu)[0].rollouts_per_generation
     # Neighbouring groups share a block, and so a forward pass.
     return replace(topology, rollouts_per_ring=LIVE_GENERATIONS * generation, neighbours_share_predictors=True)
 
 
-def timetable_of(config: Config, facts: EnvFacts, topology: Topology, on_gpu: bool) -> Timetable:
-    if on_gpu:
-        block = topology.agents
-    else:
-        largest = _IMAGE_BLOCK if has_large_images(facts.observation_space, config.model.images) else _LARGEST_BLOCK
-        block = min(largest, math.ceil(topology.agents / _BLOCKS))
-    return Timetable(topology.agents_of(), config.algo.sequences_per_round, block)
+def timetables_of(config: Config, facts: EnvFacts, topology: Topology, on_gpu: bool) -> list[Timetable]:
+    """Return each role's timetable."""
+    timetables = []
+    for role, columns in zip(facts.by_role, topology.columns_of(topology.all_envs).sections, strict=True):
+        own = role_config(config, role.role)
+        largest = _IMAGE_BLOCK if role.has_large_images(own.model.images) else _LARGEST_BLOCK
+        block = len(columns) if on_gpu else min(largest, math.ceil(len(columns) / _BLOCKS))
+        timetables.append(Timetable(columns.agents, own.algo.sequences_per_round, block))
+    generation = max(each.rollouts_per_generation for each in timetables)
+    return [replace(each, shortest_generation=generation) for each in timetables]

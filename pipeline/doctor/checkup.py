@@ -7,9 +7,10 @@ from pathlib import Path
 
 import torch
 
-from pipeline.actor.layout import ring_layout
+from pipeline.actor.layout import joined, ring_layout
+from pipeline.algorithms.interface import Algorithm
 from pipeline.callbacks import CallbackList
-from pipeline.config.schema import Config
+from pipeline.config.schema import Config, ModelConfig
 from pipeline.doctor import machine, needs
 from pipeline.doctor.environment import EnvChecks, describe
 from pipeline.doctor.findings import Finding, Level, from_error, size_text
@@ -23,6 +24,7 @@ from pipeline.processes.process import waitable_children
 from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
 from pipeline.topology.planning import Topology, lag_warning
+from pipeline.training.learners import layout_for, require_fitting_roles
 from pipeline.training.run import Run
 from pipeline.trajectories.hooks import Hooks
 from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
@@ -36,8 +38,9 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
     yield from machine.check_gpu_sharing(config)
     # The device has been judged, and a run that is resumed does not open `init_from`.
     config = replace(config, device="cpu")
-    if config.init_from and RunFolder(run_dir).trained_checkpoints():
+    if RunFolder(run_dir).trained_checkpoints():
         config.init_from = None
+        config.policies = {role: {**own, "init_from": None} for role, own in config.policies.items()}
     with waitable_children(), ExitStack() as stack:
         try:
             process = stack.enter_context(closing(TrialProcess(config, stack.enter_context(Arena()))))
@@ -65,6 +68,7 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
         run = Run(config, Path.cwd())  # it imports the environment's module, which has proved safe
         seating = run.seating(run_dir)
         facts = seating.adapt(facts, run.recipe.name)
+        require_fitting_roles(config, facts)
         hooked = Hooks(tuple(run.callbacks.episode_callbacks), run_dir).reach
         topology = run.mode.plan_topology(facts, usable_cpus(), device.type == "cuda", hooked)
     except Exception as error:
@@ -85,28 +89,37 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
         yield Finding(Level.SKIPPED, "The rest", "The network, shared memory and open files need sound settings.")
         return
 
-    model_layout = ModelLayout()
-    weights = {}
-    keeps_final = False
     try:
-        algorithm = run.build_algorithm(facts, device, Collective())
+        algorithms = [run.build_algorithm(role, device, Collective()) for role in facts.by_role]
     except Exception as error:
         yield from_error("Network", error)
+        plain = replace(config, model=ModelConfig())
+        sections = [
+            ring_layout(plain, role, ModelLayout(), seating, topology.rollouts_per_ring) for role in facts.by_role
+        ]
+        layout = joined(sections, facts)
+        weights = []
     else:
-        model_layout = algorithm.model.layout
-        weights = algorithm.weights.to_arrays()
-        keeps_final = algorithm.keeps_final_observations
-        parameters = sum(parameter.numel() for parameter in algorithm.model.parameters())
-        yield Finding(Level.OK, "Network", f"{parameters:,} parameters, on {device}.")
-        if algorithm.replay_source:
-            size = size_text(algorithm.replay_source.buffer.layout.size_in_bytes())
-            yield Finding(Level.OK, "Replay", f"{config.algo.replay_size:,} steps take {size} of memory, and of disk.")
-        if checks.timing and config.model.has_core:
-            yield checks.check_rollout(config.algo)
-    layout = ring_layout(config, facts, model_layout, seating, topology.rollouts_per_ring, None, keeps_final)
+        for role, algorithm in zip(facts.by_role, algorithms, strict=True):
+            yield from _describe_learner(algorithm, role.role, device, checks)
+        layout = layout_for(algorithms, facts, seating, topology)
+        weights = [algorithm.weights.to_arrays() for algorithm in algorithms]
     yield needs.check_shared_memory(needs.shared_memory_needed(run.mode, layout, topology, weights))
     files_per_env = checks.timing.files_per_env if checks.timing else 0
     yield needs.check_open_files(needs.files_needed(run.mode, topology, config.topology.inline, files_per_env))
+
+
+def _describe_learner(
+    algorithm: Algorithm, role: str | None, device: torch.device, checks: EnvChecks
+) -> Iterator[Finding]:
+    config = algorithm.config
+    parameters = sum(parameter.numel() for parameter in algorithm.model.parameters())
+    yield Finding(Level.OK, "Network", f"{parameters:,} parameters{f' for {role}' if role else ''}, on {device}.")
+    if algorithm.replay_source:
+        size = size_text(algorithm.replay_source.buffer.layout.size_in_bytes())
+        yield Finding(Level.OK, "Replay", f"{config.algo.replay_size:,} steps take {size} of memory, and of disk.")
+    if checks.timing and config.model.has_core:
+        yield checks.check_rollout(config.algo)
 
 
 def _describe_topology(config: Config, topology: Topology) -> Finding:

@@ -33,13 +33,15 @@ def describe(name: str, facts: EnvFacts, images: str) -> Iterator[Finding]:
     elif facts.names:
         kind = f", a game of {len(facts.names)} agents"
     yield Finding(Level.OK, "Environment", f"{name}{kind}, built in {_duration(facts.build_seconds)}.")
-    observations = [
-        f"{_leaf_text(leaf)}, taken as an image" if as_image(leaf, images) else _leaf_text(leaf)
-        for leaf in leaves_of(facts.observation_space, "observation")
-    ]
-    actions = [_leaf_text(leaf) for leaf in leaves_of(facts.action_space, "action")]
-    masks = [f"masks: from {facts.mask_source}"] if facts.mask_source else []
-    yield Finding(Level.OK, "Spaces", "\n".join(observations + actions + masks))
+    for role in facts.by_role:
+        agents = [f"role {role.role}: {', '.join(map(str, role.names))}"] if role.role else []
+        observations = [
+            f"{_leaf_text(leaf)}, taken as an image" if as_image(leaf, images) else _leaf_text(leaf)
+            for leaf in leaves_of(role.observation_space, "observation")
+        ]
+        actions = [_leaf_text(leaf) for leaf in leaves_of(role.action_space, "action")]
+        masks = [f"masks: from {role.mask_source}"] if role.mask_source else []
+        yield Finding(Level.OK, "Spaces", "\n".join(agents + observations + actions + masks))
     if facts.cautions:
         yield Finding(Level.WARNING, "Set-up", "\n".join(facts.cautions))
 

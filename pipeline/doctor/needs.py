@@ -3,7 +3,7 @@
 import math
 import resource
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class _Tally(Arena):
 
 
 def shared_memory_needed(
-    mode: RunMode, layout: RingLayout, topology: Topology, weights: Mapping[str, np.ndarray]
+    mode: RunMode, layout: RingLayout, topology: Topology, weights: Sequence[Mapping[str, np.ndarray]]
 ) -> int:
     """Return the bytes that a run would take, as counted by the calls that lay one out."""
     tally = _Tally()
@@ -49,8 +49,9 @@ def shared_memory_needed(
     doorbells = Doorbells(learner, learner, learner)
     create_rings(tally, layout, [(columns, doorbells) for columns in topology.columns_by_group()])
     buffers = mode.weight_buffers(topology)
-    create_buffers(tally, weights, buffers)
-    for _ in range(buffers * mode.semaphores_per_weight_buffer):
+    for own in weights:  # of each role
+        create_buffers(tally, own, buffers)
+    for _ in range(len(weights) * buffers * mode.semaphores_per_weight_buffer):
         tally.semaphore()
     create_gauges(tally, workers)
     for _ in range(workers):  # their doorbells
@@ -76,7 +77,7 @@ def check_shared_memory(needed: int) -> Finding:
 def files_needed(mode: RunMode, topology: Topology, inline: bool, files_per_env: float) -> int:
     """Return the least that the process with the most open files holds. Each mapped ring takes one."""
     workers = topology.actors + topology.predictors
-    main = _FILES_OF_A_RUN + sum(map(len, topology.groups)) + mode.weight_buffers(topology)
+    main = _FILES_OF_A_RUN + sum(map(len, topology.groups)) + len(topology.seats) * mode.weight_buffers(topology)
     actors = [len(own) + int(sum(map(len, own)) * files_per_env) for own in topology.groups]
     if inline:
         return main + sum(actors)

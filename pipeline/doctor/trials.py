@@ -94,8 +94,10 @@ class Trials(Worker):
             files_before = _open_files()
             group = build_group(self._recipe, facts, range(size), self._seed, owner, cursor=self._gauge[CURSOR:])
             require_distinct([group])
-            choose = _random_actions(ActionCodec(facts.action_space), self._seed)
-            turns = _game_steps(group, choose) if isinstance(group, GameEnvs) else _group_steps(group, choose)
+            if isinstance(group, GameEnvs):
+                turns = _game_steps(group, self._seed)
+            else:
+                turns = _group_steps(group, _random_actions(ActionCodec(facts.action_space), self._seed))
             durations: list[float] = []
             steps = 0
             episodes = 0
@@ -180,7 +182,8 @@ def _group_steps(group: EnvGroup, choose: Choose) -> Steps:
         observed = outcome.observations
 
 
-def _game_steps(games: GameEnvs, choose: Choose) -> Steps:
+def _game_steps(games: GameEnvs, seed: int) -> Steps:
+    choosers = {codec: _random_actions(codec.actions, seed) for codec in games.codecs}
     turns = [games.reset(index, 0)[0] for index in games.numbers]
     episodes = itertools.count(1)
     yield 0.0, 0, 0
@@ -189,13 +192,13 @@ def _game_steps(games: GameEnvs, choose: Choose) -> Steps:
         ended = 0
         for index, turn in enumerate(turns):
             actions = {}
-            if acting := turn["acting"]:
+            for name, observation in turn["acting"].items():
+                codec = games.codec_of[name]
                 try:
-                    masks = [turn["masks"][name] for name in acting]
-                    observed = games.observe(list(acting.values()), masks, np.ones(len(acting), bool))
+                    observed = codec.observe([observation], [turn["masks"][name]], np.ones(1, bool))
                 except Fault as fault:
-                    raise Fault(index, f"for {list(acting)[fault.index]}, {fault}") from None
-                actions = dict(zip(acting, games.decode(choose(len(acting), observed.masks)), strict=True))
+                    raise Fault(index, f"for {name}, {fault}") from None
+                (actions[name],) = codec.actions.each(choosers[codec](1, observed.masks))
             started = time.perf_counter()
             turns[index], _ = games.step(index, actions)
             if turns[index]["over"]:

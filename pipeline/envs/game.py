@@ -5,11 +5,13 @@ from collections.abc import Hashable, Mapping
 from typing import Any, TypedDict
 
 import gymnasium as gym
+import numpy as np
 
 from pipeline.envs.faults import Fault, read_reward
 from pipeline.envs.masks import MASK_KEY
+from pipeline.envs.roles import Roles, RoleSetting, assign_roles, require_shared_spaces
+from pipeline.envs.scripts import Script, ScriptedAgents
 from pipeline.envs.seeding import limited_seed
-from pipeline.envs.spaces import same_layout
 from pipeline.errors import EnvError
 
 TRAINING_REWARD = "training_reward"  # in a step's info: learnt from in place of the reward, which is still logged
@@ -47,7 +49,7 @@ def names_of(env: Any) -> tuple[Any, ...]:
 
 
 def learners_seat(episode_seed: int) -> int:
-    """Return the learner's seat, 0 or 1, in an episode of a two-player game in which it has only one."""
+    """Return the learner's side, 0 or 1, in an episode of a two-sided game in which it has only one."""
     return episode_seed % 2
 
 
@@ -55,19 +57,24 @@ class Game(gym.Env, ABC):
     """A PettingZoo environment as a Gymnasium one whose observation is a `Turn`.
 
     An action is a dictionary with an entry for each acting agent, and a reward is the sum over all agents. The spaces
-    are those of one agent. Snapshots store the instance attributes by name, so those cannot be renamed.
+    are those of the first role. Snapshots store the instance attributes by name, so those cannot be renamed.
     """
 
     seeds: int | None = None  # the value of `env.seeds`
 
-    def __init__(self, env: Any) -> None:
+    names: tuple[Any, ...]  # the possible agents, but for those that a script plays
+    roles: Roles  # of those agents
+
+    def __init__(self, env: Any, roles: RoleSetting = None, scripts: Mapping[str, Script] | None = None) -> None:
         self.env = env
-        self.names = tuple(getattr(env, "possible_agents", ()))
-        if not self.names:
+        self.seats = {name: seat for seat, name in enumerate(getattr(env, "possible_agents", ()))}
+        if not self.seats:
             raise EnvError(f"{type(env).__name__} has no possible_agents. List every agent that can ever appear.")
+        self._role_setting = roles
+        everyones = assign_roles(list(self.seats), roles, self.spaces_of_agent)
+        self._scripted = ScriptedAgents(scripts, everyones) if scripts else None
         self._read_spaces()
         self._was_reset = False
-        self.seats = {name: seat for seat, name in enumerate(self.names)}
         self._idle_steps = 0
         self._has_checks = hasattr(getattr(env, "unwrapped", env), "replay_checks")
         self._live: dict[Hashable, None] = {}  # those that have appeared and not ended, in order
@@ -76,6 +83,9 @@ class Game(gym.Env, ABC):
     def callback_env(self) -> Any:
         """The object that episode callbacks get as `env`."""
         return getattr(getattr(self.env, "unwrapped", self.env), "callback_env", self.env)
+
+    def spaces_of_agent(self, name: Any) -> tuple[gym.Space, gym.Space]:
+        return self.env.observation_space(name), self.env.action_space(name)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Turn, dict[Any, Any]]:
         turn = _empty_turn()
@@ -90,6 +100,9 @@ class Game(gym.Env, ABC):
             self._was_reset = True
         self._begin(result, turn, infos)
         self._finish_turn(turn, infos)
+        if self._scripted:
+            self._scripted.begin_episode(seed)
+            self._scripted.play(turn, self.callback_env)
         if turn["over"]:
             raise Fault(0, "there are no agents after reset(). List those that are there in `agents`.")
         return turn, infos
@@ -97,8 +110,10 @@ class Game(gym.Env, ABC):
     def step(self, action: Mapping[Any, Any]) -> tuple[Turn, float, bool, bool, dict[Any, Any]]:
         turn = _empty_turn()
         infos = dict[Any, Any]()
-        self._step(action, turn, infos)
+        self._step({**action, **self._scripted.actions} if self._scripted else action, turn, infos)
         self._finish_turn(turn, infos)
+        if self._scripted:
+            self._scripted.play(turn, self.callback_env)
         truncated = turn["over"] and bool(turn["truncated"])
         terminated = turn["over"] and not truncated
         return turn, sum(turn["rewards"].values(), 0.0), terminated, truncated, infos
@@ -121,12 +136,11 @@ class Game(gym.Env, ABC):
         """Enter one agent into `turn`: as ended, as acting, or as waiting if it has no observation."""
         if name not in self.seats:
             raise Fault(0, f"the agent {name!r} is not in possible_agents. List every agent that can ever appear.")
-        if isinstance(observation, Mapping) and MASK_KEY in observation:
-            mask = observation[MASK_KEY]
-        else:
-            mask = (info or {}).get(MASK_KEY)
-        if self._is_unwrapped and isinstance(observation, Mapping):
-            observation = observation.get("observation", observation)
+        mask = info.get(MASK_KEY) if info else None
+        if type(observation) is not np.ndarray and isinstance(observation, Mapping):  # the first test is far quicker
+            mask = observation.get(MASK_KEY, mask)
+            if name not in self._have_dict_spaces:
+                observation = observation.get("observation", observation)
         if info and TRAINING_REWARD in info:
             turn["training_rewards"][name] = read_reward(info[TRAINING_REWARD], f"the {TRAINING_REWARD} of {name}")
         if terminated or truncated:
@@ -158,22 +172,17 @@ class Game(gym.Env, ABC):
             infos[CHECKED] = getattr(self.env, "unwrapped", self.env).replay_checks()
 
     def _read_spaces(self) -> None:
-        self.observation_space = self._shared_space("observation_space")
-        self.action_space = self._shared_space("action_space")
+        scripted = self._scripted.scripts if self._scripted else ()
+        self.names = tuple(name for name in self.seats if name not in scripted)
+        everyones = assign_roles(list(self.seats), self._role_setting, self.spaces_of_agent)
+        own = {role: tuple(name for name in agents if name not in scripted) for role, agents in everyones.items()}
+        self.roles = {role: agents for role, agents in own.items() if agents}
+        require_shared_spaces(self.roles, self.spaces_of_agent)
+        self.observation_space, self.action_space = self.spaces_of_agent(next(iter(self.roles.values()))[0])
         # PettingZoo's tutorial returns {observation, action_mask}, with a space for only the first.
-        self._is_unwrapped = not isinstance(self.observation_space, gym.spaces.Dict)
-
-    def _shared_space(self, kind: str) -> gym.Space:
-        """Return the `observation_space` or `action_space` that all agents must share."""
-        first, *others = [getattr(self.env, kind)(name) for name in self.names]
-        for name, space in zip(self.names[1:], others, strict=True):
-            # Actions are scaled to their bounds, so those must agree too.
-            if not (space == first or (kind == "observation_space" and same_layout(space, first))):
-                raise EnvError(
-                    f"The agents share one policy, but the {kind} of {self.names[0]} is {first} and that of {name} is "
-                    f"{space}. Pad them to one space with a wrapper (env.wrappers)."
-                )
-        return first
+        self._have_dict_spaces = {
+            name for name in self.seats if isinstance(self.env.observation_space(name), gym.spaces.Dict)
+        }
 
 
 def _empty_turn() -> Turn:

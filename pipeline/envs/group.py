@@ -15,7 +15,7 @@ from pipeline.envs.faults import LARGEST_FLOAT32, Fault, require_finite
 from pipeline.envs.game import TRAINING_REWARD, names_of
 from pipeline.envs.masks import MaskReader
 from pipeline.envs.observations import ObservationReader
-from pipeline.envs.probe import EnvFacts, spaces_of
+from pipeline.envs.probe import EnvFacts, spaces_by_agent
 from pipeline.envs.recipe import Recipe
 from pipeline.envs.seeding import AgentRandomness
 from pipeline.envs.spaces import same_layout
@@ -128,17 +128,19 @@ class EnvSet:
         if place in self._checked:
             return
         self._checked.add(place)
-        facts = self._facts
-        observation_space, action_space = spaces_of(self.envs[place])
-        # Actions are scaled to their bounds, so those must agree too.
-        observations_fit = observation_space == facts.observation_space or same_layout(
-            observation_space, facts.observation_space
-        )
-        if not observations_fit or action_space != facts.action_space:
-            raise EnvError(
-                f"Environment {self.numbers[place]} of {self.name} has the spaces {observation_space, action_space}, "
-                f"and environment 0 has {facts.observation_space, facts.action_space}. Give them all the same."
+        spaces = spaces_by_agent(self.envs[place])
+        for facts in self._facts.by_role:
+            observation_space, action_space = spaces[facts.names[0] if facts.names else None]
+            # Actions are scaled to their bounds, so those must agree too.
+            observations_fit = observation_space == facts.observation_space or same_layout(
+                observation_space, facts.observation_space
             )
+            if not observations_fit or action_space != facts.action_space:
+                raise EnvError(
+                    f"Environment {self.numbers[place]} of {self.name} has the spaces "
+                    f"{observation_space, action_space}, and environment 0 has "
+                    f"{facts.observation_space, facts.action_space}. Give them all the same."
+                )
 
     def _add(self, env: Any, index: int) -> Any:
         """Add a new environment to the set, and check that it has the agents of environment 0."""

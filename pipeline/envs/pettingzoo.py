@@ -7,16 +7,18 @@ from typing import Any
 from pipeline.envs.calls import layers_of
 from pipeline.envs.faults import Fault, read_reward, require_new_api
 from pipeline.envs.game import Game, Turn
+from pipeline.envs.roles import RoleSetting
+from pipeline.envs.scripts import Script
 
 
-def as_game(env: Any) -> Game:
+def as_game(env: Any, roles: RoleSetting = None, scripts: Mapping[str, Script] | None = None) -> Game:
     """Wrap a PettingZoo environment in the `Game` that fits its interface."""
     if hasattr(env, "agent_iter"):
-        return TurnBasedGame(env)
+        return TurnBasedGame(env, roles, scripts)
     for layer in layers_of(env):
         if type(layer).__name__ == "turn_based_aec_to_parallel_wrapper":
-            return ConvertedTurnBasedGame(env, layer.aec_env)
-    return ParallelGame(env)
+            return ConvertedTurnBasedGame(env, roles, scripts, layer.aec_env)
+    return ParallelGame(env, roles, scripts)
 
 
 class ParallelGame(Game):
@@ -48,8 +50,8 @@ class ParallelGame(Game):
 class ConvertedTurnBasedGame(ParallelGame):
     """A game inside `turn_based_aec_to_parallel`, which shows all agents but takes the action of only one."""
 
-    def __init__(self, env: Any, turn_based: Any) -> None:
-        super().__init__(env)
+    def __init__(self, env: Any, roles: RoleSetting, scripts: Mapping[str, Script] | None, turn_based: Any) -> None:
+        super().__init__(env, roles, scripts)
         self._turn_based = turn_based
 
     def _add_agent(self, turn: Turn, name: Any, observation: Any, terminated: Any, truncated: Any, info: Any) -> None:

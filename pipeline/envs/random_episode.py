@@ -6,8 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from pipeline.envs.acting import RandomPlayer
-from pipeline.envs.actions import ActionCodec
+from pipeline.envs.acting import random_players
 from pipeline.envs.faults import refuse_old_step, require_new_api
 from pipeline.envs.game import Turn
 from pipeline.envs.masks import mask_fetcher
@@ -17,18 +16,20 @@ from pipeline.envs.probe import EnvFacts
 
 def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[str, Any]]:
     """Play one episode of random legal actions, and yield what the environment returns at each step."""
-    reader = ObservationReader(facts.observation_space)
-    player = RandomPlayer(ActionCodec(facts.action_space), seed)
+    by_agent = {name: role for role in facts.by_role for name in role.names or (None,)}
+    readers = {name: ObservationReader(role.observation_space) for name, role in by_agent.items()}
+    players = random_players({name: role.action_space for name, role in by_agent.items()}, seed)
     fetch_mask = mask_fetcher(facts.mask_source, env)
 
-    def leaves(observation: Any, owner: str = "", terminated: Any = False) -> dict[str, Any]:
-        arrays = reader.stack_final([observation], np.array([terminated], bool).ravel())
-        return {leaf.name + owner: values for leaf, values in zip(reader.leaves, arrays, strict=True)}
+    def leaves(observation: Any, agent: Any = None, terminated: Any = False) -> dict[str, Any]:
+        arrays = readers[agent].stack_final([observation], np.array([terminated], bool).ravel())
+        owner = "" if agent is None else f" of {agent}"
+        return {leaf.name + owner: values for leaf, values in zip(readers[agent].leaves, arrays, strict=True)}
 
     def turn_fields(turn: Turn) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for name, observation in turn["acting"].items():
-            fields |= leaves(observation, f" of {name}")
+            fields |= leaves(observation, name)
         return fields | {f"the reward of {name}": paid for name, paid in turn["rewards"].items()}
 
     observation, info = env.reset(seed=seed)
@@ -41,9 +42,9 @@ def play_at_random(env: gym.Env, facts: EnvFacts, seed: int) -> Iterator[dict[st
         if terminated or truncated:
             return
         if facts.names:
-            action = {name: player.choose(mask) for name, mask in observation["masks"].items()}
+            action = {name: players[name].choose(mask) for name, mask in observation["masks"].items()}
         else:
-            action = player.choose(fetch_mask(observation, info))
+            action = players[None].choose(fetch_mask(observation, info))
         try:
             result: Any = env.step(action)
         except ValueError as error:

@@ -4,7 +4,7 @@ import inspect
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -19,6 +19,8 @@ from pipeline.envs.game import is_game
 from pipeline.envs.generators import global_generators_seeded
 from pipeline.envs.pettingzoo import as_game
 from pipeline.envs.registry import FactoryWithRegistry, find_spec, require_extra_of
+from pipeline.envs.roles import RoleSetting
+from pipeline.envs.scripts import Script, import_scripts
 from pipeline.envs.seed_limit import limit_seeds
 from pipeline.envs.unbatch import Unbatched
 from pipeline.errors import ConfigError, EnvError
@@ -38,6 +40,8 @@ class Recipe:
     wrappers: tuple[partial, ...]
     sized: bool  # the source builds a vector environment of any size that it is asked for
     seeds: int | None = None  # the value of `env.seeds`
+    roles: RoleSetting = None
+    scripts: dict[str, Script] = field(default_factory=dict)
 
     @classmethod
     def from_config(cls, config: EnvConfig, source: Source | None = None) -> Self:
@@ -63,7 +67,7 @@ class Recipe:
             wrappers.append(partial(ale.clipped_for_learning))
         if "episodic_life" in ale_options:
             log.warning("episodic_life is turned off: episodes are whole games, so that returns are the game's scores.")
-        return cls(source, kwargs, tuple(wrappers), sized, config.seeds)
+        return cls(source, kwargs, tuple(wrappers), sized, config.seeds, config.roles, import_scripts(config.scripts))
 
     @property
     def name(self) -> str:
@@ -107,11 +111,16 @@ class Recipe:
                 kind = "gymnasium.Wrapper" if for_vectors else "gymnasium.vector.VectorWrapper"
                 raise ConfigError(f"env.wrappers: {wrapper.func.__name__} does not fit {self.name}. Use a {kind}.")
             env = wrapper(env)
-        if not is_game(env):
+        if not is_game(env) and self.roles in (None, "shared") and not self.scripts:
             return env
         with ExitStack() as on_error:
             on_error.callback(env.close)
-            game = as_game(env)
+            if not is_game(env):
+                raise ConfigError(
+                    f"env.roles and env.scripts are for PettingZoo games, and {self.name} has one agent. "
+                    "Leave them out."
+                )
+            game = as_game(env, self.roles, self.scripts)
             on_error.pop_all()
         return game
 

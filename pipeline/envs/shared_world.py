@@ -53,7 +53,8 @@ def require_separate_worlds(recipe: Recipe, facts: EnvFacts, seed: int, steps: i
 
     Only its first `steps` are played. Returns False if that cannot be decided, or not in about `seconds`.
     """
-    if facts.fixed_size or sum(ActionCodec(facts.action_space).choice_counts) > _MOST_ACTION_VALUES:
+    action_values = max(sum(ActionCodec(role.action_space).choice_counts) for role in facts.by_role)
+    if facts.fixed_size or action_values > _MOST_ACTION_VALUES:
         return False
     try:
         with generators_preserved(), closing(recipe.build_single(0)) as env, closing(recipe.build_single(1)) as other:

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+import torch
 from gymnasium.spaces import Box
 
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.spaces import Leaf, leaves_of, nest
+from pipeline.export.graph import distribution_output
 from pipeline.export.ports import Ports
+from pipeline.models.inputs import blank_of
 from pipeline.policy import Policy
 
 _BATCHES = (1, 3)
@@ -60,6 +63,8 @@ def differing_output(content: bytes, policy: Policy, ports: Ports) -> str | None
     for index, name in enumerate(names):
         exported = np.array([row[index] for row in got], np.float64)
         expected = np.array([row[index] for row in wanted], np.float64)
+        if name == "logits":  # an illegal action's would swamp the tolerance
+            exported, expected = np.exp(exported), np.exp(expected)
         is_discrete_action = index < len(exact) and exact[index]
         allowed = 0 if is_discrete_action else _TOLERANCE * max(1, np.abs(expected).max())
         is_close = np.abs(exported - expected) <= allowed  # false for NaN too
@@ -73,14 +78,22 @@ def _act(policy: Policy, ports: Ports, row: Feed) -> list[Any]:
     """Return what the policy gives for each output, for one row of inputs."""
     observed = {port.path: row[port.name] for port in ports.observations}
     leaves = leaves_of(policy.observation_space, "observation")
-    out = policy.act(
-        nest(policy.observation_space, [observed.get(leaf.path) for leaf in leaves]),
-        np.hstack([np.zeros(0), *(row[port.name] for port in (*ports.state, *ports.reward))]),
+    parts = policy.model.layout.state
+    out, details = policy.inspect(
+        nest(policy.observation_space, [observed.get(leaf.path, blank_of(leaf)) for leaf in leaves]),
+        np.hstack([np.zeros(0), *(row.get(name, np.zeros(size)) for name, size in parts.items())]),
         action_mask=row.get("action_mask"),
         reward=float(row[ports.reward[0].name]) if ports.reward else 0.0,
     )
-    states = np.split(out.state, np.cumsum([port.shape[0] for port in ports.state], dtype=int))[:-1]
-    return [*(leaf.pick(out.action) for leaf in leaves_of(policy.action_space, "action")), out.value, *states]
+    states = dict(zip(parts, np.split(out.state, np.cumsum(list(parts.values()), dtype=int)), strict=False))
+    codec = ActionCodec(policy.action_space)
+    batched = {name: torch.from_numpy(values)[None] for name, values in details.items()}
+    return [
+        *(leaf.pick(out.action) for leaf in codec.leaves),
+        *(out.value for _ in ports.value),
+        *(states[port.name] for port in ports.state),
+        *(distribution_output(port.name, batched, codec)[0].numpy() for port in ports.distribution),
+    ]
 
 
 def _random_values(leaf: Leaf, batch: int, random: np.random.Generator) -> np.ndarray:

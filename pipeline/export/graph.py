@@ -1,6 +1,7 @@
 """The module that is exported: the network's own `act`, between raw observations and the environment's actions."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from pipeline.envs.spaces import Leaf, leaves_of
 from pipeline.export.ports import Ports
 from pipeline.models.interface import PolicyModel
 from pipeline.models.layers import join
+
+_IMPOSSIBLE = -1e9  # the logit of an illegal action
 
 
 class GreedyStep(nn.Module):
@@ -25,23 +28,45 @@ class GreedyStep(nn.Module):
             (leaf.path, leaf.shape, torch_dtype(leaf.dtype))
             for leaf in leaves_of(model.spec.observation_space, "observation")
         ]
-        self.decoders = nn.ModuleList(_decoders(ActionCodec(model.spec.action_space)))
+        if model.spec.central_space:
+            (central,) = leaves_of(model.spec.central_space, "state")
+            self._leaves.append(((None,), central.shape, torch_dtype(central.dtype)))  # no observation has that path
+        self._codec = ActionCodec(model.spec.action_space)
+        self.decoders = nn.ModuleList(_decoders(self._codec))
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
         ports = self._ports
         batch = inputs[0].shape[0]
         given = {port.name: tensor for port, tensor in zip(ports.inputs, inputs, strict=True)}
         observed = {port.path: given[port.name] for port in ports.observations}
-        # The zeros stand for targets, which the network never looks at.
+        # The zeros stand for targets and for the critic's own inputs, which the policy never looks at.
         observations = [
             observed[path].to(dtype) if path in observed else torch.zeros(batch, *shape, dtype=dtype)
             for path, shape, dtype in self._leaves
         ]
         mask = join([given[port.name].reshape(batch, -1).bool() for port in ports.mask]) if ports.mask else None
-        memory = [given[port.name].reshape(batch, -1) for port in (*ports.state, *ports.reward)]
-        out = self.model.act(observations, join(memory) if memory else torch.zeros(batch, 0), mask)
-        states = out["state"].split([part.shape[1] for part in memory], dim=1)[: len(ports.state)] if memory else ()
-        return [*(decoder(out["action"]) for decoder in self.decoders), out["value"], *states]
+        parts = self.model.layout.state
+        memory = [
+            given[name].reshape(batch, -1) if name in given else torch.zeros(batch, n) for name, n in parts.items()
+        ]
+        arguments = observations, join(memory) if memory else torch.zeros(batch, 0), mask
+        out, details = self.model.inspect(*arguments) if ports.distribution else (self.model.act(*arguments), {})
+        states = dict(zip(parts, out["state"].split(list(parts.values()), dim=1), strict=True)) if parts else {}
+        return [
+            *(decoder(out["action"]) for decoder in self.decoders),
+            *(out["value"] for _ in ports.value),
+            *(states[port.name] for port in ports.state),
+            *(distribution_output(port.name, details, self._codec) for port in ports.distribution),
+        ]
+
+
+def distribution_output(name: str, details: Mapping[str, Tensor], codec: ActionCodec) -> Tensor:
+    """Return `logits` in the order of an action mask, or the Gaussians' `mean` or `std` in the action's units."""
+    if name == "logits":
+        table = details["probabilities"]  # [B, choices, largest count]
+        return join([table[:, at, :count] for at, count in enumerate(codec.choice_counts)]).log().clamp(min=_IMPOSSIBLE)
+    offset, scale = (torch.tensor(values.tolist()) for values in codec.continuous_units())
+    return details["mean"] * scale + offset if name == "mean" else details["std"] * scale
 
 
 def torch_dtype(dtype: np.dtype | None) -> torch.dtype:

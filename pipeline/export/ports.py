@@ -10,8 +10,10 @@ from gymnasium.spaces import Dict
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.masks import MASK_KEY, observation_has_mask
 from pipeline.envs.spaces import Leaf, leaves_of
+from pipeline.errors import ConfigError
+from pipeline.models.actor_critic import ActorCritic
 from pipeline.models.interface import PolicyModel
-from pipeline.models.layout import PREVIOUS_REWARD
+from pipeline.models.layout import CRITIC_STATE, PREVIOUS_REWARD
 from pipeline.models.spec import ModelSpec
 
 
@@ -20,7 +22,7 @@ class Port:
     """One input or output of the file."""
 
     name: str
-    role: str  # observation, action_mask, state, reward, action or value
+    role: str  # observation, action_mask, state, reward, action, value or distribution
     shape: tuple[int, ...]  # after the batch axis
     dtype: str = "float32"
     path: tuple[Any, ...] = ()  # the keys that lead to it in a nested observation or action
@@ -32,11 +34,11 @@ class Port:
 class Ports:
     """All inputs and outputs of one model's file."""
 
-    def __init__(self, model: PolicyModel, masked: bool) -> None:
-        """`masked` says that the environment gave action masks."""
+    def __init__(self, model: PolicyModel, masked: bool, logits: bool = False) -> None:
+        """`masked` says that the environment gave action masks. A critic with inputs of its own is left out."""
         spec = model.spec
         codec = ActionCodec(spec.action_space)
-        seen = {leaf.path for leaf in leaves_of(spec.input_space, "observation")}
+        seen = {leaf.path for leaf in leaves_of(spec.policy_space, "observation")}
         every = _leaf_ports(leaves_of(spec.observation_space, "observation"), "observation")
 
         self.mask: list[Port] = []  # flattened and joined, they are the network's mask
@@ -47,13 +49,28 @@ class Ports:
         self.observations = [port for port in every if port.path in seen or port in self.mask]
 
         # In the order of the network's state, which ends with the reward.
-        parts = model.layout.state
+        has_value = not spec.config.critic_has_own_inputs
+        parts = {
+            name: size for name, size in model.layout.state.items() if has_value or not name.startswith(CRITIC_STATE)
+        }
         self.state = [Port(name, "state", (width,)) for name, width in parts.items() if name != PREVIOUS_REWARD]
         self.reward = [Port(PREVIOUS_REWARD, "reward", ())] if PREVIOUS_REWARD in parts else []
 
         self.actions = _leaf_ports(codec.leaves, "action")
         self.inputs = list(dict.fromkeys([*self.observations, *self.mask, *self.state, *self.reward]))
-        self.outputs = [*self.actions, Port("value", "value", ()), *(port.after_step() for port in self.state)]
+        self.value = [Port("value", "value", ())] if has_value else []
+        self.distribution = _distribution_ports(model, codec) if logits else []
+        self.outputs = [*self.actions, *self.value, *(port.after_step() for port in self.state), *self.distribution]
+
+
+def _distribution_ports(model: PolicyModel, codec: ActionCodec) -> list[Port]:
+    if not isinstance(model, ActorCritic) or (codec.continuous_size and model.spec.config.distribution != "gaussian"):
+        raise ConfigError(
+            "--logits needs an actor-critic whose actions are discrete or Gaussian, and not one of R2D2, SAC, "
+            "model.distribution=tanh or beta. Leave it out."
+        )
+    sizes = {"logits": sum(codec.choice_counts), "mean": codec.continuous_size, "std": codec.continuous_size}
+    return [Port(name, "distribution", (size,)) for name, size in sizes.items() if size]
 
 
 def _leaf_ports(leaves: Iterable[Leaf], role: str) -> list[Port]:

@@ -30,17 +30,20 @@ _OPSET = 18  # the oldest that torch's exporter writes
 _TRACED_BATCH = 2  # an axis of 1 would be taken for a constant
 
 
-def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "last") -> dict[str, Any]:
+def export_policy(
+    run: str | Path, out: str | Path, checkpoint: str | int = "last", role: str | None = None, logits: bool = False
+) -> dict[str, Any]:
     """Write a run's greedy policy to the ONNX file `out`, and return the description that is stored in it.
 
-    `run` and `checkpoint` are as for `load_policy`.
+    `run`, `checkpoint` and `role` are as for `load_policy`. `logits` adds the outputs that it takes to sample.
     """
     add_to_path(Path.cwd())
     source, saved = open_checkpoint(run, checkpoint)
+    saved = saved.role(role)
     target = Path(out).expanduser()
     _require_writable(target, source)
     policy = Policy(saved)
-    ports = Ports(policy.model, masked=saved.mask_source is not None)
+    ports = Ports(policy.model, masked=saved.mask_source is not None, logits=logits)
     description = _describe(saved, ports)
     try:
         with one_thread(), _quietly():
@@ -74,6 +77,7 @@ def _describe(saved: Checkpoint, ports: Ports) -> dict[str, Any]:
         "inputs": [asdict(port) for port in ports.inputs],
         "outputs": [asdict(port) for port in ports.outputs],
         "steps": saved.progress.get("steps", 0),
+        **({"role": saved.progress["role"]} if "role" in saved.progress else {}),
         "env": {
             "id": None if env.factory else env.id,
             "factory": env.factory,

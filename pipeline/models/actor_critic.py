@@ -11,6 +11,7 @@ from pipeline.models.backbone import Backbone, TowerOutput
 from pipeline.models.distributions import Distribution, PolicyHead
 from pipeline.models.interface import Outputs
 from pipeline.models.layers import initialized
+from pipeline.models.layout import CRITIC_STATE
 from pipeline.models.normalizers import RunningMoments
 from pipeline.models.spec import ModelSpec
 
@@ -37,9 +38,10 @@ class ActorCritic(Backbone):
 
     def __init__(self, spec: ModelSpec) -> None:
         config = spec.config
-        towers = [""] if config.shared_encoder else ["", "value_"]
-        super().__init__(spec, towers, extras={"log_prob": ()})
-        self.layout = replace(self.layout, caches=self.caches())
+        is_shared = config.shared_encoder and not config.critic_has_own_inputs
+        super().__init__(spec, [""] if is_shared else ["", CRITIC_STATE], extras={"log_prob": ()})
+        has_lstm = bool(config.lstm) and not config.memory
+        self.layout = replace(self.layout, caches=self.caches(), prefers_spare_rows=has_lstm)
         self.policy_head = PolicyHead(
             self.feature_size,
             ActionCodec(spec.action_space),
@@ -47,7 +49,7 @@ class ActorCritic(Backbone):
             config.distribution,
             config.state_dependent_std,
         )
-        self.value_head = initialized(nn.Linear(self.feature_size, 1), gain=0.1)
+        self.value_head = initialized(nn.Linear(self._towers[-1].core.output_size, 1), gain=0.1)
         self.returns = RunningMoments(())  # stays the identity unless it is updated
         self.auxiliary = Heads(spec.extensions.heads, self.sizes)
 

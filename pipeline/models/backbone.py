@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.envs.actions import ActionCodec
-from pipeline.envs.spaces import leaves_of
+from pipeline.envs.spaces import Leaf, leaves_of
 from pipeline.models.auxiliary import Features, Sizes
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.lstm import LSTMStack
 from pipeline.models.cores.navigation import NavigationCore
 from pipeline.models.cores.user import UserCore
-from pipeline.models.encoders import DefaultEncoder, UserEncoder
+from pipeline.models.encoders import CriticEncoder, DefaultEncoder, UserEncoder
 from pipeline.models.interface import PolicyModel
 from pipeline.models.layers import blank_observations, join
-from pipeline.models.layout import ModelLayout, Shapes, require_state_fits
+from pipeline.models.layout import CRITIC_STATE, ModelLayout, Shapes, require_state_fits
 from pipeline.models.normalizers import AllReduce, Standardize, leaf_normalizer
 from pipeline.models.previous_step import PreviousStep
 from pipeline.models.spec import ModelSpec
@@ -34,13 +34,19 @@ class TowerOutput(NamedTuple):
 class Tower(nn.Module):
     """An encoder and the core after it."""
 
-    def __init__(self, spec: ModelSpec, samples: list[Tensor], previous_step: PreviousStep | None) -> None:
+    def __init__(
+        self, spec: ModelSpec, leaves: list[Leaf], samples: list[Tensor], previous_step: PreviousStep | None
+    ) -> None:
+        """`leaves` are those that it sees: the policy's, and for a critic any of its own after them."""
         super().__init__()
-        self.encoder: UserEncoder | DefaultEncoder
+        self.encoder: UserEncoder | DefaultEncoder | CriticEncoder
         if spec.extensions.encoder:
-            self.encoder = UserEncoder(spec.extensions.encoder, spec.input_space)
+            self.encoder = UserEncoder(spec.extensions.encoder, spec.policy_space)
+            shared = len(leaves_of(spec.policy_space, "observation"))
+            if shared < len(leaves):
+                self.encoder = CriticEncoder(self.encoder, leaves, samples, shared, spec.config)
         else:
-            self.encoder = DefaultEncoder(leaves_of(spec.input_space, "observation"), samples, spec.config)
+            self.encoder = DefaultEncoder(leaves, samples, spec.config)
         with torch.no_grad():
             width = self.encoder.eval()(samples).shape[1]
         self.encoder.train()
@@ -66,12 +72,22 @@ class Backbone(PolicyModel):
     """A model without heads. A subclass adds them on `feature_size` features, and writes `act`."""
 
     def __init__(self, spec: ModelSpec, towers: Sequence[str] = ("",), extras: Shapes | None = None) -> None:
-        """Build one tower for each entry of `towers`, which is the prefix of the names of its state's parts."""
+        """Build one tower for each entry of `towers`, which is the prefix of the names of its state's parts.
+
+        Only a tower named `CRITIC_STATE` sees the critic's own inputs.
+        """
         super().__init__(spec)
         config = spec.config
-        leaves = leaves_of(spec.input_space, "observation")
         paths = [leaf.path for leaf in leaves_of(spec.observation_space, "observation")]
+        leaves = leaves_of(spec.policy_space, "observation")
+        policy_leaves = len(leaves)
+        leaves += [
+            leaf for leaf in leaves_of(spec.input_space, "observation") if set(leaf.path[:1]) & {*config.critic_only}
+        ]
         self._input_places = [paths.index(leaf.path) for leaf in leaves]
+        if spec.central_space:
+            leaves += leaves_of(spec.central_space, "state")
+            self._input_places.append(len(paths))
         previous = config.takes_previous_action, config.takes_previous_reward
         self.last_step = PreviousStep(ActionCodec(spec.action_space), *previous) if any(previous) else None
 
@@ -80,8 +96,9 @@ class Backbone(PolicyModel):
             leaf_normalizer(leaf, config.normalize_observations, keep_bytes, config.normalize_pixels, config.images)
             for leaf in leaves
         )
-        samples = self._normalize(blank_observations(spec.input_space, 2))
-        self._towers = [Tower(spec, samples, self.last_step) for _ in towers]
+        samples = self._normalize(self._without_targets(blank_observations(spec.all_inputs, 2)))
+        self._seen = [len(leaves) if prefix == CRITIC_STATE else policy_leaves for prefix in towers]
+        self._towers = [Tower(spec, leaves[:seen], samples[:seen], self.last_step) for seen in self._seen]
         self.towers = nn.ModuleList(self._towers)
         self.encoding_size = self._towers[0].encoding_size
         self.core_input_size = self._towers[0].core_input_size
@@ -173,9 +190,10 @@ class Backbone(PolicyModel):
         valid: Tensor,  # [T, B] bool
         all_reduce: AllReduce | None = None,
     ) -> None:
-        for normalizer, leaf in zip(self.normalizers, self._without_targets(observations), strict=True):
-            if isinstance(normalizer, Standardize):
-                normalizer.update(leaf, valid, all_reduce)
+        """Add rows to the normalisers. A central input may be left out."""
+        for normalizer, place in zip(self.normalizers, self._input_places, strict=True):
+            if isinstance(normalizer, Standardize) and place < len(observations):
+                normalizer.update(observations[place], valid, all_reduce)
 
     def _core_inputs(
         self, observations: list[Tensor], state: Tensor, first: Tensor, taken: tuple[Tensor, Tensor] | None
@@ -208,10 +226,10 @@ class Backbone(PolicyModel):
     def _encode(self, observations: list[Tensor]) -> list[Tensor]:
         inputs = self._normalize(self._without_targets(observations))
         if not self.bf16:
-            return [tower.encoder(inputs) for tower in self._towers]
+            return [tower.encoder(inputs[:seen]) for tower, seen in zip(self._towers, self._seen, strict=True)]
         # Without the cache of cast weights, which a CUDA graph would go on using after they change.
         with torch.autocast(inputs[0].device.type, torch.bfloat16, cache_enabled=False):
-            return [tower.encoder(inputs).float() for tower in self._towers]
+            return [tower.encoder(inputs[:seen]).float() for tower, seen in zip(self._towers, self._seen, strict=True)]
 
     def _split(self, state: Tensor) -> list[Tensor]:
         return [state] if len(self._state_sizes) == 1 else list(state.split(self._state_sizes, dim=1))

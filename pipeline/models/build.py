@@ -43,7 +43,7 @@ def _require_declared_outputs(model: PolicyModel) -> None:
 @torch.no_grad()
 def _inspect_blank(model: PolicyModel) -> tuple[Outputs, Outputs]:
     device = next(model.parameters()).device
-    observations = [leaf.to(device) for leaf in blank_observations(model.spec.observation_space, 1)]
+    observations = [leaf.to(device) for leaf in blank_observations(model.spec.all_inputs, 1)]
     results = model.eval().inspect(observations, torch.zeros(1, model.state_size, device=device))
     model.train()
     return results

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
@@ -54,3 +55,26 @@ class UserEncoder(nn.Module):
             got = list(features.shape) if isinstance(features, Tensor) else f"a {type(features).__name__}"
             raise ConfigError(f"model.encoder gave {got} for a batch of {len(leaves[0])}. It must give [B, F].")
         return features
+
+
+class CriticEncoder(nn.Module):
+    """For a critic with inputs of its own: a user's encoder on the policy's leaves, and a default one on the rest."""
+
+    def __init__(
+        self, users: UserEncoder, leaves: list[Leaf], samples: list[Tensor], shared: int, config: ModelConfig
+    ) -> None:
+        """The first `shared` of the leaves are the policy's."""
+        super().__init__()
+        self.image_features = 0
+        self._shared = shared
+        self.users = users
+        self.own = DefaultEncoder(leaves[shared:], samples[shared:], config)
+        with torch.no_grad():
+            width = self.eval()._both(samples).shape[1]
+        self.mlp = mlp([width, *config.hidden[-1:]], config.activation)
+
+    def forward(self, leaves: list[Tensor]) -> Tensor:
+        return self.mlp(self._both(leaves))
+
+    def _both(self, leaves: list[Tensor]) -> Tensor:
+        return join([self.users(leaves[: self._shared]), self.own(leaves[self._shared :])])

@@ -9,7 +9,7 @@ from torch import Tensor
 from pipeline.models.interface import Outputs, PolicyModel
 from pipeline.models.layout import DETAIL, observation_fields
 from pipeline.transport.blocks import Arrays
-from pipeline.transport.ring import Ring, RingLayout
+from pipeline.transport.ring import TABLE_ENTRY, RingLayout, Section
 
 
 class ForwardPass:
@@ -30,17 +30,19 @@ class ForwardPass:
         # Rows that only pad a batch must still be a sound request.
         self.inputs["mask"][:] = True
         self.inputs["noise"][:] = 0.5
-        self._staged_fields = [name for name in layout.inputs if self.inputs[name].size]
+        self._staged_fields = [name for name in layout.inputs if self.inputs[name].size and name != TABLE_ENTRY]
         self._first_rows: dict[int, dict[str, Tensor]] = {}  # views of `_staging`, by their size
 
-    def stage(self, ring: Ring, rollout: int, row: int, columns: slice | np.ndarray, rows: slice) -> None:
-        """Copy some columns of a ring's request into some rows of `inputs`."""
-        live = rollout % ring.layout.rollouts, row, columns
+    def stage(
+        self, section: Section, rollout: int, row: int, columns: slice | np.ndarray, rows: slice | np.ndarray
+    ) -> None:
+        """Copy some columns of a request into some rows of `inputs`."""
+        live = rollout % section.layout.rollouts, row, columns
         for name in self._staged_fields:
-            self.inputs[name][rows] = ring.rows[name][live]
-        self.inputs["state"][rows] = ring.state[columns]
+            self.inputs[name][rows] = section.readable[name][live]
+        self.inputs["state"][rows] = section.state[columns]
         if self._needs_agents:
-            self.inputs["agent"][rows] = ring.column_agents[columns]
+            self.inputs["agent"][rows] = section.column_agents[columns]
 
     def run(self, size: int) -> Arrays:
         """Return the values for the slots, by name, with `size` rows or more. They last until the next call."""

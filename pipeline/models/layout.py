@@ -8,6 +8,7 @@ from pipeline.transport.caches import Cache
 
 LARGEST_STATE = 2**20  # floats of one agent, which the rings hold several times over
 PREVIOUS_REWARD = "previous_reward"
+CRITIC_STATE = "value_"  # the prefix of the parts of the state that belong to a critic's own core
 DETAIL = "detail_"  # the prefix of the slots that hold what `PolicyModel.inspect` adds
 _OBSERVATION = "observation"
 
@@ -25,6 +26,8 @@ class ModelLayout:
     extras: Shapes = field(default_factory=dict)
     # A model that declares caches must implement `PolicyModel.answer_with_updates`.
     caches: tuple[Cache, ...] = ()
+    # Whether it unrolls faster if a row that is not valid comes before each reset.
+    prefers_spare_rows: bool = False
 
     @property
     def state_size(self) -> int:

@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any, Self
 
 from gymnasium import Space
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Dict, Tuple
 
 from pipeline.config.schema import REPLAY_ALGORITHMS, ModelConfig
-from pipeline.errors import ConfigError
+from pipeline.envs.masks import MASK_KEY
+from pipeline.errors import ConfigError, did_you_mean
 from pipeline.imports import bind_target, import_callable
 
 EncoderFactory = Callable[[Space], Any]
@@ -84,26 +85,51 @@ class ModelSpec:
     action_space: Space
     config: ModelConfig
     extensions: Extensions = field(default_factory=Extensions)
+    central_space: Space | None = None  # of a central critic's input
+
+    @property
+    def all_inputs(self) -> Space:
+        """The space of the leaves that the model is given: the observation's, and then any central input."""
+        return Tuple([self.observation_space, self.central_space]) if self.central_space else self.observation_space
 
     @property
     def input_space(self) -> Space:
         """The observation space without its targets."""
-        space = self.observation_space
-        targets = self.config.targets
-        if not isinstance(space, Dict) or not targets:
-            return space
-        kept = [(key, part) for key, part in space.spaces.items() if key not in targets]
-        if not kept:
-            raise ConfigError(f"model.targets={targets} leaves the network nothing to see. Take a key out of it.")
-        return Dict(kept)
+        return _without(self.observation_space, self.config.targets, "model.targets")
+
+    @property
+    def policy_space(self) -> Space:
+        """The part of `input_space` that the policy acts on."""
+        space = self.input_space
+        keys = self.config.critic_only
+        known = [key for key in space.spaces if key != MASK_KEY] if isinstance(space, Dict) else []
+        for key in keys:
+            if key not in known:
+                hint = did_you_mean(key, known) or f" Use one of {', '.join(map(str, known))}."
+                raise ConfigError(
+                    f"model.critic_only: the observation has no top-level key {key} that could be kept from the "
+                    f"policy.{hint if known else ' Make the observation a Dict, with that key.'}"
+                )
+        return _without(space, keys, "model.critic_only")
 
 
-def overrides_to_match(wanted: ModelConfig, given: ModelConfig, ignoring: Collection[str] = ()) -> str:
+def _without(space: Space, keys: list[str], setting: str) -> Space:
+    if not isinstance(space, Dict) or not keys:
+        return space
+    kept = [(key, part) for key, part in space.spaces.items() if key not in keys]
+    if not kept:
+        raise ConfigError(f"{setting}={keys} leaves the network nothing to see. Take a key out of it.")
+    return Dict(kept)
+
+
+def overrides_to_match(
+    wanted: ModelConfig, given: ModelConfig, ignoring: Collection[str] = (), section: str = "model"
+) -> str:
     """Return the overrides that turn `given` into the network `wanted`, or "" if they are one network already."""
     others = _settings(given)
     ignored = {"initial_std", *ignoring}  # the standard deviation is among the weights
     differing = {key: value for key, value in _settings(wanted).items() if value != others[key] and key not in ignored}
-    return " ".join(f"model.{key}={_as_override(value)}" for key, value in differing.items())
+    return " ".join(f"{section}.{key}={_as_override(value)}" for key, value in differing.items())
 
 
 def _settings(config: ModelConfig) -> dict[str, Any]:

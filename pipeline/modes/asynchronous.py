@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,17 +12,14 @@ from pipeline.data.ring_reader import RingReader
 from pipeline.envs.calls import PastCall, carried_over
 from pipeline.envs.probe import EnvFacts, probe
 from pipeline.envs.seeding import fresh_seed
-from pipeline.modes.interface import FailedEpisode, RunMode
+from pipeline.modes.interface import FailedEpisode, RunMode, Wiring
 from pipeline.modes.publisher import MailboxPublisher, Publisher
 from pipeline.topology.planning import Topology, plan_topology
-from pipeline.transport.arena import Arena
-from pipeline.transport.ring import Ring
 
 if TYPE_CHECKING:
-    from pipeline.accel.devices import Devices
-    from pipeline.algorithms.interface import Algorithm, Progress
+    import numpy as np
+
     from pipeline.data.ring_source import RingSource
-    from pipeline.data.round_buffer import RoundBuffer
     from pipeline.predictor.network import NetworkSpec
     from pipeline.predictor.routing import RouterFactory
     from pipeline.runs.checkpoints import Checkpoint
@@ -37,7 +35,7 @@ class AsynchronousMode(RunMode):
 
     # These are set by `connect`.
     _source: RingSource
-    _publisher: MailboxPublisher
+    _publishers: list[MailboxPublisher]
 
     def plan_topology(
         self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None
@@ -47,26 +45,17 @@ class AsynchronousMode(RunMode):
     def weight_buffers(self, topology: Topology) -> int:
         return topology.predictors
 
-    def connect(
-        self,
-        *,
-        algorithm: Algorithm,
-        progress: Progress,
-        arena: Arena,
-        rings: list[Ring],
-        buffer: RoundBuffer,
-        facts: EnvFacts,
-        topology: Topology,
-        devices: Devices,
-        resumed: Checkpoint | None,
-    ) -> tuple[RingSource, Publisher]:
+    def connect(self, wiring: Wiring, resumed: Checkpoint | None) -> tuple[RingSource, Sequence[Publisher]]:
         from pipeline.accel.cuda_source import CudaSource  # these import torch
         from pipeline.data.ring_source import RingSource
 
-        prefetches = devices.learner.type == "cuda" and self._config.topology.accelerate
-        self._source = CudaSource(rings, buffer, devices.learner) if prefetches else RingSource(rings, buffer)
-        self._publisher = MailboxPublisher(arena, algorithm.weights, progress)
-        return self._source, self._publisher
+        device = wiring.devices.learner
+        if device.type == "cuda" and self._config.topology.accelerate:
+            self._source = CudaSource(wiring.rings, wiring.buffers, device)
+        else:
+            self._source = RingSource(wiring.rings, wiring.buffers)
+        self._publishers = [MailboxPublisher(wiring.arena, *each) for each in wiring.weights]
+        return self._source, self._publishers
 
     def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:
         from pipeline.predictor.latest_weights import LatestWeightsRouter  # it imports torch
@@ -80,13 +69,19 @@ class AsynchronousMode(RunMode):
         return Start(reader.arrived, calls)
 
     def begin(self) -> None:
-        self._publisher.publish_again()
+        for publisher in self._publishers:
+            publisher.publish_again()
         self._source.open()
 
     def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:
         for reader in readers:
-            reader.action_log.clear()
+            for log in reader.action_logs:
+                log.clear()
         return fresh_seed(seed, 0)
+
+    def share(self, name: str, values: np.ndarray) -> None:
+        for reader in self._source.readers:
+            reader.ring.shared[name][:] = values
 
     def calls_to_keep(self, calls: list[PastCall], newest_bytes: int) -> list[PastCall]:
         newest = calls[-1]

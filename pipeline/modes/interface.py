@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -21,10 +21,12 @@ from pipeline.transport.arena import Arena
 from pipeline.transport.ring import Ring
 
 if TYPE_CHECKING:  # a mode is in use before torch is imported
+    import numpy as np
     import torch
 
     from pipeline.accel.devices import Devices
-    from pipeline.algorithms.interface import Algorithm, Progress
+    from pipeline.accel.flat import FlatWeights
+    from pipeline.algorithms.interface import Progress
     from pipeline.data.ring_source import RingSource
     from pipeline.data.round_buffer import RoundBuffer
     from pipeline.predictor.network import NetworkSpec
@@ -38,6 +40,18 @@ class FailedEpisode(NamedTuple):
     env: int
     episode: LiveEpisode
     rollout: int
+
+
+class Wiring(NamedTuple):
+    """What a mode connects."""
+
+    weights: list[tuple[FlatWeights, Progress]]  # by role, like the buffers
+    buffers: list[RoundBuffer]
+    rings: list[Ring]
+    arena: Arena
+    facts: EnvFacts
+    topology: Topology
+    devices: Devices
 
 
 class RunMode(ABC):
@@ -85,20 +99,8 @@ class RunMode(ABC):
     # Building the pipeline.
 
     @abstractmethod
-    def connect(
-        self,
-        *,
-        algorithm: Algorithm,
-        progress: Progress,
-        arena: Arena,
-        rings: list[Ring],
-        buffer: RoundBuffer,
-        facts: EnvFacts,
-        topology: Topology,
-        devices: Devices,
-        resumed: Checkpoint | None,
-    ) -> tuple[RingSource, Publisher]:
-        """Build the learner's two ends of the pipeline."""
+    def connect(self, wiring: Wiring, resumed: Checkpoint | None) -> tuple[RingSource, Sequence[Publisher]]:
+        """Build the learner's ends of the pipeline: the source of all roles' rounds, and each role's publisher."""
 
     @abstractmethod
     def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:
@@ -121,6 +123,10 @@ class RunMode(ABC):
     @abstractmethod
     def prepare_restart(self, seed: int, readers: list[RingReader], failed: FailedEpisode | None) -> int:
         """Take note that the actor with this seed and these rings has died, and return its successor's seed."""
+
+    @abstractmethod
+    def share(self, name: str, values: np.ndarray) -> None:
+        """Give the actors new values of one of the seating's shared arrays."""
 
     def before_env_call(self, wait_until: Callable[[Callable[[], bool]], object]) -> int:
         """Wait until a callback may call the environments, and return the rollout before which that call comes."""

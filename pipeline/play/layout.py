@@ -38,6 +38,7 @@ class Moment:
     returns: dict[Any, float] = field(default_factory=dict)
     values: dict[Any, deque[float]] = field(default_factory=dict)
     agent: Any = None  # the agent whose decision `rows` and `depth` show
+    heading: str = ""  # of the rows
     rows: list[ActionRow] = field(default_factory=list)
     depth: Depth | None = None
 
@@ -47,6 +48,7 @@ class Moment:
     def focus(self, agent: Any, observation: Any, action: Any, details: dict[str, Any], table: ActionTable) -> None:
         """Show this agent's decision."""
         self.agent = agent
+        self.heading = table.heading(_MOST_ROWS)
         self.rows = table.rows(action, details, _MOST_ROWS)
         self.depth = read_depth(observation, details)
 
@@ -55,7 +57,6 @@ class Layout:
     """The positions of a canvas's parts. The first frame fixes them, since a video cannot change its size."""
 
     def __init__(self, frame: np.ndarray, table: ActionTable, has_depth: bool) -> None:
-        self._heading = table.heading(_MOST_ROWS)
         self._rows = min(len(table), _MOST_ROWS)
         self._labels = charts.label_width(table.labels, most=130)
         width, height = _scene_size(frame.shape[1], frame.shape[0])
@@ -96,11 +97,16 @@ class Layout:
         if not moment.rows:  # the policy has not acted yet
             return
         actions = Rect(left, _HEADER_HEIGHT + _HEADING_HEIGHT, width, self._rows * ROW_HEIGHT)
-        charts.write(canvas, left, actions.top - 11, self._heading)
+        charts.write(canvas, left, actions.top - 11, moment.heading)
         charts.draw_actions(canvas, actions, moment.rows, self._labels)
 
         top = actions.bottom + 8 + _HEADING_HEIGHT
         chart = Rect(left, top, width, canvas.height - _MARGIN - top)
+        if moment.agent not in moment.values:  # its critic sees more than the policy is given
+            charts.write(
+                canvas, left, top - 12, "" if moment.agent is None else charts.shorten(str(moment.agent), width)
+            )
+            return
         colour = charts.LINES[list(moment.values).index(moment.agent) % len(charts.LINES)]
         whose = "" if moment.agent is None else f"{charts.shorten(str(moment.agent), 80)}: "
         charts.write(canvas, left, top - 12, f"Last {charts.VALUES_SHOWN} values")

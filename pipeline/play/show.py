@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from pipeline.envs.game import names_of
+from pipeline.envs.probe import spaces_by_agent
 from pipeline.play.camera import Camera
 from pipeline.play.layout import Layout, Moment
 from pipeline.play.readings import ActionTable
@@ -20,25 +21,33 @@ class Show(gym.Wrapper):
     Pass `note_decision` to `Evaluation` as `on_decision`, and call `draw` once more after an episode's last step.
     """
 
-    def __init__(self, camera: Camera, present: Callable[[Image.Image], None]) -> None:
+    def __init__(
+        self,
+        camera: Camera,
+        present: Callable[[Image.Image], None],
+        is_shown: Callable[[Any], bool] = lambda agent: True,
+    ) -> None:
         super().__init__(camera.env)
         self._camera = camera
         self._present = present
-        self._table: ActionTable
+        self._is_shown = is_shown  # whether the panel may show an agent's decisions
+        self._tables: dict[Any, ActionTable] = {}  # by agent
         self._layout: Layout | None = None
         self._moment = Moment(episode=0)
         self._has_focus = False
 
     def note_decision(self, agent: Any, observation: Any, decision: Decision, details: dict[str, np.ndarray]) -> None:
-        self._moment.add_value(agent, decision.value)
-        if not self._has_focus:  # of agents that act at once, the first is shown
-            self._moment.focus(agent, observation, decision.action, details, self._table)
+        if decision.value is not None:
+            self._moment.add_value(agent, decision.value)
+        if not self._has_focus and self._is_shown(agent):  # of agents that act at once, the first is shown
+            self._moment.focus(agent, observation, decision.action, details, self._tables[agent])
             self._has_focus = True
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._moment = Moment(self._moment.episode + 1)
         result = self.env.reset(seed=seed, options=options)
-        self._table = ActionTable(self.action_space, self._camera.action_names)  # the reset may rebuild the space
+        spaces = spaces_by_agent(self.env)  # the reset may have rebuilt them
+        self._tables = {agent: ActionTable(own[1], self._camera.action_names) for agent, own in spaces.items()}
         return result
 
     def step(self, action: Any) -> Any:
@@ -56,5 +65,7 @@ class Show(gym.Wrapper):
     def draw(self) -> None:
         """Draw the current frame with its panel, and present it."""
         frame = self._camera.frame()
-        self._layout = self._layout or Layout(frame, self._table, self._moment.depth is not None)
+        self._layout = self._layout or Layout(
+            frame, max(self._tables.values(), key=len), self._moment.depth is not None
+        )
         self._present(self._layout.draw(frame, self._moment))

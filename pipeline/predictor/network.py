@@ -23,6 +23,7 @@ class NetworkSpec:
     device: torch.device
     bf16: bool
     accelerate: bool
+    role: str | None = None
 
 
 class Network:

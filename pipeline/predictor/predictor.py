@@ -58,17 +58,15 @@ class Predictor(Worker):
                 self._predict(route)
             for request in route.completes:
                 del self._waiting[request.ring]
-                request.ring.reply(request.number, route.version)
+                request.ring.reply(request.number, route.versions)
                 has_replied = True
         return has_replied
 
     def _predict(self, route: Route) -> None:
-        answered = 0
-        for request, columns, rows in route.parts:
-            route.forward.stage(request.ring, request.rollout, request.row, columns, rows)
-            answered += rows.stop - rows.start
+        for request, section, columns, rows in route.parts:
+            route.forward.stage(section, request.rollout, request.row, columns, rows)
         for name, values in route.forward.run(route.size).items():
-            for request, columns, rows in route.parts:
-                request.ring.slots[name][columns] = values[rows]
+            for _, section, columns, rows in route.parts:
+                section.slots[name][columns] = values[rows]
         self._gauge[BATCHES] += 1
-        self._gauge[ROWS] += answered
+        self._gauge[ROWS] += sum(part.size for part in route.parts)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.accel.recording import Fallback
 from pipeline.models.forward_pass import ForwardPass
-from pipeline.transport.ring import Ring
+from pipeline.transport.ring import NOBODY, Ring, Section
 
 
 class Request(NamedTuple):
@@ -17,15 +17,20 @@ class Request(NamedTuple):
     ring: Ring
     number: int
     rollout: int
-    row: int
+    row: int  # a game's is -1, the last of each section
 
 
 class Part(NamedTuple):
     """Some columns of a request, and the rows that they take in a batch."""
 
     request: Request
+    section: Section
     columns: slice | np.ndarray
-    rows: slice
+    rows: slice | np.ndarray
+
+    @property
+    def size(self) -> int:
+        return self.rows.stop - self.rows.start if isinstance(self.rows, slice) else len(self.rows)
 
 
 class Route(NamedTuple):
@@ -35,7 +40,7 @@ class Route(NamedTuple):
     size: int  # rows, of which some may be padding
     parts: list[Part]
     completes: list[Request]  # those that have all of their answers after this batch
-    version: int  # of the weights, for their replies
+    versions: list[int]  # of each role's weights, for their replies
 
 
 class Router(Protocol):
@@ -49,3 +54,9 @@ class Router(Protocol):
 
 
 RouterFactory = Callable[[list[Ring], ExitStack, Fallback], Router]  # it is pickled, and called in the predictor
+
+
+def asking_columns(section: Section) -> dict[int, np.ndarray]:
+    """Return the columns of a game's request by the number of the network that must answer them."""
+    networks = section.network.copy()
+    return {number: np.flatnonzero(networks == number) for number in sorted(set(networks.tolist()) - {NOBODY})}

@@ -12,8 +12,8 @@ from safetensors import SafetensorError, deserialize
 from pipeline.errors import ConfigError
 from pipeline.files import UnreadableFile, require_readable_format
 
-CHECKPOINT_FORMAT = 3  # the newest that can be read. In it, the JSON is the tensor `FIELDS`
-FIELDS = "fields"
+CHECKPOINT_FORMAT = 4  # the newest that can be read
+FIELDS = "fields"  # the tensor that holds a JSON which is too large for the header
 _LARGEST_HEADER = 100_000_000  # bytes; safetensors' own limit
 _LENGTH_BYTES = 8  # a safetensors file starts with the length of its header
 

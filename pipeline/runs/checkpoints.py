@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import safetensors.torch
 import torch
@@ -18,11 +18,11 @@ from pipeline.config.parse import parse_config
 from pipeline.config.schema import Config
 from pipeline.envs.images import rules_differ
 from pipeline.envs.space_json import space_from_json, space_to_json
-from pipeline.errors import TrainingError
+from pipeline.errors import ConfigError, TrainingError, did_you_mean
 from pipeline.files import UnreadableFile, write_atomically
 from pipeline.models.finite import all_finite
+from pipeline.runs.by_role import by_place, of_place
 from pipeline.runs.checkpoint_file import (
-    CHECKPOINT_FORMAT,
     FIELDS,
     DamagedCheckpoint,
     checksum,
@@ -34,6 +34,8 @@ from pipeline.runs.folder import RunFolder, find_checkpoint
 log = logging.getLogger(__name__)
 
 _USUAL_FORMAT = 2  # 1 lacks the `resume` tensors, and the keys of `progress` after recent_returns
+_LARGE_FORMAT = 3  # the JSON is the tensor `FIELDS`
+_ROLES_FORMAT = 4  # the JSON, which may be in either place, has `roles` or a `central_space`
 _LARGEST_JSON = 10_000_000  # bytes in the header, where escaping may double them
 _MOST_LISTINGS = 20
 _PARTS = ("model", "optimizer", "resume")
@@ -51,6 +53,38 @@ class Checkpoint:
     progress: dict[str, Any]  # steps, updates, episodes, seconds, recent_returns, and whatever else a resume needs
     mask_source: str | None = None  # where the environment gave its action masks
     resume: Mapping[str, Tensor] = field(default_factory=dict)  # a curriculum's calls, and the mode's state
+    central_space: Space | None = None  # of a central critic's input
+    # Each role's policy. `model` and `optimizer` then hold the tensors of all, and the spaces are the first role's.
+    roles: Mapping[str, "Checkpoint"] = field(default_factory=dict)
+
+    @classmethod
+    def of_roles(cls, config: Config, roles: Mapping[str, Self], progress: dict[str, Any]) -> Self:
+        return dataclasses.replace(
+            next(iter(roles.values())),
+            config=config,
+            model=by_place(each.model for each in roles.values()),
+            optimizer=by_place(each.optimizer for each in roles.values()),
+            progress=progress,
+            roles=roles,
+        )
+
+    @property
+    def by_role(self) -> Mapping[str | None, "Checkpoint"]:
+        """Each policy that it holds. One that was saved by itself still knows its role."""
+        return dict(self.roles.items()) or {self.progress.get("role"): self}
+
+    def role(self, name: str | None) -> "Checkpoint":
+        """Return the policy of one role. None is the only policy."""
+        policies = self.by_role
+        if name in policies or (name is None and len(policies) == 1):
+            return policies.get(name) or next(iter(policies.values()))
+        if None in policies:
+            raise ConfigError(f"There is no role {name}, as all agents of this run share one policy. Leave it out.")
+        known = [str(role) for role in policies]
+        if name is None:
+            raise ConfigError(f"The run has a policy for each of {', '.join(known)}. Pick one with role= or --role.")
+        hint = did_you_mean(name, known) or f" Use one of {', '.join(known)}."
+        raise ConfigError(f"The checkpoint has no role {name}.{hint}")
 
     @property
     def is_only_a_policy(self) -> bool:
@@ -71,20 +105,28 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         for part in _PARTS
         for name, tensor in getattr(checkpoint, part).items()
     }
+    is_usual = not (checkpoint.roles or checkpoint.central_space)
+    header = json.dumps({"format": _USUAL_FORMAT if is_usual else _ROLES_FORMAT, **_fields(checkpoint)}, default=str)
+    if len(header) > _LARGEST_JSON:
+        tensors[FIELDS] = torch.frombuffer(bytearray(header.encode()), dtype=torch.uint8)
+        header = json.dumps({"format": _LARGE_FORMAT if is_usual else _ROLES_FORMAT})
+    metadata = {"pipeline": header, "sha256": checksum(header, weights_sha256(tensors))}
+    write_atomically(path, safetensors.torch.save(tensors, metadata))
+
+
+def _fields(checkpoint: Checkpoint) -> dict[str, Any]:
     fields = {
-        "format": _USUAL_FORMAT,
         "config": dataclasses.asdict(checkpoint.config),
         "observation_space": space_to_json(checkpoint.observation_space),
         "action_space": space_to_json(checkpoint.action_space),
         "progress": checkpoint.progress,
         "mask_source": checkpoint.mask_source,
     }
-    header = json.dumps(fields, default=str)
-    if len(header) > _LARGEST_JSON:
-        tensors[FIELDS] = torch.frombuffer(bytearray(header.encode()), dtype=torch.uint8)
-        header = json.dumps({"format": CHECKPOINT_FORMAT})
-    metadata = {"pipeline": header, "sha256": checksum(header, weights_sha256(tensors))}
-    write_atomically(path, safetensors.torch.save(tensors, metadata))
+    if checkpoint.central_space:
+        fields["central_space"] = space_to_json(checkpoint.central_space)
+    if checkpoint.roles:
+        fields["roles"] = {name: _fields(role) for name, role in checkpoint.roles.items()}
+    return fields
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
@@ -96,6 +138,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
         {key.removeprefix(f"{part}/"): tensor for key, tensor in tensors.items() if key.startswith(f"{part}/")}
         for part in _PARTS
     )
+    return _from_fields(fields, model, optimizer, resume)
+
+
+def _from_fields(
+    fields: dict[str, Any], model: dict[str, Tensor], optimizer: dict[str, Tensor], resume: dict[str, Tensor]
+) -> Checkpoint:
     observation_space = space_from_json(fields["observation_space"])
     if rules_differ(observation_space):  # a checkpoint from before that setting went by shapes alone
         fields["config"]["model"].setdefault("images", "by_shape")
@@ -108,6 +156,11 @@ def load_checkpoint(path: Path) -> Checkpoint:
         progress=fields["progress"],
         mask_source=fields["mask_source"],
         resume=resume,
+        central_space=space_from_json(fields["central_space"]) if "central_space" in fields else None,
+        roles={
+            name: _from_fields(own, of_place(model, place), of_place(optimizer, place), {})
+            for place, (name, own) in enumerate(fields.get("roles", {}).items())
+        },
     )
 
 

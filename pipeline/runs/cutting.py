@@ -32,11 +32,12 @@ def cut_logs(folder: RunFolder, checkpoint: Checkpoint) -> None:
     """Set aside what was logged after the checkpoint, which the run is about to log again."""
     progress = checkpoint.progress
     with folder.writing():
-        _cut_episodes(folder.episodes, progress["steps"], checkpoint.config.env.log_keys)
+        header = header_of(checkpoint.config.env.log_keys, has_roles="roles" in progress)
+        _cut_episodes(folder.episodes, progress["steps"], header)
         _cut_metrics(folder.metrics, progress["updates"], progress["seconds"])
 
 
-def _cut_episodes(path: Path, steps: int, log_keys: list[str]) -> None:
+def _cut_episodes(path: Path, steps: int, usual_header: str) -> None:
     def judge(row: bytes) -> _Row:
         numbers = episode_numbers(row)
         if numbers is None:
@@ -55,7 +56,7 @@ def _cut_episodes(path: Path, steps: int, log_keys: list[str]) -> None:
         set_aside(path)
         return
     else:
-        header = header_of(log_keys).encode()
+        header = usual_header.encode()
     _cut(path, content, header, rows, judge)
 
 

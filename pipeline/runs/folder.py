@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 FOLDER_FORMAT = 1  # the format of every file but the checkpoints, which have their own
 UNSCORED_PREFIX = ".scoring_"  # the prefix of folders with weights that wait for their evaluation
 _PACKAGES = {"rl-pipeline", "torch", "numpy", "gymnasium", "hydra-core", "ale-py", "box2d", "mujoco"}
+_LATEST_STAND_IN = 1.05  # times the steps that were asked for
 _CHECKPOINT_NAME = re.compile(r".*_(\d+)_steps\.safetensors")
 
 
@@ -214,8 +215,10 @@ def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
         raise ConfigError(f"{run} has no checkpoints. Give the folder of one run, {which_run}")
     if which == "last":
         return saved[max(saved)]
-    if str(which).isdecimal() and int(which) in saved:
-        return saved[int(which)]
+    if str(which).isdecimal():  # a checkpoint is written at the first update past the step at which it is due
+        just_after = [steps for steps in saved if int(which) <= steps <= int(which) * _LATEST_STAND_IN]
+        if just_after:
+            return saved[min(just_after)]
     hint = " (the eval callback writes that)" if which == "best" else ""
     choices = ", ".join(str(steps) for steps in sorted(saved))
     raise ConfigError(f"{run} has no checkpoint {which}{hint}. Use last, or one of: {choices}.")

@@ -24,6 +24,11 @@ def require_spaces(trained_on: tuple[Space, Space], offered: tuple[Space, Space]
 def restore_weights(model: PolicyModel, checkpoint: Checkpoint) -> None:
     spec = model.spec
     require_spaces((checkpoint.observation_space, checkpoint.action_space), (spec.observation_space, spec.action_space))
+    if checkpoint.central_space and spec.central_space and checkpoint.central_space != spec.central_space:
+        raise ConfigError(
+            f"The checkpoint's critic saw {checkpoint.central_space} of the game, and would now see "
+            f"{spec.central_space}. Use the same number of agents, or with init_from, add init_strict=false."
+        )
     try:
         model.load_state_dict(checkpoint.model)
     except RuntimeError as error:

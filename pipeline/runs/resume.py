@@ -1,6 +1,5 @@
 """Going on with a run: from which checkpoint, with which changes, and whether there is anything left to do."""
 
-import dataclasses
 import logging
 import statistics
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -14,7 +13,7 @@ from pipeline.files import set_aside
 from pipeline.runs.checkpoint_file import DamagedCheckpoint
 from pipeline.runs.checkpoints import Checkpoint, load_checkpoint, weights_sha256
 from pipeline.runs.cutting import cut_logs
-from pipeline.runs.episodes import WINDOW
+from pipeline.runs.episodes import WINDOW, Tally
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.summary import Result
 
@@ -78,10 +77,10 @@ def _refuse_changes(folder: RunFolder, before: Config, now: Config, volatile: Co
         )
 
 
-def goal_met(config: Config, steps: int, episodes: int, recent_returns: Collection[float]) -> Ending | None:
+def goal_met(config: Config, steps: int, recent_returns: Collection[float]) -> Ending | None:
     """Return the ending of a run that has reached its target or its steps."""
     target = config.target_return
-    if target is not None and episodes >= WINDOW and statistics.fmean(recent_returns) >= target:
+    if target is not None and len(recent_returns) >= WINDOW and statistics.fmean(recent_returns) >= target:
         return Ending("stopped", f"target_return={target:g} was reached")
     if config.total_steps and steps >= config.total_steps:
         return Ending("finished", f"total_steps={config.total_steps} was reached")
@@ -97,7 +96,7 @@ def time_is_up(config: Config, seconds: float) -> Ending | None:
 def ending_of(checkpoint: Checkpoint, config: Config, callbacks: Mapping[str, Any]) -> Ending | None:
     """Return how the run has ended, or None if `config` asks for more. `callbacks` are their settings, by key."""
     progress = checkpoint.progress
-    ending = goal_met(config, progress["steps"], progress["episodes"], progress["recent_returns"])
+    ending = goal_met(config, progress["steps"], progress["recent_returns"])
     ending = ending or time_is_up(config, progress["seconds"])
     if ending:
         return ending
@@ -117,7 +116,7 @@ def _raised_budgets(before: Config, now: Config) -> Iterator[bool]:
 def result_at(folder: RunFolder, checkpoint: Checkpoint) -> Result:
     progress = checkpoint.progress
     returns = progress["recent_returns"]
-    return Result(
+    result = Result(
         folder.path,
         steps=progress["steps"],
         episodes=progress["episodes"],
@@ -126,11 +125,14 @@ def result_at(folder: RunFolder, checkpoint: Checkpoint) -> Result:
         restarts=progress.get("restarts", 0),
         weights_sha256=weights_sha256(checkpoint.model),
     )
+    result.roles = {role: Tally(**stored).summary() for role, stored in progress.get("roles", {}).items()} or None
+    return result
 
 
 def finished_result(folder: RunFolder, checkpoint: Checkpoint, ending: Ending) -> Result:
     """Return the summary on disk, or write one if the run was killed before it wrote that of this ending."""
-    result = dataclasses.replace(result_at(folder, checkpoint), status=ending.status, reason=ending.reason)
+    result = result_at(folder, checkpoint)
+    result.status, result.reason = ending
     stored = Result.read(folder)
     if stored and stored.status in ("finished", "stopped") and stored.weights_sha256 == result.weights_sha256:
         return stored

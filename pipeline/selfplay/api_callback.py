@@ -23,7 +23,8 @@ _HIGHEST_PORT = 65535
 class SelfplayAPI(BaseCallback):
     """Serves the pool of the run's `SelfplayCallback` over HTTP.
 
-    Port 0 is a free one. A `sample_strategy` replaces the SelfplayCallback's.
+    Port 0 is a free one. A `sample_strategy` replaces the SelfplayCallback's. Where each side has a pool, `side`
+    names the one to serve, which by default is the first.
     """
 
     selfplay: SelfplayCallback
@@ -31,12 +32,18 @@ class SelfplayAPI(BaseCallback):
     _server: "Server | None" = None
 
     def __init__(
-        self, host: str = "127.0.0.1", port: int | None = 0, sample_strategy: str | None = None, verbose: int = 0
+        self,
+        host: str = "127.0.0.1",
+        port: int | None = 0,
+        sample_strategy: str | None = None,
+        verbose: int = 0,
+        side: str | None = None,
     ) -> None:
         super().__init__(verbose)
         if not isinstance(host, str) or not host:
             raise ConfigError(f"host={host} is not allowed. Use an address of this machine, such as 127.0.0.1.")
         self.host = host
+        self.side = side
         self.port = 0 if port is None else whole_number("port", port, least=0)
         if self.port > _HIGHEST_PORT:
             raise ConfigError(f"port={port} is not allowed. Use up to {_HIGHEST_PORT}, or 0 for a free one.")
@@ -57,7 +64,7 @@ class SelfplayAPI(BaseCallback):
     def _on_training_start(self) -> None:
         from pipeline.selfplay.server import Server
 
-        self._server = Server(self.selfplay.league, self.host, self.port)
+        self._server = Server(self.selfplay.league_of(self.side), self.host, self.port)
         self.address = self._server.address
         write_atomically(self.agent.run_dir / ADDRESS_FILE, json.dumps({"address": self.address}).encode())
         self.logger.info("The self-play API is at %s", self.address)

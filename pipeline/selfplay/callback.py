@@ -1,9 +1,8 @@
 """Training against earlier selves."""
 
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,22 +12,18 @@ from pipeline.callbacks.events import Every
 from pipeline.config.arguments import flag, optional_path, whole_number
 from pipeline.config.schema import Config
 from pipeline.envs.recipe import Recipe
-from pipeline.errors import ConfigError
+from pipeline.errors import ConfigError, did_you_mean
 from pipeline.imports import require_extra
-from pipeline.runs.folder import RunFolder
 from pipeline.selfplay.addresses import ADDRESS_FILE
 from pipeline.selfplay.players import NAME, NAME_RULE
-from pipeline.selfplay.pool import Pool
 from pipeline.selfplay.seating import SelfplaySeating
 from pipeline.selfplay.strategies import configured_strategy
 
 if TYPE_CHECKING:
     from pipeline.selfplay.league import League
+    from pipeline.selfplay.side_pool import SidePool
 
-_LINE_UP = 4  # opponents at a time; each distinct one costs a forward pass
-_CHECKPOINTS_COVERED = 2  # the newest, and the one that a resume falls back on
 _SAVE_SECONDS = 10.0  # for the ratings in the pool's index; a resume takes them from its checkpoint
-_RATES = {1: "Selfplay/win_rate", 0: "Selfplay/draw_rate", -1: "Selfplay/loss_rate"}
 
 T = TypeVar("T")
 
@@ -44,11 +39,13 @@ def only_one(kind: type[T], callbacks: list[BaseCallback]) -> T | None:
 class SelfplayCallback(BaseCallback):
     """Adds the learner to a pool at the start and every `save_freq` steps, and draws its opponents from that pool.
 
-    `api_address`, `opponent_template` and `copy_script_file` are accepted for OpenRL's configurations, and change
-    nothing: the pool is in this process, and its opponents are weights.
+    Sides that have different roles get a pool each. `teams` names the two sides by globs, where the game's roles or
+    names do not. `api_address`, `opponent_template` and `copy_script_file` are accepted for OpenRL's
+    configurations, and change nothing: the pool is in this process, and its opponents are weights.
     """
 
-    _league: "League | None" = None
+    _seating: SelfplaySeating
+    _opened: "list[SidePool] | None" = None
     _saved: Any = None
 
     def __init__(
@@ -64,6 +61,7 @@ class SelfplayCallback(BaseCallback):
         verbose: int = 0,
         sample_strategy: str = "HardOpponent",
         max_opponents: int = 20,
+        teams: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(verbose)
         if save_replay_buffer:
@@ -76,149 +74,122 @@ class SelfplayCallback(BaseCallback):
         self.clear_past_opponents = flag("clear_past_opponents", clear_past_opponents)
         self.sample_strategy = configured_strategy(sample_strategy)
         self.max_opponents = whole_number("max_opponents", max_opponents, least=2)
+        if not (teams is None or isinstance(teams, Mapping)):
+            raise ConfigError(f'teams={teams} is not allowed. Use a mapping like {{red: "red_*", blue: "blue_*"}}.')
+        self.teams = teams and dict(teams)
 
     def pool_folder(self, run_dir: Path) -> Path:
         return self.opponent_pool_path or run_dir / "selfplay"
 
     def make_seating(self, run_dir: Path) -> Seating:
-        return SelfplaySeating(self.pool_folder(run_dir))
+        self._seating = SelfplaySeating(self.pool_folder(run_dir), self.teams)
+        return self._seating
 
     @property
     def league(self) -> "League":
-        """The run's league. It is opened on first use, so that a SelfplayAPI may come first in the list."""
-        if self._league is None:
-            self._league = self._open_league()
-        return self._league
+        """The run's league, or with a pool for each side the first side's."""
+        return self.league_of(None)
+
+    def league_of(self, side: str | None) -> "League":
+        """Return the league whose opponents play that side."""
+        names = [each.name for each in self._seating.sides]
+        if side is not None and side not in names:
+            raise ConfigError(f"The game has no side {side}.{did_you_mean(side, names)} Use {' or '.join(names)}.")
+        return self._pools[-1 if side == names[1] else 0].league
+
+    @property
+    def _pools(self) -> "list[SidePool]":
+        """They are opened on first use, so that a SelfplayAPI may come first in the list."""
+        if self._opened is None:
+            self._opened = self._open_pools()
+        return self._opened
 
     def _link_to_others(self, callbacks: list[BaseCallback]) -> None:
         only_one(SelfplayCallback, callbacks)
 
     def check_before_run(self, config: Config, recipe: Recipe) -> None:
         require_extra("selfplay", "openskill", "SelfplayCallback")
-        if config.deterministic:
-            raise ConfigError(
-                "Self-play draws its opponents as results come in, so it cannot repeat. Use deterministic=false."
-            )
 
     def _init_callback(self) -> None:
         self._every = Every(self.save_freq, self)
-        self._league = None
+        self._opened = None
         self._saved = None
-        self._outcomes = Counter[int]()  # since the last row of metrics
         self._written_at = time.monotonic()
-        self._has_warned = False
         (self.agent.run_dir / ADDRESS_FILE).unlink(missing_ok=True)  # a killed start's
 
     def checkpoint_state(self) -> Any:
-        if self._league is None:
+        if self._opened is None:
             return self._saved
-        return self._league.standings() | {"configured_strategy": self.sample_strategy}
+        states = [pool.state() for pool in self._opened]
+        return states[0] if len(states) == 1 else states
 
     def restore_checkpoint_state(self, state: Any) -> None:
         self._saved = state
 
     def _on_training_start(self) -> None:
-        self._seat()
-        self._record()
+        for pool in self._pools:
+            if not (self._saved and self.agent.config.deterministic):  # then the checkpoint has the line-ups
+                pool.seat()
+            pool.record()
 
     def update_locals(self, locals_: dict[str, Any]) -> None:
         """Take the games in. This hook comes before any callback's checkpoint, and reaches a nested callback too."""
         super().update_locals(locals_)
-        self.league.steps = self.num_time_steps
+        for pool in self._pools:
+            pool.follow_steps()
         episodes = locals_.get("episodes")
         if episodes and episodes.outcomes:
-            self.league.add_games(episodes.opponents, episodes.outcomes)
-            self._outcomes.update(episodes.outcomes)
-            self._games_since_draw += len(episodes.outcomes)
-            # No sooner, or in a long game every episode under way would have an opponent, and a pass, of its own.
-            if self._games_since_draw >= self.training_env.parallel_env_num:
-                self._seat()
-            self._record()
+            played = self._pools[-1 if locals_.get("role") in self._pools[0].side.roles else 0]
+            played.add_games(episodes.opponents, episodes.outcomes)
         if time.monotonic() - self._written_at >= _SAVE_SECONDS:
             self._written_at = time.monotonic()
-            self._delete_departed()
-            with self._despite_full_disk():
-                self.league.save()
+            for pool in self._pools:
+                pool.delete_departed()
+                pool.save()
 
     def _on_step(self) -> bool:
         if self._every.is_due():
-            self._add_learner(self.league)
-            self._seat()
-            self._delete_departed()
-            self._record()
+            for pool in self._pools:
+                self._add_learner(pool, self._pools)
+                pool.seat()
+                pool.delete_departed()
+                pool.record()
         return True
 
     def _on_metrics(self, metrics: dict[str, float]) -> None:
-        if _RATES[0] in metrics:
-            self._outcomes.clear()
+        for pool in self._opened or ():
+            pool.note_row(metrics)
 
     def _on_training_end(self) -> None:
-        if self._league is not None:
-            try:
-                with self._despite_full_disk():
-                    self._league.save()
-            finally:
-                self._league.close()
+        with ExitStack() as at_the_end:
+            for pool in self._opened or ():
+                at_the_end.callback(pool.league.close)
+                at_the_end.callback(pool.save)
 
-    def _open_league(self) -> "League":
-        from pipeline.selfplay.league import League  # brings in openskill
+    def _open_pools(self) -> "list[SidePool]":
+        from pipeline.selfplay.side_pool import PoolSettings, SidePool  # brings in openskill
 
-        agent = self.agent
-        saved = self._saved
-        steps = self.num_time_steps
-        pool = Pool(self.pool_folder(agent.run_dir))
-        try:
-            seed = f"{agent.config.seed}/{steps}"
-            league = League(pool, self.max_opponents, self.sample_strategy, seed, agent.check_opponent)
-            league.steps = steps
-            # In a new run's own folder, any opponents are from a start that left no checkpoint.
-            inherit = bool(steps or self.opponent_pool_path)
-            with self._despite_full_disk():
-                league.begin(saved, clear=not steps and self.clear_past_opponents, inherit=inherit)
-            if saved and saved["configured_strategy"] == self.sample_strategy:
-                with suppress(ConfigError):  # one that an earlier start's script had registered
-                    league.set_strategy(saved["sample_strategy"])
-            if not saved or not league.opponents:
-                self._add_learner(league)
-        except BaseException:
-            pool.close()
-            raise
-        return league
+        seating = self._seating
+        is_named = self.opponent_pool_path is not None
+        settings = PoolSettings(self.max_opponents, self.sample_strategy, is_named, self.clear_past_opponents)
+        places: list[int | None] = [None] if seating.has_one_pool else [0, 1]
+        states = self._saved if isinstance(self._saved, list) else [self._saved for _ in places]
+        pools = []
+        with ExitStack() as on_error:
+            for place, saved in zip(places, states, strict=True):
+                side = seating.sides[place or 0]
+                # A pool's metrics are those of the learner that plays against it.
+                prefix = "Selfplay/" if place is None else f"Selfplay/{seating.sides[1 - place].name}/"
+                pools.append(SidePool(self.agent, seating.pool_of(side), side, place, prefix, settings, saved))
+                on_error.callback(pools[-1].league.close)
+            for pool in pools:
+                if not self._saved or not pool.league.opponents:
+                    self._add_learner(pool, pools)
+            on_error.pop_all()
+        return pools
 
-    def _add_learner(self, league: "League") -> None:
-        with self._despite_full_disk():
-            added = league.add_own(f"{self.name_prefix}_{self.num_time_steps}_steps", self.agent.save_policy)
-            if self.verbose:
-                self.logger.info("Saved the opponent %s", added.opponent_path)
-
-    def _seat(self) -> None:
-        self._games_since_draw = 0
-        if self.league.opponents:
-            self.agent.seat_opponents([self.league.draw().number for _ in range(_LINE_UP)])
-
-    def _delete_departed(self) -> None:
-        if self.league.has_departed:
-            checkpoints = sorted(RunFolder(self.agent.run_dir).checkpoints_by_steps())[-_CHECKPOINTS_COVERED:]
-            with self._despite_full_disk():
-                self.league.delete_departed(self.agent.opponents_in_play(), checkpoints)
-
-    def _record(self) -> None:
-        learner = self.league.learner
-        ratings = [opponent.mu for opponent in self.league.opponents]
-        metrics = {"Selfplay/rating": learner.mu, "Selfplay/rating_sigma": learner.sigma}
-        metrics["Selfplay/opponents"] = len(ratings)
-        if ratings:
-            metrics |= {"Selfplay/best_opponent_rating": max(ratings), "Selfplay/worst_opponent_rating": min(ratings)}
-        games = self._outcomes.total()
-        if games:
-            metrics |= {key: self._outcomes[outcome] / games for outcome, key in _RATES.items()}
-        self.agent.record(metrics)
-
-    @contextmanager
-    def _despite_full_disk(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if not self._has_warned:
-                self.logger.warning("The pool cannot be written: %s. Its opponents play on.", error.strerror)
-            self._has_warned = True
+    def _add_learner(self, pool: "SidePool", pools: "list[SidePool]") -> None:
+        played = pools[-1 if pool is pools[0] else 0]  # that is where this side's learner has its rating
+        added = pool.add_learner(f"{self.name_prefix}_{self.num_time_steps}_steps", played.league.learner)
+        if added and self.verbose:
+            self.logger.info("Saved the opponent %s", added.opponent_path)

@@ -1,5 +1,6 @@
 """Whether the weights in a file can play in the learner's network."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from pipeline.config.schema import ModelConfig
@@ -8,7 +9,7 @@ from pipeline.files import UnreadableFile
 from pipeline.models.finite import all_finite
 from pipeline.models.interface import PolicyModel
 from pipeline.models.spec import overrides_to_match
-from pipeline.runs.checkpoints import load_checkpoint
+from pipeline.runs.checkpoints import Checkpoint, load_checkpoint
 from pipeline.runs.restore import require_spaces
 from pipeline.selfplay.errors import Unreadable
 
@@ -16,12 +17,11 @@ _SPARE_BYTES = 64 << 20  # for a checkpoint's header and resume tensors
 _COPIES = 4  # of the weights: themselves, an optimiser's moments, and the earlier versions that a resume may need
 
 
-def require_fit(path: Path, model: PolicyModel, config: ModelConfig) -> None:
-    """Refuse a file that does not fit the model, which was built from `config`. Nothing that it names is imported."""
-    spec = model.spec
-    ours = model.state_dict()
+def require_fit(path: Path, models: Mapping[str | None, tuple[PolicyModel, ModelConfig]]) -> None:
+    """Refuse a file that does not fit each role's model, which comes with its settings. Nothing is imported."""
+    size = sum(tensor.nbytes for model, _ in models.values() for tensor in model.state_dict().values())
     try:
-        is_too_large = path.stat().st_size > _SPARE_BYTES + _COPIES * sum(tensor.nbytes for tensor in ours.values())
+        is_too_large = path.stat().st_size > _SPARE_BYTES + _COPIES * size
         checkpoint = None if is_too_large else load_checkpoint(path)
     except UnreadableFile:  # the file may be sound
         raise
@@ -29,6 +29,15 @@ def require_fit(path: Path, model: PolicyModel, config: ModelConfig) -> None:
         raise Unreadable("The file is missing or damaged, or is not a checkpoint that this release reads.") from None
     if checkpoint is None:
         raise ConfigError("The file is too large to be a checkpoint of this network.")
+    for role, (model, config) in models.items():
+        if role not in checkpoint.roles and (checkpoint.roles or len(models) > 1):
+            raise ConfigError(f"The weights are not those of {role or 'one policy'}.")
+        _require_same_network(checkpoint.roles.get(str(role), checkpoint), model, config)
+
+
+def _require_same_network(checkpoint: Checkpoint, model: PolicyModel, config: ModelConfig) -> None:
+    spec = model.spec
+    ours = model.state_dict()
     require_spaces((checkpoint.observation_space, checkpoint.action_space), (spec.observation_space, spec.action_space))
     needed = overrides_to_match(config, checkpoint.config.model)
     if needed:

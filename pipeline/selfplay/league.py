@@ -110,6 +110,10 @@ class League:
             self._is_closed = True
             self._pool.close()
 
+    def reseed(self, seed: str) -> None:
+        with self._lock:
+            self._random.seed(seed)
+
     def set_strategy(self, name: str) -> None:
         with self._while_open():
             self._strategy = SampleStrategyFactory.get_sample_strategy(name)()
@@ -129,15 +133,16 @@ class League:
                 )
             return drawn
 
-    def add_own(self, name: str, write: Callable[[Path], object]) -> Opponent:
-        """Add a copy of the learner, with the learner's rating. `write` saves its weights to a path."""
+    def add_own(self, name: str, write: Callable[[Path], object], rated_as: Player | None = None) -> Opponent:
+        """Add a copy of a learner, by default with this league's learner's rating. `write` saves it to a path."""
+        rating = rated_as or self.learner
         with self._while_open():
             opponent_id = name
             copy = 1
             while opponent_id in self._players():  # an earlier run's, or another epoch of the same round
                 copy += 1
                 opponent_id = f"{name}_{copy}"
-            return self._add(opponent_id, write, opponent_type=_OWN_TYPE, mu=self.learner.mu, sigma=self.learner.sigma)
+            return self._add(opponent_id, write, opponent_type=_OWN_TYPE, mu=rating.mu, sigma=rating.sigma)
 
     def add_guest(self, opponent_id: str, opponent_path: str, opponent_type: str) -> Opponent:
         """Add an opponent from outside the run, whose checkpoint is inside the pool's folder.

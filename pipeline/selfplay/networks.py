@@ -26,8 +26,9 @@ class _Loaded(NamedTuple):
 class OpponentNetworks:
     """Loads each opponent's weights from the pool when it is first asked for."""
 
-    def __init__(self, pool: Path, build: Callable[[], Network]) -> None:
+    def __init__(self, pool: Path, role: str | None, build: Callable[[], Network]) -> None:
         self._pool = pool
+        self._role = role
         self._build = build
         self._loaded: dict[int, _Loaded] = {}  # the least recently used first
         self._unusable: set[int] = set()
@@ -51,6 +52,7 @@ class OpponentNetworks:
 
     def _load(self, number: int) -> Network:
         checkpoint = load_checkpoint(weights_of(self._pool, number))
+        checkpoint = checkpoint.roles.get(str(self._role), checkpoint)
         network = self._take_idle() or self._build()
         restore_weights(network.model, checkpoint)  # in place, as graphs hold the addresses
         return network

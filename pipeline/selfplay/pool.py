@@ -52,7 +52,7 @@ class Pool:
         self.folder = folder
         self.standings: dict[str, Any] = {}  # the league's part of the index
         self._files: dict[int, str] = {}
-        self._next_number = 1
+        self.next_number = 1
         try:
             (folder / "opponents").mkdir(parents=True, exist_ok=True)
             self._lock = (folder / ".pool.lock").open("a")
@@ -75,8 +75,8 @@ class Pool:
     def reserve(self, opponent_id: str) -> tuple[int, Path]:
         """Return a number and a path for new weights. The index names the file first, so a kill leaves no stray one."""
         while True:
-            number = self._next_number
-            self._next_number += 1
+            number = self.next_number
+            self.next_number += 1
             name = f"opponents/{number:04}_{opponent_id}.safetensors"
             if not os.path.lexists(self.folder / name):  # a file that is there already is not the pool's
                 break
@@ -105,7 +105,7 @@ class Pool:
 
     def write(self) -> None:
         """Write the index."""
-        index = {"format": POOL_FORMAT, "next_number": self._next_number, "files": self._files}
+        index = {"format": POOL_FORMAT, "next_number": self.next_number, "files": self._files}
         write_atomically(self.folder / _INDEX, json.dumps(index | {"standings": self.standings}, indent=1).encode())
 
     def _claim(self) -> None:
@@ -122,7 +122,7 @@ class Pool:
             index = json.loads(path.read_bytes())
             version = index["format"]
             if version <= POOL_FORMAT:
-                self._next_number = int(index["next_number"])
+                self.next_number = int(index["next_number"])
                 self.standings = dict(index["standings"])
                 self._files = {int(number): name for number, name in index["files"].items()}
                 if not all(map(_WEIGHTS.fullmatch, self._files.values())):

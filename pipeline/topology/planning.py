@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Self
 
+from pipeline.config.roles import role_config
 from pipeline.config.schema import Config
-from pipeline.envs.images import has_large_images
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
 from pipeline.transport.ring import Columns
@@ -31,8 +31,7 @@ class Topology:
     learner_threads: int
     rollouts_per_ring: int
     learner_first: bool  # it needs a whole core of a small machine, so the workers get a lower priority
-    seats: int = 1  # agents per environment that are trained on
-    frozen_seats: int = 0  # further agents per environment
+    seats: tuple[tuple[int, int], ...] = ((1, 0),)  # by role: an environment's trained columns, and its frozen ones
     neighbours_share_predictors: bool = False  # otherwise the groups are dealt to the predictors in turn
 
     @property
@@ -40,20 +39,25 @@ class Topology:
         return len(self.groups)
 
     @property
+    def all_envs(self) -> range:
+        return range(self.groups[0][0].start, self.groups[-1][-1].stop)
+
+    @property
     def envs(self) -> int:
-        return self.groups[-1][-1].stop - self.groups[0][0].start
+        return len(self.all_envs)
 
     @property
     def agents(self) -> int:
-        return self.envs * self.seats
+        return self.envs * sum(trained for trained, _ in self.seats)
 
-    def agents_of(self, envs: range | None = None) -> range:
-        """Return the global numbers of the agents of some environments, or of all."""
-        envs = envs or range(self.groups[0][0].start, self.groups[-1][-1].stop)
-        return range(envs.start * self.seats, envs.stop * self.seats)
+    def columns_of(self, envs: range) -> Columns:
+        first, *further = (
+            Columns(envs, range(envs.start * trained, envs.stop * trained), frozen) for trained, frozen in self.seats
+        )
+        return replace(first, further=tuple(further))
 
     def columns_by_group(self) -> list[Columns]:
-        return [Columns(envs, self.agents_of(envs), self.frozen_seats) for own in self.groups for envs in own]
+        return [self.columns_of(envs) for own in self.groups for envs in own]
 
     def workers_by_group(self) -> list[tuple[int, int]]:
         """Return the numbers of each group's actor and predictor."""
@@ -91,7 +95,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     """Keep what the user set, and size the rest for `cpus`. The first `hooked` environments have callbacks."""
     check_limits(config)
     asked = config.topology
-    large_images = has_large_images(facts.observation_space, config.model.images)
+    large_images = facts.has_large_images(config.model.images)
     usual_predictors, usual_threads = _compute_shares(cpus, heavy=large_images and not on_gpu, on_gpu=on_gpu)
     if config.algo.uses_replay and not on_gpu:  # the learner does nearly all of the work
         usual_threads = cpus if cpus <= _SMALL_MACHINE else min(_MOST_REPLAY_THREADS, cpus // 2)
@@ -110,7 +114,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     else:
         shares = _default_shares(config, facts, actors, large_images)
     seats = facts.trained_seats
-    columns = seats + facts.frozen_seats
+    columns = seats + sum(role.frozen_seats for role in facts.by_role)
     if sum(shares) * seats > MOST_AGENTS:
         raise ConfigError(
             f"{sum(shares):,} environments of {seats:,} agents are over the limit of {MOST_AGENTS:,} agents. "
@@ -134,7 +138,10 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         )
     spans = (range(start, stop) for start, stop in pairwise(accumulate(flat, initial=0)))
     # Room for one round being trained on and the next being collected. Any more would only add lag.
-    rollouts = max(2, math.ceil(2 * config.algo.sequences_per_round / (sum(flat) * seats)))
+    games_per_round = max(
+        role_config(config, role.role).algo.sequences_per_round / role.trained_seats for role in facts.by_role
+    )
+    rollouts = max(2, math.ceil(round(2 * games_per_round / sum(flat), 9)))
     return Topology(
         groups=[[next(spans) for _ in own] for own in sizes],
         predictors=min(predictors, len(flat)),
@@ -142,15 +149,15 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         learner_threads=threads,
         rollouts_per_ring=rollouts,
         learner_first=learner_first,
-        seats=seats,
-        frozen_seats=facts.frozen_seats,
+        seats=tuple((role.trained_seats, role.frozen_seats) for role in facts.by_role),
     )
 
 
 def lag_warning(config: Config, topology: Topology) -> str | None:
     algo = config.algo
-    lag = topology.agents * algo.epochs // algo.sequences_per_batch
-    if algo.uses_replay or lag <= _HARMFUL_LAG or topology.agents <= 2 * algo.sequences_per_round:
+    agents = topology.envs * max(trained for trained, _ in topology.seats)  # of one policy
+    lag = agents * algo.epochs // algo.sequences_per_batch
+    if algo.uses_replay or lag <= _HARMFUL_LAG or agents <= 2 * algo.sequences_per_round:
         return None
     return (
         f"With {topology.envs} environments, actions will be about {lag} gradient steps old when they are trained "

@@ -1,6 +1,6 @@
 """The run as its callbacks see it."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,13 @@ from pipeline.envs.calls import EVERYONE, EnvCall
 from pipeline.envs.recipe import Recipe
 from pipeline.errors import ConfigError
 from pipeline.evaluator import EvaluatorJob
-from pipeline.models.interface import PolicyModel
 from pipeline.runs.identity import RunIdentity
 from pipeline.selfplay.fit import require_fit
-from pipeline.selfplay.seating import opponents_in_play, write_line_up
+from pipeline.selfplay.seating import line_ups, opponents_in_play
 from pipeline.training.checkpointer import Checkpointer
 from pipeline.training.live_settings import LiveSettings
 from pipeline.training.metrics_log import MetricsLog
+from pipeline.training.policies import Policies
 from pipeline.training.waiter import Waiter
 from pipeline.transport.arena import Arena
 from pipeline.transport.gauges import create_gauges
@@ -64,19 +64,22 @@ class RunningAgent:
         settings: LiveSettings,
         run_dir: Path,
         identity: RunIdentity,
-        model: PolicyModel,
+        policies: Policies,
         training_env: RemoteEnvs,
         metrics: MetricsLog,
         checkpointer: Checkpointer,
         waiter: Waiter,
         arena: Arena,
         visit_rings: Callable[[Callable[[list[Ring]], Any]], list[Any]],  # calls a function with each rank's rings
+        share: Callable[[str, np.ndarray], object],  # calls `RunMode.share` on each rank
+        on_video: Callable[[Path, int], None],
     ) -> None:
         self.config = settings.live
-        self._launched_model = settings.launched.model
         self.run_dir = run_dir
         self.identity = identity
-        self.model = model
+        self._policies = policies
+        self.model = policies.lead.algorithm.model
+        self.models = {policy.role: policy.algorithm.model for policy in policies}
         self.training_env = training_env
         self.resumes_between_rounds = checkpointer.resumes_between_rounds
         self._metrics = metrics
@@ -84,6 +87,8 @@ class RunningAgent:
         self._waiter = waiter
         self._arena = arena
         self._visit_rings = visit_rings
+        self._share = share
+        self._on_video = on_video
         self._evaluators = 0
 
     @property
@@ -102,24 +107,31 @@ class RunningAgent:
         self._checkpointer.save(Path(path))
         return Path(path)
 
-    def save_policy(self, path: str | Path) -> Path:
-        self._checkpointer.save_policy(Path(path))
+    def save_policy(self, path: str | Path, roles: Collection[str | None] | None = None) -> Path:
+        self._checkpointer.save_policy(Path(path), roles)
         return Path(path)
 
     def discard_checkpoint(self, path: Path) -> bool:
         return self._checkpointer.discard(path)
 
-    def check_opponent(self, path: Path) -> None:
-        require_fit(path, self.model, self._launched_model)
+    def check_opponent(self, path: Path, roles: Collection[str | None] | None = None) -> None:
+        chosen = [policy for policy in self._policies if roles is None or policy.role in roles]
+        require_fit(path, {each.role: (each.algorithm.model, each.settings.launched.model) for each in chosen})
 
-    def seat_opponents(self, numbers: Sequence[int]) -> None:
-        self._visit_rings(partial(write_line_up, list(numbers)))
+    def seat_opponents(self, numbers: Sequence[int], side: int | None = None) -> None:
+        for name, values in line_ups(numbers, side).items():
+            self._share(name, values)
 
     def opponents_in_play(self) -> set[int]:
         return set().union(*self._visit_rings(opponents_in_play))
 
     def record(self, values: Mapping[str, float], now: bool = False) -> None:
         self._metrics.record(values, now)
+
+    def record_video(self, path: str | Path, steps: int | None = None) -> None:
+        if Path(path).suffix.lower() != ".gif" or not Path(path).is_file():
+            raise ConfigError(f"record_video() got {path}, which is not a GIF file. TensorBoard plays no other format.")
+        self._on_video(Path(path), self.num_time_steps if steps is None else steps)
 
     def start_evaluator(
         self, recipe: Recipe, episodes: int, sample: bool, render: bool, max_steps: int = MAX_EPISODE_STEPS
@@ -129,7 +141,7 @@ class RunningAgent:
         (gauge,) = create_gauges(self._arena, 1)
         job = EvaluatorJob(
             recipe=recipe,
-            model=self.model.spec,
+            models={role: model.spec for role, model in self.models.items()},
             env_index=self.training_env.num_envs + number,
             episodes=episodes,
             sample=sample,
@@ -140,6 +152,9 @@ class RunningAgent:
         )
         self._waiter.pool.assign("evaluator", number, job)
         return partial(self._waiter.pool.ask, "evaluator", number)
+
+    def wait_until(self, is_done: Callable[[], bool]) -> None:
+        self._waiter.until(is_done)
 
     def wait_for(self, future: Future) -> Any:
         self._waiter.until(future.done)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,8 +67,8 @@ class Checkpointer:
                 self._saved_in_round.append(path)
         self._write(path, state.capture(self._callbacks))
 
-    def save_policy(self, path: Path) -> None:
-        save_checkpoint(path, self._run_state.policy_only())
+    def save_policy(self, path: Path, roles: Collection[str | None] | None = None) -> None:
+        save_checkpoint(path, self._run_state.policy_only(roles))
 
     def save_if_due(self) -> None:
         interval = self._config.checkpoint_seconds

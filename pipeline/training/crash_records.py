@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from itertools import islice
 from pathlib import Path
 
 from pipeline.actor.actor import ActorJob
@@ -41,13 +42,16 @@ class CrashRecords:
 def _crash(job: ActorJob, failed: FailedEpisode, calls: list[PastCall]) -> Crash:
     facts = job.facts
     seed = AgentRandomness(job.seed, range(failed.env, failed.env + 1)).episode_seed(0, failed.episode.number)
-    codec = ActionCodec(facts.action_space)
-    cells = Cells(facts.observation_space, facts.action_space)
-    by_column = [
-        [json.loads(cells.write_action(action)) for action in codec.each(flat)] for flat in failed.episode.actions or ()
-    ]
+    columns = iter(failed.episode.actions or ())
+    by_agent = {}
+    for role in facts.by_role:
+        codec = ActionCodec(role.action_space)
+        cells = Cells(role.observation_space, role.action_space)
+        own = list(islice(columns, role.trained_seats + role.frozen_seats))
+        for name, place in zip(role.names or (None,), job.seating.places(role, seed) or [0], strict=True):
+            by_agent[name] = [json.loads(cells.write_action(action)) for action in codec.each(own[place])]
     own_calls = [(-1, past.call) for past in calls if failed.env in past.agents]  # all come before the reset
     origin = Origin(job.recipe, failed.env)
     if facts.names:
-        return Crash(origin, seed, job.seating.in_seat_order(by_column, seed), own_calls, failed.episode.steps)
-    return Crash(origin, seed, by_column[0], own_calls)
+        return Crash(origin, seed, [by_agent[name] for name in facts.names], own_calls, failed.episode.steps)
+    return Crash(origin, seed, by_agent[None], own_calls)

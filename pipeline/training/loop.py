@@ -36,4 +36,4 @@ def training_loop(ranks: RankSync, observer: LoopObserver) -> NoReturn:
             for update in policy.train(round_):
                 policy.publisher.publish()
                 observer.after_update(update)
-            policy.source.release()
+            ranks.policies.source.release()

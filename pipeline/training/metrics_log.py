@@ -4,19 +4,22 @@ import json
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from pipeline.algorithms.interface import Progress
 from pipeline.data.episodes import Episodes
+from pipeline.data.source import Round
 from pipeline.errors import ConfigError
 from pipeline.runs.episodes import EpisodeLog
 from pipeline.runs.log_file import LogFile
 from pipeline.training.launcher import WorkerLauncher
 from pipeline.training.meter import Meter
+from pipeline.training.policies import Policies
 
 _ROW_SECONDS = 1.0
+_SHORTEST_ROW_SECONDS = 0.02
+_FEWEST_ROWS = 30
 
 
 class MetricsLog:
@@ -27,22 +30,25 @@ class MetricsLog:
         *,
         file: LogFile,
         episodes: EpisodeLog,
-        progresses: Sequence[Progress],
+        policies: Policies,
         launcher: WorkerLauncher,
         news: deque[Any],
         clock: Callable[[], float],
         earlier_seconds: float,
+        total_steps: int | None,
         constants: Mapping[str, float],  # for every interval's row
         on_row: Callable[[dict[str, float]], None],
     ) -> None:
         self._file = file
         self._clock = clock
         self.episodes = episodes
-        self._progresses = progresses
+        self._policies = policies
         self._news = news
         self._constants = constants
         self._on_row = on_row
         self._first_steps = self.steps
+        self._reported_steps = self.steps
+        self._row_steps = total_steps and total_steps / _FEWEST_ROWS
         self._first_seconds = earlier_seconds
         self._meter = Meter(launcher, self.steps, self.updates, earlier_seconds)
         self.busy_shares = self._meter.busy_shares  # by stage; the meter keeps it up to date
@@ -54,11 +60,11 @@ class MetricsLog:
 
     @property
     def steps(self) -> int:
-        return sum(progress.steps for progress in self._progresses)
+        return self._policies.steps
 
     @property
     def updates(self) -> int:
-        return sum(progress.updates for progress in self._progresses)
+        return self._policies.updates
 
     @property
     def seconds(self) -> float:
@@ -73,12 +79,21 @@ class MetricsLog:
     def stop_clock(self) -> None:
         self._stopped_at = self._stopped_at or self._clock()
 
-    def add_update(self, metrics: dict[str, float], started: float, episodes: Episodes) -> None:
+    def role_of(self, round_: Round) -> str | None:
+        return self._policies[round_.policy].role
+
+    def add_update(self, metrics: dict[str, float], started: float, episodes: Episodes, role: str | None) -> None:
+        """Log an update of a role's policy. With several roles, the lead's also go under the plain names."""
         self._update_seconds = self.seconds
-        self._meter.add_update(metrics, self._update_seconds - started)
+        prefixes = [f"roles/{role}/"] if self.episodes.roles else []
+        if role == self._policies.lead.role:
+            prefixes.append("")
+        named = {prefix + name: value for prefix in prefixes for name, value in metrics.items()}
+        self._meter.add_update(named, self._update_seconds - started)
         if episodes.lengths:
-            self._meter.add_info({"episode_length": (sum(episodes.lengths), len(episodes.lengths))})
-        self.episodes.add(episodes, self.steps, self._update_seconds)
+            lengths = sum(episodes.lengths), len(episodes.lengths)
+            self._meter.add_info({f"{prefix}episode_length": lengths for prefix in prefixes})
+        self.episodes.add(episodes, self.steps, self._update_seconds, role)
 
     def record(self, values: Mapping[str, float], now: bool) -> None:
         """Add a callback's metrics to the next row, or with `now` write them in a row of their own."""
@@ -90,11 +105,15 @@ class MetricsLog:
             self._recorded |= metrics
 
     def report_if_due(self) -> None:
-        if time.monotonic() - self._reported_at >= _ROW_SECONDS:
+        """Write a row every second, and in a run too short for a curve of those, at every share of its steps."""
+        elapsed = time.monotonic() - self._reported_at
+        is_share_done = self._row_steps and self.steps - self._reported_steps >= self._row_steps
+        if elapsed >= _ROW_SECONDS or (is_share_done and elapsed >= _SHORTEST_ROW_SECONDS):
             self.report()
 
     def report(self) -> None:
         self._reported_at = time.monotonic()
+        self._reported_steps = self.steps
         while self._news:
             self._meter.add_info(self._news.popleft())
         recorded = self._recorded
@@ -114,6 +133,9 @@ class MetricsLog:
         mean_return = self.episodes.mean_return
         if mean_return is not None:
             totals["mean_return"] = mean_return
+        for role, tally in self.episodes.roles.items():
+            if tally.mean_return is not None:
+                totals[f"roles/{role}/mean_return"] = tally.mean_return
         row = totals | {name: value for name, value in metrics.items() if name not in totals}
         self._file.append(json.dumps(row) + "\n")
         self._on_row(row)

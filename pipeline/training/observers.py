@@ -39,6 +39,7 @@ class Reporter(LoopObserver):
         self._callback_settings = state.settings_of(callbacks)
         self.after_round: Callable[[], None] = lambda: None
         self._unreported = Episodes()  # a round's episodes go with its first update
+        self._role: str | None = None  # of the round
         self._update_started = 0.0
 
     def while_waiting(self) -> None:
@@ -55,21 +56,22 @@ class Reporter(LoopObserver):
 
     def _begin_updates(self, round_: Round) -> None:
         self._unreported = round_.episodes
+        self._role = self._metrics.role_of(round_)
         self._update_started = self._metrics.seconds
 
     def _log(self, update: Update) -> dict[str, Any]:
         """Add an update to the logs, and return the callbacks' locals for it."""
         episodes = self._unreported
         self._unreported = Episodes()
-        self._metrics.add_update(update.metrics, self._update_started, episodes)
-        return {"batch": update.batch, "episodes": episodes, "losses": update.metrics}
+        self._metrics.add_update(update.metrics, self._update_started, episodes, self._role)
+        return {"batch": update.batch, "episodes": episodes, "losses": update.metrics, "role": self._role}
 
     def _call_back(self, locals_: dict[str, Any]) -> Ending | None:
         """Run the callbacks' `_on_step`, and return the ending if training is over."""
         self._callbacks.update_locals(locals_)
         go_on = self._callbacks.on_step()
         episodes = self._metrics.episodes
-        goal = goal_met(self._config, self._metrics.steps, episodes.count, episodes.recent_returns)
+        goal = goal_met(self._config, self._metrics.steps, episodes.recent_returns)
         if go_on or (goal and goal.status == "stopped"):
             return goal
         voter = self._callbacks.first_voter()

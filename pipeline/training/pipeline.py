@@ -9,17 +9,16 @@ from typing import Any
 from pipeline.accel.devices import computing_on, resolve_devices, tuned_torch
 from pipeline.accel.recording import RECORDERS, Fallback
 from pipeline.actor.actor import ActorJob
-from pipeline.actor.layout import ring_layout
 from pipeline.actor.seating import Seating
 from pipeline.algorithms.interface import Algorithm, Progress
 from pipeline.callbacks import CallbackList
 from pipeline.config.changes import is_under
+from pipeline.config.roles import lead_role
 from pipeline.config.schema import Config
 from pipeline.data.round_buffer import RoundBuffer
 from pipeline.envs.images import describe_images
 from pipeline.envs.recipe import Recipe
-from pipeline.models.build import detail_shapes
-from pipeline.modes.interface import RunMode
+from pipeline.modes.interface import RunMode, Wiring
 from pipeline.predictor.network import NetworkSpec
 from pipeline.predictor.predictor import PredictorJob
 from pipeline.ranks.collective import Collective
@@ -38,14 +37,16 @@ from pipeline.training.clock import RunningClock
 from pipeline.training.crash_records import CrashRecords
 from pipeline.training.env_calls import EnvCalls
 from pipeline.training.launcher import WorkerLauncher
+from pipeline.training.learners import layout_for, require_fitting_roles
 from pipeline.training.live_settings import LiveSettings
 from pipeline.training.loop import LoopObserver, training_loop
 from pipeline.training.metrics_log import MetricsLog
 from pipeline.training.observers import EveryRound, EveryRoundWithRanks, EveryUpdate, Reporter
-from pipeline.training.policy_runtime import DEFAULT_POLICY, PolicyRuntime
+from pipeline.training.policies import Policies
+from pipeline.training.policy_runtime import PolicyRuntime
 from pipeline.training.rank_sync import RunEnded, rank_sync_class
 from pipeline.training.recovery import Recovery
-from pipeline.training.replay_files import open_replay, save_replay
+from pipeline.training.replay_files import ReplaySaver, open_replay
 from pipeline.training.resizing import Resizer
 from pipeline.training.run_state import RunState
 from pipeline.training.stalls import StallDetector
@@ -70,7 +71,7 @@ class Pipeline:
         callbacks: CallbackList,
         mode: RunMode,
         seating: Seating,
-        build_algorithm: Callable[..., Algorithm],  # given the facts, the device, the collective and `resumed`
+        build_algorithm: Callable[..., Algorithm],  # given a role's facts, the device, the collective and `resumed`
         resumed: Checkpoint | None,
         folder: RunFolder,
         collective: Collective,
@@ -97,24 +98,28 @@ class Pipeline:
         self._facts = seating.adapt(waiter.until(lambda: waiter.pool.facts), recipe.name)
         for caution in self._facts.cautions:
             log.warning(caution)
+        require_fitting_roles(config, self._facts, resumed)
 
         topology = self._plan_topology(resumed)
         stack.enter_context(tuned_torch(topology.learner_threads, config.topology.accelerate))
         stack.enter_context(mode.torch_settings(self._devices.learner))
         stack.enter_context(computing_on(self._devices.learner))
-        algorithm = build_algorithm(self._facts, self._devices.learner, collective, resumed)
-        if algorithm.replay_source:
-            open_replay(algorithm.replay_source, folder, collective.rank, resumed)
+        algorithms = [build_algorithm(role, self._devices.learner, collective, resumed) for role in self._facts.by_role]
+        for place, algorithm in enumerate(algorithms):
+            if algorithm.replay_source:
+                open_replay(algorithm.replay_source, place, folder, collective.rank, resumed)
         self._settings = LiveSettings(config)
         self._changes = SettingChanges(config, resumed)
         self._identity = RunIdentity.of(self._settings.launched, resumed)
-        self._connect(algorithm, recipe, topology, resumed)
+        self._connect(algorithms, recipe, topology, resumed)
         self._start_workers(resumed)
         self._connect_ranks()
         log.info(self._describe(recipe))
-        images = describe_images(algorithm.model.spec.input_space, config.model.images)
-        if images:
-            log.info(images)
+        for policy in self._policies:
+            spec = policy.algorithm.model.spec
+            images = describe_images(spec.input_space, spec.config.images)
+            if images:
+                log.info(images)
 
     def make_trainer(self) -> Trainer:
         """Open the logs and start the clock, on the first rank."""
@@ -134,13 +139,15 @@ class Pipeline:
             settings=self._settings,
             run_dir=self._folder.path,
             identity=self._identity,
-            model=self._policies[DEFAULT_POLICY].algorithm.model,
+            policies=self._policies,
             training_env=RemoteEnvs(self._envs_of_all_ranks, self._call_envs),
             metrics=metrics,
             checkpointer=checkpointer,
             waiter=self._waiter,
             arena=self._arena,
             visit_rings=self._visit_rings,
+            share=self._share,
+            on_video=self._callbacks.on_video,
         )
         observer = self._observer_class()(self._config, self._callbacks, metrics, checkpointer, self._waiter)
         if self._config.topology.autotune:
@@ -182,20 +189,20 @@ class Pipeline:
         self._envs_of_all_ranks = sum(envs_by_rank)
         return topology.starting_at(sum(envs_by_rank[:rank]))
 
-    def _connect(self, algorithm: Algorithm, recipe: Recipe, topology: Topology, resumed: Checkpoint | None) -> None:
+    def _connect(
+        self, algorithms: list[Algorithm], recipe: Recipe, topology: Topology, resumed: Checkpoint | None
+    ) -> None:
         """Lay the shared memory out, and build the learner's ends of it."""
         config = self._config
-        model = algorithm.model
+        roles = self._facts.by_role
         device = self._devices.learner
-        # A replay would pass an inline run's breakpoints by.
-        if config.topology.accelerate and not config.topology.inline and self._mode.allows_learner_graphs(device):
-            algorithm.use_graphs(RECORDERS[device.type])
-        self._collective.broadcast(algorithm.weights.parameters)  # other hardware may round the first weights otherwise
+        for algorithm in algorithms:
+            # A replay would pass an inline run's breakpoints by.
+            if config.topology.accelerate and not config.topology.inline and self._mode.allows_learner_graphs(device):
+                algorithm.use_graphs(RECORDERS[device.type])
+            self._collective.broadcast(algorithm.weights.parameters)  # other hardware may round them otherwise
 
-        details = detail_shapes(model) if self._hooks.need_predictions else {}
-        rollouts = topology.rollouts_per_ring
-        keeps_final = algorithm.keeps_final_observations
-        layout = ring_layout(config, self._facts, model.layout, self._seating, rollouts, details, keeps_final)
+        layout = layout_for(algorithms, self._facts, self._seating, topology, self._hooks.need_predictions)
         make_actor_job = partial(
             ActorJob,
             recipe=recipe,
@@ -203,36 +210,47 @@ class Pipeline:
             seating=self._seating,
             hooks=self._hooks,
             log_keys=config.env.log_keys,
-            reward_index=model.layout.reward_index,
+            reward_indices=[algorithm.model.layout.reward_index for algorithm in algorithms],
         )
         doorbell = self._waiter.doorbell.address
         self._launcher = WorkerLauncher(
             self._waiter.pool, self._arena, doorbell, layout, topology, make_actor_job, self._make_predictor_job
         )
-        progress = Progress(steps=self._earlier.get("steps", 0), updates=self._earlier.get("updates", 0))
-        sequences = config.algo.sequences_per_round
-        self._source, publisher = self._mode.connect(
-            algorithm=algorithm,
-            progress=progress,
-            arena=self._arena,
+        steps = self._earlier.get("steps", 0)
+        progresses = [Progress(steps, resumed.role(role.role).progress["updates"] if resumed else 0) for role in roles]
+        wiring = Wiring(
+            weights=[(algorithm.weights, progress) for algorithm, progress in zip(algorithms, progresses, strict=True)],
+            buffers=[
+                RoundBuffer(
+                    section,
+                    algorithm.config.algo.sequences_per_round,
+                    self._facts.spare_rows,
+                    config.env.log_keys,
+                    pinned=device.type == "cuda",
+                )
+                for section, algorithm in zip(layout.sections, algorithms, strict=True)
+            ],
             rings=self._launcher.open_rings(),
-            buffer=RoundBuffer(layout, sequences, self._facts.spare_rows, config.env.log_keys, device.type == "cuda"),
+            arena=self._arena,
             facts=self._facts,
             topology=topology,
             devices=self._devices,
-            resumed=resumed,
         )
-        self._policies = {DEFAULT_POLICY: PolicyRuntime(algorithm, progress, self._source, publisher)}
+        self._source, publishers = self._mode.connect(wiring, resumed)
+        runtimes = list(map(PolicyRuntime, roles, algorithms, progresses, publishers))
+        self._policies = Policies(
+            runtimes, self._source, self._settings, lead_role(config, [role.role for role in roles])
+        )
 
     def _make_predictor_job(self, number: int, **channels: Any) -> PredictorJob:
         config = self._settings.launched
         device = self._devices.predictor
         policies = [
             (
-                NetworkSpec(policy.algorithm.model.spec, device, config.bf16, config.topology.accelerate),
+                NetworkSpec(policy.algorithm.model.spec, device, config.bf16, config.topology.accelerate, policy.role),
                 policy.publisher.connect(number),
             )
-            for policy in self._policies.values()
+            for policy in self._policies
         ]
         make_router = self._mode.router(policies, self._launcher.topology, self._seating)
         return PredictorJob(device=device, accelerate=config.topology.accelerate, make_router=make_router, **channels)
@@ -272,9 +290,8 @@ class Pipeline:
         self._call_envs = self._ranks.on_every_rank(self._calls.make)
         self._begin_on_every_rank = self._ranks.on_every_rank(self._begin_collecting)
         self._rank_states = self._ranks.on_every_rank(self._mode.rank_state)
-        self._save_replay: Callable[[bool], Mapping[str, Any]] = lambda is_resumable: {}
-        if replay := self._policies[DEFAULT_POLICY].algorithm.replay_source:
-            self._save_replay = partial(save_replay, replay, self._ranks.on_every_rank(replay.save), self._collective)
+        self._save_replay = ReplaySaver(self._ranks).save
+        self._share = self._ranks.on_every_rank(self._mode.share)
         self._visit_rings = self._ranks.on_every_rank(
             lambda visit: visit([reader.ring for reader in self._source.readers])
         )
@@ -282,7 +299,7 @@ class Pipeline:
 
     def _begin_collecting(self) -> None:
         """Let the actors begin, with whatever weights rank 0's callbacks have loaded at the start."""
-        for policy in self._policies.values():
+        for policy in self._policies:
             for tensor in policy.algorithm.weights.tensors().values():
                 self._collective.broadcast(tensor)
         self._mode.begin()
@@ -291,7 +308,7 @@ class Pipeline:
         return self._earlier.get("restarts", 0) + self._ranks.restarts
 
     def _graph_statuses(self) -> dict[str, str]:
-        learner = self._policies[DEFAULT_POLICY].algorithm.graph_fallback
+        learner = self._policies.lead.algorithm.graph_fallback
         predictors = Fallback("predictor", self._launcher.totals("predictor")[GRAPHS])
         return {"learner": learner.status, "predictor": predictors.status}
 
@@ -302,21 +319,23 @@ class Pipeline:
         log_keys = self._config.env.log_keys
         return MetricsLog(
             file=metrics_file,
-            episodes=EpisodeLog(episodes_file, log_keys, earlier.get("episodes", 0), earlier.get("recent_returns", ())),
-            progresses=[policy.progress for policy in self._policies.values()],
+            episodes=EpisodeLog(
+                episodes_file, log_keys, earlier, self._policies.reported_roles, self._policies.lead.role
+            ),
+            policies=self._policies,
             launcher=self._launcher,
             news=self._waiter.pool.news,
             clock=self._stack.enter_context(RunningClock()).now,
             earlier_seconds=earlier.get("seconds", 0.0),
+            total_steps=self._config.total_steps,
             constants=self._changes.metrics(),
             on_row=self._callbacks.on_metrics,
         )
 
     def _make_checkpointer(self, metrics: MetricsLog) -> Checkpointer:
         run_state = RunState(
-            policy=self._policies[DEFAULT_POLICY],
+            policies=self._policies,
             settings=self._settings,
-            mask_source=self._facts.mask_source,
             fixed_fields={
                 RUN_ID: self._identity.run_id,
                 CHANGES: self._changes.all,
@@ -346,8 +365,7 @@ class Pipeline:
     def _make_tuner(self, metrics: MetricsLog, meanwhile: Callable[[], None]) -> Tuner:
         resizer = Resizer(
             launcher=self._launcher,
-            source=self._source,
-            policy=self._policies[DEFAULT_POLICY],
+            policies=self._policies,
             calls=self._calls,
             waiter=self._waiter,
             seed=self._config.seed,
@@ -368,6 +386,8 @@ class Pipeline:
         text += f", sized for {self._cpus} CPU(s): {topology.envs} environment(s)"
         if self._facts.names:
             text += f" of {len(self._facts.names)} agents"
+        if self._facts.roles:
+            text += f" ({', '.join(f'{len(role.names)} {role.role}' for role in self._facts.roles)})"
         text += f", {topology.actors} actor(s), {topology.predictors} predictor(s)"
         text += f", {topology.learner_threads} learner thread(s)"
         if self._collective.size > 1:

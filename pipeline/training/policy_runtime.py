@@ -1,29 +1,53 @@
 """One policy of a run, as the training loop sees it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 from pipeline.algorithms.interface import Algorithm, Progress, Update
-from pipeline.data.source import BatchSource, Round
+from pipeline.config.roles import role_settings
+from pipeline.data.source import Round
+from pipeline.envs.probe import EnvFacts
 from pipeline.envs.seeding import fresh_seed
 from pipeline.modes.publisher import Publisher
-
-DEFAULT_POLICY = "default"
+from pipeline.runs.checkpoints import Checkpoint
+from pipeline.training.live_settings import LiveSettings
 
 
 class PolicyRuntime:
-    """A policy's algorithm, with the source of its data, the publisher of its weights, and its counts."""
+    """A policy's algorithm, with the publisher of its weights and its counts."""
 
-    def __init__(
-        self, algorithm: Algorithm, progress: Progress, source: BatchSource[Round], publisher: Publisher
-    ) -> None:
+    def __init__(self, facts: EnvFacts, algorithm: Algorithm, progress: Progress, publisher: Publisher) -> None:
+        self.role = facts.role
         self.algorithm = algorithm
         self.progress = progress
-        self.source = source
         self.publisher = publisher
-        algorithm.before_device_wait = source.look_ahead
+        self._mask_source = facts.mask_source
+        self.settings = LiveSettings(algorithm.config)
+
+    def follow(self, run_settings: LiveSettings) -> None:
+        """Take over what callbacks have changed of the run's settings, but for those that this role overrides."""
+        if self.role is not None:  # any other has the run's configuration itself
+            own = role_settings(run_settings.launched, self.role)
+            overridden = {*(f"algo.{key}" for key in own.algo), *(f"model.{key}" for key in own.model)}
+            self.settings.adopt({key: value for key, value in run_settings.to_share().items() if key not in overridden})
+
+    def checkpoint(self, progress: dict[str, Any], with_optimizer: bool) -> Checkpoint:
+        """Capture this policy, with further fields in its `progress`."""
+        model = self.algorithm.model
+        role = {} if self.role is None else {"role": self.role}
+        return Checkpoint(
+            config=self.settings.launched,
+            observation_space=model.spec.observation_space,
+            action_space=model.spec.action_space,
+            model=model.state_dict(),
+            optimizer=self.algorithm.state_dict() if with_optimizer else {},
+            progress={**progress, "updates": self.progress.updates, **role},
+            mask_source=self._mask_source,
+            central_space=model.spec.central_space,
+        )
 
     def train(self, round_: Round) -> Iterator[Update]:
         """Train on a round, and yield each update once it has been counted. A round with none gives an empty one."""
@@ -32,7 +56,7 @@ class PolicyRuntime:
         batch = round_.batch.to(self.algorithm.device)
         first_update = progress.updates
         final_steps = progress.steps + round_.steps
-        updates = self.algorithm.train(batch, progress)
+        updates = self.algorithm.train(batch, progress) if round_.steps else iter(())  # its role may not have acted
         while True:
             with self._seeded_generators():
                 update = next(updates, None)
@@ -61,6 +85,3 @@ class PolicyRuntime:
             for gpu in gpus:
                 torch.cuda.default_generators[gpu].manual_seed(seed)
             yield
-
-
-Policies = Mapping[str, PolicyRuntime]

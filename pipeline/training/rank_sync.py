@@ -15,7 +15,8 @@ from pipeline.errors import ConfigError, PipelineError, WorkerError
 from pipeline.ranks.collective import Collective
 from pipeline.runs.summary import Result
 from pipeline.training.live_settings import Changes, LiveSettings
-from pipeline.training.policy_runtime import Policies, PolicyRuntime
+from pipeline.training.policies import Policies
+from pipeline.training.policy_runtime import PolicyRuntime
 from pipeline.training.signals import Interrupted
 from pipeline.training.waiter import Waiter
 
@@ -37,7 +38,7 @@ class RankSync:
     ) -> None:
         self.collective = collective
         self.clock: Callable[[], float] = lambda: 0.0  # the seconds that schedules go by
-        self._policies = policies
+        self.policies = policies
         self._waiter = waiter
         self._settings = settings
         self._own_restarts = own_restarts
@@ -57,33 +58,20 @@ class RankSync:
         return partial(self._call, len(self._functions) - 1)
 
     def next_round(self, meanwhile: Callable[[], None]) -> tuple[PolicyRuntime, Round]:
-        """Wait until some policy has a round. It holds this rank's batch, and all ranks' episodes and steps."""
+        """Wait for the next round. It holds this rank's batch, and all ranks' episodes and steps."""
 
         def while_waiting() -> None:
-            self._publish()
+            self.policies.publish()
             meanwhile()
 
-        policy, round_ = self._waiter.until(self._take_any, while_waiting)
-        policy.progress.seconds = self.clock()
-        return policy, round_
+        round_ = self._waiter.until(self.policies.source.take, while_waiting)
+        return self.policies.prepare(round_, self.clock()), round_
 
     def finish(self, result: Result) -> None:
         """Tell any other ranks how the run has ended."""
 
     def _call(self, function: int, *arguments: Any) -> list[Any]:
         return [self._functions[function](*arguments)]
-
-    def _take_any(self) -> tuple[PolicyRuntime, Round] | None:
-        for policy in self._policies.values():
-            round_ = policy.source.take()
-            if round_ is not None:
-                return policy, round_
-        return None
-
-    def _publish(self) -> None:
-        """Try again for any predictor that was reading when the weights were last offered."""
-        for policy in self._policies.values():
-            policy.publisher.publish()
 
 
 class RankCall(NamedTuple):
@@ -94,7 +82,7 @@ class RankCall(NamedTuple):
 
 
 class _PolicyStatus(NamedTuple):
-    """What a rank says of a policy for which it has a round."""
+    """What a rank says of its next round, and of the policy that it is for."""
 
     episodes: Episodes
     steps: int
@@ -103,7 +91,7 @@ class _PolicyStatus(NamedTuple):
 
 
 class _Status(NamedTuple):
-    ready: dict[str, _PolicyStatus]
+    ready: _PolicyStatus | None
     error: BaseException | None = None
     restarts: int = 0
     # Only rank 0's status has the rest.
@@ -118,37 +106,34 @@ class _SeveralRanks(RankSync):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._taken: dict[str, Round] = {}  # by policy, until every rank has one
+        self._taken: Round | None = None  # until every rank has one, which is then for the same policy
 
     def _wait_for_rounds(self) -> None:
-        self._waiter.within(_EXCHANGE_SECONDS, self._take_missing)
+        self._waiter.within(_EXCHANGE_SECONDS, self._take)
         self._waiter.check()
-        self._publish()
+        self.policies.publish()
 
-    def _take_missing(self) -> bool:
-        for name, policy in self._policies.items():
-            if name not in self._taken and (round_ := policy.source.take()):
-                self._taken[name] = round_
-        return bool(self._taken)
+    def _take(self) -> Round | None:
+        self._taken = self._taken or self.policies.source.take()
+        return self._taken
 
-    def _ready(self) -> dict[str, _PolicyStatus]:
-        ready = {}
-        for name, round_ in self._taken.items():
-            algorithm = self._policies[name].algorithm
-            trainable = [parameter.requires_grad for parameter in algorithm.model.parameters()]
-            ready[name] = _PolicyStatus(round_.episodes, round_.steps, algorithm.weights.fingerprint(), trainable)
-        return ready
+    def _ready(self) -> _PolicyStatus | None:
+        if self._taken is None:
+            return None
+        algorithm = self.policies[self._taken.policy].algorithm
+        trainable = [parameter.requires_grad for parameter in algorithm.model.parameters()]
+        return _PolicyStatus(self._taken.episodes, self._taken.steps, algorithm.weights.fingerprint(), trainable)
 
     def _agreed_round(self, statuses: list[_Status]) -> tuple[PolicyRuntime, Round] | None:
-        """Return the round of the first policy for which all ranks have one, with rank 0's weights and clock."""
-        if any(status.error for status in statuses):
+        """Return the next round if all ranks have theirs, with rank 0's weights, settings and clock."""
+        by_rank = [status.ready for status in statuses if status.ready and not status.error]
+        if self._taken is None or len(by_rank) < len(statuses):
             return None
-        name = next((name for name in self._policies if all(name in status.ready for status in statuses)), None)
-        if name is None:
-            return None
-        policy = self._policies[name]
-        by_rank = [status.ready[name] for status in statuses]
-        policy.progress.seconds = statuses[0].seconds
+        round_ = self._taken
+        self._taken = None
+        if self.collective.rank:
+            self._settings.adopt(statuses[0].settings or {})
+        policy = self.policies.prepare(round_, statuses[0].seconds)
         # Callbacks run on rank 0 alone, and may have changed the model there.
         for parameter, trainable in zip(policy.algorithm.model.parameters(), by_rank[0].trainable, strict=True):
             parameter.requires_grad_(trainable)
@@ -156,7 +141,7 @@ class _SeveralRanks(RankSync):
             for tensor in policy.algorithm.weights.tensors().values():
                 self.collective.broadcast(tensor)
         episodes = Episodes.join([each.episodes for each in by_rank])
-        return policy, Round(self._taken.pop(name).batch, episodes, sum(each.steps for each in by_rank))
+        return policy, round_._replace(episodes=episodes, steps=sum(each.steps for each in by_rank))
 
     def _serve(self, call: RankCall) -> list[tuple[Any, BaseException | None]]:
         """Make the call, and return every rank's result and error."""
@@ -197,11 +182,11 @@ class Leader(_SeveralRanks):
 
     def finish(self, result: Result) -> None:
         with suppress(WorkerError, Interrupted):  # all is saved, so a lost rank no longer matters
-            self._exchange(_Status({}, result=result))
+            self._exchange(_Status(None, result=result))
 
     def _call(self, function: int, *arguments: Any) -> list[Any]:
         call = RankCall(function, arguments)
-        self._exchange(_Status({}, call=call))
+        self._exchange(_Status(None, call=call))
         outcomes = self._serve(call)
         _raise_first([error for _, error in outcomes])
         return [result for result, _ in outcomes]
@@ -235,7 +220,6 @@ class Follower(_SeveralRanks):
             if leader.call:
                 self._serve(leader.call)
             elif agreed := self._agreed_round(statuses):
-                self._settings.adopt(leader.settings or {})
                 return agreed
 
 

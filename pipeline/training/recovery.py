@@ -90,7 +90,7 @@ class Recovery:
         env = int(open_gauge(job.gauge)[CURSOR]) - 1
         for reader in self._source.readers:
             if env in reader.ring.columns.envs:
-                return FailedEpisode(env, reader.action_log.live_episode(env), reader.arrived)
+                return FailedEpisode(env, reader.live_episode(env), reader.arrived)
         return None
 
     def _restart_actor(self, number: int, job: ActorJob, failed: FailedEpisode | None) -> None:

@@ -5,13 +5,12 @@ from collections.abc import Callable
 import torch
 
 from pipeline.actor.start import Start
-from pipeline.data.ring_source import RingSource
 from pipeline.envs.seeding import fresh_seed
 from pipeline.errors import ConfigError
 from pipeline.topology.planning import Topology
 from pipeline.training.env_calls import EnvCalls
 from pipeline.training.launcher import WorkerLauncher
-from pipeline.training.policy_runtime import PolicyRuntime
+from pipeline.training.policies import Policies
 from pipeline.training.waiter import Waiter
 from pipeline.transport.ring import RingAddress
 
@@ -23,16 +22,15 @@ class Resizer:
         self,
         *,
         launcher: WorkerLauncher,
-        source: RingSource,
-        policy: PolicyRuntime,
+        policies: Policies,
         calls: EnvCalls,
         waiter: Waiter,
         seed: int,
         meanwhile: Callable[[], None],
     ) -> None:
         self._launcher = launcher
-        self._source = source
-        self._policy = policy
+        self._source = policies.source
+        self._policies = policies
         self._calls = calls
         self._waiter = waiter
         self._seed = seed
@@ -66,7 +64,8 @@ class Resizer:
                 pool.retire("actor", number)
         for number in range(topology.predictors, before.predictors):
             pool.retire("predictor", number)
-            self._policy.publisher.disconnect(number)
+            for policy in self._policies:
+                policy.publisher.disconnect(number)
         self._waiter.until(lambda: pool.ready, self._meanwhile)
 
         self._launcher.topology = topology
@@ -84,6 +83,6 @@ class Resizer:
     def _start_actors(self, rings: list[RingAddress]) -> None:
         self._launcher.replace_rings(rings)
         self._source.use(self._launcher.open_rings())
-        seed = fresh_seed(self._seed, self._policy.progress.updates)
+        seed = fresh_seed(self._seed, self._policies.updates)
         for number, groups in enumerate(self.topology.groups):
             self._launcher.start_actor(number, seed, [Start(0, self._calls.made_on(number)) for _ in groups])

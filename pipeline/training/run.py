@@ -6,7 +6,6 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +14,14 @@ import cloudpickle
 from pipeline.actor.seating import ProvidesSeating, Seating
 from pipeline.callbacks.selection import select_callbacks
 from pipeline.callbacks.state import settings_of
+from pipeline.config.roles import role_config
 from pipeline.config.schema import Config
 from pipeline.determinism.mode import DeterministicMode
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe, Source
 from pipeline.errors import ConfigError, EnvError, PipelineError, WorkerError
 from pipeline.files import set_aside, write_atomically
-from pipeline.models.size import require_room
-from pipeline.models.spec import Extensions, ModelSpec
+from pipeline.models.spec import Extensions
 from pipeline.modes.asynchronous import AsynchronousMode
 from pipeline.modes.interface import RunMode
 from pipeline.processes.streams import tolerant_output
@@ -32,10 +31,11 @@ from pipeline.runs.folder import RunFolder
 from pipeline.runs.logs import logging_to, logging_to_console
 from pipeline.runs.summary import Result
 from pipeline.topology.planning import check_limits
-from pipeline.training.initial_weights import TAKEN_FROM_WEIGHTS, load_initial_weights, take_normalizers
+from pipeline.training.initial_weights import TAKEN_FROM_WEIGHTS, InitialWeights, take_normalizers
 from pipeline.training.joining import join_ranks
+from pipeline.training.learners import build_learner
 from pipeline.training.signals import Interrupted, StopSignals
-from pipeline.training.startup import share_of_cpus, share_of_memory, start_workers
+from pipeline.training.startup import share_of_cpus, start_workers
 from pipeline.transport.arena import Arena
 
 # Whatever needs torch is imported where it is used. The first workers start before that, and import meanwhile.
@@ -62,7 +62,6 @@ class Run:
     ) -> None:
         check_limits(config)
         self._config = config
-        self._base = base
         self._volatile = volatile | {TAKEN_FROM_WEIGHTS} if config.init_from else volatile
         if config.model.images == "auto":  # a resumed run then keeps the rule that it has
             self._volatile |= {"model.images"}
@@ -72,7 +71,10 @@ class Run:
             from pipeline.accel.devices import resolve_devices
 
             resolve_devices(config)
-        self._extensions = Extensions.find(config.model, config.algo._target_)
+        for role in (None, *config.policies):  # so that a class which cannot be imported is refused now
+            own = role_config(config, role)
+            Extensions.find(own.model, own.algo._target_)
+        self._initial_weights = InitialWeights(config, base)
         self.mode: RunMode = DeterministicMode(config) if config.deterministic else AsynchronousMode(config)
 
     def seating(self, run_dir: Path) -> Seating:
@@ -84,28 +86,8 @@ class Run:
     def build_algorithm(
         self, facts: EnvFacts, device: "torch.device", collective: Collective, resumed: "Checkpoint | None" = None
     ) -> "Algorithm":
-        """Build the model and its algorithm, with the weights of `resumed` or of `init_from` if there are any."""
-        from pipeline.algorithms.build import build_algorithm
-        from pipeline.models.build import build_model
-        from pipeline.runs.restore import restore_fitting_layers, restore_weights
-
-        config = self._config
-        weights = resumed or self._initial_weights
-        if weights:
-            take_normalizers(config, weights)
-        spec = ModelSpec(facts.observation_space, facts.action_space, config.model, self._extensions)
-        require_room(spec, config.algo.batch_size)
-        model = build_model(spec, config.seed)
-        if weights and (resumed or config.init_strict):
-            restore_weights(model, weights)
-        elif weights:
-            restore_fitting_layers(model, weights)
-        algorithm = build_algorithm(config, model, device, collective)
-        if algorithm.replay_source:
-            algorithm.replay_source.allocate(facts, share_of_memory(collective))
-        if resumed:
-            algorithm.load_state_dict(resumed.optimizer)
-        return algorithm
+        """Build the model and the algorithm of the role that has these facts."""
+        return build_learner(self._config, self._initial_weights, facts, device, collective, resumed)
 
     def execute(self, run_dir: Path, keep_source: bool = False) -> tuple[Result, signal.Signals | None]:
         """Train, and return the result and the signal that interrupted it, if one did.
@@ -130,17 +112,10 @@ class Run:
             return result, signal.Signals[result.reason]
         return result, signals.received
 
-    @cached_property
-    def _initial_weights(self) -> "Checkpoint | None":
-        """The weights of `init_from`. They are loaded on first use, as a run that is resumed no longer needs them."""
-        if not self._config.init_from:
-            return None
-        return load_initial_weights(self._config, self._base / Path(self._config.init_from).expanduser())
-
     def _lead(self, collective: Collective, folder: RunFolder, signals: StopSignals, keep_source: bool) -> Result:
         started = time.monotonic()
         if not folder.trained_checkpoints():
-            _ = self._initial_weights  # so that bad ones are refused before anything is made
+            self._initial_weights.check()  # so that bad ones are refused before anything is made
         claim = Claim(folder)
         with claim.held(), logging_to(folder.log), ExitStack() as last_of_all:
             result, resumed = self._open(folder)

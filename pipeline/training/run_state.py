@@ -1,7 +1,8 @@
 """What goes into a checkpoint."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,19 +13,18 @@ from pipeline.runs.checkpoints import Checkpoint
 from pipeline.training.env_calls import EnvCalls
 from pipeline.training.live_settings import LiveSettings
 from pipeline.training.metrics_log import MetricsLog
-from pipeline.training.policy_runtime import PolicyRuntime
+from pipeline.training.policies import Policies
 from pipeline.training.signals import Interrupted
 
 
 class RunState:
-    """Captures a running run as a `Checkpoint`, which holds one policy."""
+    """Captures a running run as a `Checkpoint`."""
 
     def __init__(
         self,
         *,
-        policy: PolicyRuntime,
+        policies: Policies,
         settings: LiveSettings,
-        mask_source: str | None,
         fixed_fields: Mapping[str, Any],  # for the progress of every checkpoint
         metrics: MetricsLog,
         calls: EnvCalls,
@@ -32,9 +32,8 @@ class RunState:
         save_replay: Callable[[bool], Mapping[str, Tensor]],  # given whether the checkpoint is resumable
         restarts: Callable[[], int],
     ) -> None:
-        self._policy = policy
+        self._policies = policies
         self._settings = settings
-        self._mask_source = mask_source
         self._fixed_fields = fixed_fields
         self._metrics = metrics
         self._calls = calls
@@ -44,15 +43,15 @@ class RunState:
 
     @property
     def steps(self) -> int:
-        return self._policy.progress.steps
+        return self._policies.steps
 
     @property
     def updates(self) -> int:
-        return self._policy.progress.updates
+        return self._policies.updates
 
-    def policy_only(self) -> Checkpoint:
-        """Capture the weights, without what only a resume needs."""
-        return self._checkpoint({}, {}, {})
+    def policy_only(self, roles: Collection[str | None] | None = None) -> Checkpoint:
+        """Capture the weights of some roles or of all, without what only a resume needs."""
+        return self._checkpoint({}, with_optimizer=False, roles=roles)
 
     def whole(self, fields: Mapping[str, Any], with_mode: bool, is_resumable: bool) -> Checkpoint:
         """Capture all that a resume needs, with further `fields` in the progress.
@@ -68,29 +67,23 @@ class RunState:
         calls = self._calls.to_bytes()
         if calls:
             tensors["calls"] = torch.frombuffer(bytearray(calls), dtype=torch.uint8)
-        episodes = self._metrics.episodes
         progress = {
-            "episodes": episodes.count,
+            **self._metrics.episodes.stored(),
             "seconds": self._metrics.seconds,
-            "recent_returns": list(episodes.recent_returns),
             "restarts": self._restarts(),
             "live_settings": self._settings.to_store(),
             **fields,
             **mode_fields,
         }
-        return self._checkpoint(self._policy.algorithm.state_dict(), progress, tensors)
+        return replace(self._checkpoint(progress, with_optimizer=True), resume=tensors)
 
     def _checkpoint(
-        self, algorithm: dict[str, Tensor], progress: dict[str, Any], resume: dict[str, Tensor]
+        self, fields: Mapping[str, Any], with_optimizer: bool, roles: Collection[str | None] | None = None
     ) -> Checkpoint:
-        model = self._policy.algorithm.model
-        return Checkpoint(
-            config=self._settings.launched,
-            observation_space=model.spec.observation_space,
-            action_space=model.spec.action_space,
-            model=model.state_dict(),
-            optimizer=algorithm,
-            progress={"steps": self.steps, "updates": self.updates, **progress, **self._fixed_fields},
-            mask_source=self._mask_source,
-            resume=resume,
-        )
+        common = {"steps": self.steps, **self._fixed_fields}
+        progress = {**common, "updates": self.updates, **fields}
+        if self._policies.lead.role is None:
+            return self._policies.lead.checkpoint(progress, with_optimizer)
+        chosen = [policy for policy in self._policies if roles is None or policy.role in roles]
+        by_role = {str(policy.role): policy.checkpoint(common, with_optimizer) for policy in chosen}
+        return Checkpoint.of_roles(self._settings.launched, by_role, progress)

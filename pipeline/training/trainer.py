@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from pipeline.callbacks import CallbackList, state
+from pipeline.runs.by_role import by_place
 from pipeline.runs.checkpoints import weights_sha256
 from pipeline.runs.resume import Ending
 from pipeline.runs.summary import Result
@@ -72,5 +73,6 @@ class Trainer:
         result.seconds = metrics.seconds
         result.steps_per_second = metrics.steps_per_second
         result.mean_return = metrics.episodes.mean_return
-        result.weights_sha256 = weights_sha256(self._agent.model.state_dict())
+        result.roles = {role: tally.summary() for role, tally in metrics.episodes.roles.items()} or None
+        result.weights_sha256 = weights_sha256(by_place(model.state_dict() for model in self._agent.models.values()))
         self._checkpointer.save_last()

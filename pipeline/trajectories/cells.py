@@ -11,7 +11,9 @@ from gymnasium.spaces import Discrete
 
 from pipeline.envs.game import names_of
 from pipeline.envs.masks import find_mask_source, mask_fetcher
+from pipeline.envs.probe import spaces_by_agent
 from pipeline.envs.spaces import leaves_of, nest
+from pipeline.errors import ConfigError
 
 
 def _digest(arrays: list[np.ndarray]) -> str:
@@ -53,25 +55,28 @@ class GameCells(Cells):
     """The cells of a game: an observation is a turn, and an action has one entry per acting agent."""
 
     def __init__(self, game: Any) -> None:
-        super().__init__(game.observation_space, game.action_space)
+        self.of_agent = {name: Cells(*spaces) for name, spaces in spaces_by_agent(game).items()}
         self._names = {str(name): name for name in names_of(game)}
 
     def digest(self, observation: Any) -> str:
         """Return a short hash of who acts on what, who has ended, and each agent's reward."""
         turn = observation
-        digest_one = super().digest
-        acting = {str(name): digest_one(each) for name, each in turn["acting"].items()}
+        acting = {str(name): self.of_agent[name].digest(each) for name, each in turn["acting"].items()}
         ended = {str(name): name in turn["truncated"] for name in turn["ended"]}
         rewards = {str(name): reward for name, reward in turn["rewards"].items()}
         return _digest([np.array(json.dumps([acting, ended, rewards], sort_keys=True))])
 
     def write_action(self, action: Any) -> str:
-        write_one = super().write_action
-        return json.dumps({str(name): json.loads(write_one(each)) for name, each in action.items()})
+        unknown = [name for name in action if name not in self.of_agent]
+        if unknown:
+            raise ConfigError(f"{unknown[0]} is not an agent of this game. Use {', '.join(self._names)}.")
+        return json.dumps(
+            {str(name): json.loads(self.of_agent[name].write_action(each)) for name, each in action.items()}
+        )
 
     def read_action(self, cell: str) -> Any:
-        read_one = super().read_action
-        return {self._names[name]: read_one(json.dumps(each)) for name, each in dict(json.loads(cell)).items()}
+        by_name = {self._names[name]: each for name, each in dict(json.loads(cell)).items()}
+        return {name: self.of_agent[name].read_action(json.dumps(each)) for name, each in by_name.items()}
 
 
 def cells_of(env: Any) -> Cells:

@@ -11,9 +11,10 @@ from typing import Any, Self
 from pipeline.envs.calls import CallReplay, EnvCall
 from pipeline.envs.faults import read_reward
 from pipeline.envs.observations import ObservationReader
+from pipeline.envs.probe import spaces_by_agent
 from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
-from pipeline.trajectories.cells import Cells
+from pipeline.trajectories.cells import Cells, GameCells
 from pipeline.trajectories.origin import Origin
 from pipeline.trajectories.snapshot import TRAJECTORY_FORMAT, pickled_calls, require_known_format, unpickle_calls
 
@@ -72,14 +73,14 @@ class Crash:
                 env.reset(seed=0)
             CallReplay(env, self.calls).finish()
             first, _ = env.reset(seed=self.seed)
-            cells = Cells(env.observation_space, env.action_space)  # after the reset, which may rebuild the spaces
-            reader = ObservationReader(env.observation_space)
+            # After the reset, which may rebuild the spaces.
             if self.game_steps is None:
-                self._play(env, first, cells, reader)
+                self._play(env, first, Cells(env.observation_space, env.action_space))
             else:
-                self._play_game(env, first, cells, reader)
+                self._play_game(env, first, GameCells(env))
 
-    def _play(self, env: Any, observation: Any, cells: Cells, reader: ObservationReader) -> None:
+    def _play(self, env: Any, observation: Any, cells: Cells) -> None:
+        reader = ObservationReader(env.observation_space)
         reader.stack([observation])
         for action in self.actions:
             observation, reward, terminated, *_ = env.step(cells.read_action(json.dumps(action)))
@@ -87,13 +88,14 @@ class Crash:
                 reader.stack([observation])
             read_reward(reward, "reward")
 
-    def _play_game(self, game: Any, turn: Any, cells: Cells, reader: ObservationReader) -> None:
+    def _play_game(self, game: Any, turn: Any, cells: GameCells) -> None:
+        readers = {name: ObservationReader(spaces[0]) for name, spaces in spaces_by_agent(game).items()}
         queues = {name: deque(actions) for name, actions in zip(game.names, self.actions, strict=True)}
         for step in itertools.count():
-            for observation in turn["acting"].values():
-                reader.stack([observation])
+            for name, observation in turn["acting"].items():
+                readers[name].stack([observation])
             if step == self.steps or turn["over"] or not all(queues[name] for name in turn["acting"]):
                 return
             turn, *_ = game.step(
-                {name: cells.read_action(json.dumps(queues[name].popleft())) for name in turn["acting"]}
+                {name: cells.of_agent[name].read_action(json.dumps(queues[name].popleft())) for name in turn["acting"]}
             )

@@ -1,14 +1,14 @@
 """Leaving a recorded episode at one of its steps, with other actions or another policy."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
 
-from pipeline.envs.acting import SeatPolicies
-from pipeline.envs.game import names_of
+from pipeline.envs.acting import SeatPolicies, policies_by_agent
+from pipeline.envs.probe import spaces_by_agent
 from pipeline.envs.spaces import same_layout
 from pipeline.errors import ConfigError
 from pipeline.files import write_atomically
@@ -30,20 +30,22 @@ def write_fork(
 ) -> None:
     """Save as `fork` the episode `record` up to `step`, then `actions`, then the actions of `policy` unless it is None.
 
-    Nothing is written unless all of it could be played.
+    `policy` may be a mapping with one for each role. Nothing is written unless all of it could be played.
     """
     require_step(record, step)
     # The policy sees the recorded steps from `watch_from` on, to bring its memory up to `step`.
     watch_from = step
     agent = None
     if policy is not None:
-        watch_from, agent = (0, None) if rebuild_memory else _recorded_memory(record, step, policy.state_size)
+        policies = policy if isinstance(policy, Mapping) else {getattr(policy, "role", None): policy}
+        state_size = max(each.state_size for each in policies.values())
+        watch_from, agent = (0, None) if rebuild_memory else _recorded_memory(record, step, state_size)
     needs_whole_episode = policy is not None and agent is None
     with closing(Player(record) if needs_whole_episode else open_near(record, step)) as player:
         seats = None
         if policy is not None:
-            _require_same_spaces(policy, player.at.env)
-            seats = SeatPolicies(policy, names_of(player.at.env), sample)
+            seats = SeatPolicies(policies_by_agent(policies, player.at.env), sample)
+            _require_same_spaces(seats.policies, player.at.env)
             if agent is not None:
                 seats.restore_memory(agent.state, agent.sampling)
             for watched in range(watch_from, step):
@@ -69,15 +71,17 @@ def _recorded_memory(record: Record, step: int, state_size: int) -> tuple[int, A
     return latest, agent
 
 
-def _require_same_spaces(policy: Any, env: gym.Env) -> None:
-    for name in ("observation_space", "action_space"):
-        ours = getattr(policy, name)
-        theirs = getattr(env, name)
-        if not same_layout(ours, theirs):
-            raise ConfigError(
-                f"The policy's {name} is {ours}, and the episode's is {theirs}. "
-                "Use a policy that was trained with the same spaces."
-            )
+def _require_same_spaces(policies: Mapping[Any, Any], env: gym.Env) -> None:
+    for agent, spaces in spaces_by_agent(env).items():
+        if policies[agent] is None:
+            raise ConfigError(f"No policy is given for {agent}. Give one for each role: policy={{ROLE: ...}}.")
+        for name, theirs in zip(("observation_space", "action_space"), spaces, strict=True):
+            ours = getattr(policies[agent], name)
+            if not same_layout(ours, theirs):
+                raise ConfigError(
+                    f"The policy's {name} is {ours}, and the episode's is {theirs}. "
+                    "Use a policy that was trained with the same spaces."
+                )
 
 
 def _policy_action(seats: SeatPolicies, player: Player) -> Any:

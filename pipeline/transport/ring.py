@@ -2,6 +2,8 @@
 
 The live row of the ring is the request to the predictor, and the learner reads finished rollouts from the same arrays.
 What a row holds is not decided here: the caller gives a `RingLayout`.
+
+Each role of a game has a *section* of the ring, with arrays of its own. The sections share requests and rollouts.
 """
 
 from dataclasses import dataclass, field
@@ -14,13 +16,22 @@ from pipeline.transport.caches import Cache, apply_updates
 from pipeline.transport.semaphores import Channel, SemaphoreAddress
 
 NOBODY = -1  # in `Ring.network`, a column that is not asking
+TABLE_ENTRY = "table_entry"  # the input that holds the number of a row's entry in the `GameTable`
 _FLOAT = np.dtype(np.float32)
 _LONG = np.dtype(np.int64)
 
 
 @dataclass(frozen=True)
+class GameTable:
+    """An input that is the same for all agents of a game, and is stored once. A row holds the number of its entry."""
+
+    field: str  # among the inputs
+    entries: int  # of one game in one rollout
+
+
+@dataclass(frozen=True)
 class RingLayout:
-    """The arrays of a ring. But for `shared`, each field is given by its shape in one column."""
+    """The arrays of a ring's first section. But for `shared`, each field is given by its shape in one column."""
 
     rollouts: int  # how many the ring holds
     steps: int  # T; a rollout has T + 1 rows, and its last is the next one's first
@@ -29,44 +40,75 @@ class RingLayout:
     records: Layout  # the other fields of a row
     outputs: Layout  # the slots, which the predictor writes
     carried: Layout = field(default_factory=dict)  # kept as each rollout ended, and once more as it is now
-    shared: Layout = field(default_factory=dict)  # whole arrays, which the learner writes for the actor
+    shared: Layout = field(default_factory=dict)  # the learner's to the actor: for each rollout, and the newest
     routed: bool = False  # whether each request names a network for each column
     caches: tuple[Cache, ...] = ()  # the parts of the state of which the slot "state" holds only the newest entry
+    table: GameTable | None = None
+    gaps: bool = False  # whether a game's column leaves a row unused after each episode
+    further: tuple["RingLayout", ...] = ()  # the other sections
+
+    @property
+    def sections(self) -> tuple["RingLayout", ...]:
+        return self, *self.further
 
     @property
     def row_fields(self) -> Layout:
         return {**self.inputs, **self.records}
 
-    def arrays(self, columns: int) -> Layout:
+    def arrays(self, columns: "Columns") -> Layout:
         """Return the full shape of every array, by its name in the block."""
-        sections = [
+        arrays: dict[str, tuple[tuple[int, ...], np.dtype]] = {
+            "request": ((3,), _LONG),  # the sequence number, the rollout and the row
+            "reply": ((1 + len(self.sections),), _LONG),  # the sequence number, and the version of each role's weights
+        }
+        for place, (section, own) in enumerate(zip(self.sections, columns.sections, strict=True)):
+            arrays |= {f"{place}/{name}": array for name, array in section._own_arrays(len(own)).items()}
+            if section.table:  # any sections that have one share it
+                shape, dtype = section.inputs[section.table.field]
+                arrays["table"] = (self.rollouts, section.table.entries, len(columns.envs), *shape), dtype
+        return arrays
+
+    def _own_arrays(self, columns: int) -> Layout:
+        stored = {name: each for name, each in self.row_fields.items() if not self.table or name != self.table.field}
+        groups = [
             ("carried/", (self.rollouts + 1, columns), self.carried),
-            ("shared/", (), self.shared),
-            ("rows/", (self.rollouts, self.steps + 1, columns), self.row_fields),
+            ("shared/", (self.rollouts + 1,), self.shared),
+            ("rows/", (self.rollouts, self.steps + 1, columns), stored),
             ("slots/", (columns,), self.outputs),
         ]
         return {
             **{
                 prefix + name: (leading + shape, dtype)
-                for prefix, leading, fields in sections
+                for prefix, leading, fields in groups
                 for name, (shape, dtype) in fields.items()
             },
             "initial_state": ((self.rollouts, columns, self.state_size), _FLOAT),
             "final_state": ((self.rollouts, columns, self.state_size), _FLOAT),
             "state": ((columns, self.state_size), _FLOAT),
             "network": ((columns,), _LONG),
-            "request": ((3,), _LONG),  # the sequence number, the rollout and the row
-            "reply": ((2,), _LONG),  # the sequence number and the version of the weights
         }
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Whose the columns of a ring are. The agents' come first, and then any that are not trained on."""
+    """Whose the columns of a ring's first section are. The agents' come first, and then any that are not trained on."""
 
     envs: range  # global numbers
-    agents: range  # global numbers
+    agents: range  # global numbers, among the agents of its role
     untrained_per_env: int = 0
+    further: tuple["Columns", ...] = ()  # the other sections
+
+    @property
+    def sections(self) -> tuple["Columns", ...]:
+        return self, *self.further
+
+    @property
+    def per_env(self) -> int:
+        return len(self) // len(self.envs)
+
+    def by_env(self) -> np.ndarray:
+        """Return the columns of each environment, [envs, per_env]."""
+        return np.array([self.of_env(env) for env in self.envs])
 
     def __len__(self) -> int:
         return len(self.agents) + self.untrained_per_env * len(self.envs)
@@ -103,7 +145,7 @@ class RingAddress:
 
 def create_rings(arena: Arena, layout: RingLayout, groups: list[tuple[Columns, Doorbells]]) -> list[RingAddress]:
     blocks = arena.allocate(
-        [layout.arrays(len(columns)) for columns, _ in groups],
+        [layout.arrays(columns) for columns, _ in groups],
         cure="lower topology.envs_per_actor, algo.rollout or algo.batch_size",
     )
     return [
@@ -112,29 +154,66 @@ def create_rings(arena: Arena, layout: RingLayout, groups: list[tuple[Columns, D
     ]
 
 
-class Ring:
-    """One process's view of a ring.
+class _TableRows:
+    """A `GameTable`, indexed as if each row held a copy of its entry."""
 
-    The actor writes the rows, the states and the request. The predictor writes the slots and the reply, and while it
-    holds a request it may correct `network`. The learner writes only `shared`.
+    def __init__(self, table: np.ndarray, entries: np.ndarray, columns: Columns) -> None:
+        self._table = table  # [rollouts, entries, games, ...]
+        self._entries = entries  # [rollouts, T + 1, columns]
+        self._games = np.argsort(columns.by_env(), axis=None) // columns.per_env  # [columns]
+
+    def __getitem__(self, key: tuple[int, int | slice, slice | np.ndarray]) -> np.ndarray:
+        rollout, _, columns = key
+        return self._table[rollout, self._entries[key], self._games[columns]]
+
+
+class Section:
+    """One process's view of one role's arrays.
+
+    The actor writes the rows and the states. The predictor writes the slots, and while it holds a request it may
+    correct `network`. The learner writes only `shared`.
     """
 
-    def __init__(self, address: RingAddress) -> None:
-        self.layout = address.layout
-        self.columns = address.columns
-        self.agents = address.columns.agents
-        self.width = len(address.columns)
+    def __init__(self, layout: RingLayout, columns: Columns, block: Arrays, place: int) -> None:
+        self.layout = layout
+        self.columns = columns
+        self.agents = columns.agents
+        self.width = len(columns)
         self.column_agents = np.resize(self.agents, self.width)  # a column that is not trained on borrows a number
 
-        arrays = address.block.open()
-        self.rows = _section(arrays, "rows/")  # [rollouts, T + 1, columns, ...]
-        self.slots = _section(arrays, "slots/")  # [columns, ...]
-        self.carried = _section(arrays, "carried/")  # [rollouts + 1, columns, ...]
-        self.shared = _section(arrays, "shared/")
+        arrays = _under(block, f"{place}/")
+        self.rows = _under(arrays, "rows/")  # [rollouts, T + 1, columns, ...]
+        self.slots = _under(arrays, "slots/")  # [columns, ...]
+        self.carried = _under(arrays, "carried/")  # [rollouts + 1, columns, ...]
+        self.shared = _under(arrays, "shared/")  # [rollouts + 1, ...]
         self.initial_state = arrays["initial_state"]  # [rollouts, columns, S], from before row 0
         self.final_state = arrays["final_state"]  # [rollouts, columns, S], from before row T
         self.state = arrays["state"]  # [columns, S], from before the live row
         self.network = arrays["network"]  # [columns], the number of the network that answers, or NOBODY
+        self.readable: dict[str, np.ndarray | _TableRows] = {**self.rows}  # by [rollout, rows, columns]
+        if layout.table:
+            self.table = block["table"]  # [rollouts, entries, games, ...]
+            self.readable[layout.table.field] = _TableRows(self.table, self.rows[TABLE_ENTRY], columns)
+
+    def advance_state(self, columns: slice | np.ndarray) -> None:
+        """Move some columns on to the states that the predictor has answered with."""
+        apply_updates(self.state, self.slots["state"], self.layout.caches, columns)
+
+    def answered_state(self, column: int) -> np.ndarray:
+        """Return a copy of the state that the predictor has answered with, [S]."""
+        state = self.state[column, None].copy()
+        apply_updates(state, self.slots["state"][column, None], self.layout.caches, slice(None))
+        return state[0]
+
+
+class Ring(Section):
+    """One process's view of a ring. Most rings have one section, so a ring is also its own first section."""
+
+    def __init__(self, address: RingAddress) -> None:
+        arrays = address.block.open()
+        super().__init__(address.layout, address.columns, arrays, 0)
+        further = zip(address.layout.further, address.columns.further, strict=True)
+        self._further = [Section(*each, arrays, place) for place, each in enumerate(further, start=1)]
         self._request = arrays["request"]
         self._reply = arrays["reply"]
 
@@ -149,15 +228,9 @@ class Ring:
         """The numbers of the latest request and the latest reply. They differ while a request is open."""
         return int(self._request[0]), int(self._reply[0])
 
-    def advance_state(self, columns: slice | np.ndarray) -> None:
-        """Move some columns on to the states that the predictor has answered with."""
-        apply_updates(self.state, self.slots["state"], self.layout.caches, columns)
-
-    def answered_state(self, column: int) -> np.ndarray:
-        """Return a copy of the state that the predictor has answered with, [S]."""
-        state = self.state[column, None].copy()
-        apply_updates(state, self.slots["state"][column, None], self.layout.caches, slice(None))
-        return state[0]
+    @property
+    def sections(self) -> tuple[Section, ...]:
+        return self, *self._further
 
     def rewire(self, address: RingAddress) -> None:
         """Send later requests to the predictor that `address` names."""
@@ -181,18 +254,18 @@ class Ring:
                 return True
         return False
 
-    def reply(self, number: int, version: int) -> None:
+    def reply(self, number: int, versions: list[int]) -> None:
         """Hand the slots back to the actor."""
-        self._reply[1] = version
+        self._reply[1:] = versions
         self._reply[0] = number
         self.replies.send()
 
-    def take_reply(self) -> int | None:
-        """Return the version of the weights that answered the latest request, or None while there is no answer."""
+    def take_reply(self) -> list[int] | None:
+        """Return the versions of the weights that answered the latest request, or None while there is no answer."""
         while self.replies.take():
-            number, version = self._reply.tolist()
+            number, *versions = self._reply.tolist()
             if number == self._request[0]:  # any other was asked by an actor that has since been replaced
-                return version
+                return versions
         return None
 
     def post_again(self) -> None:
@@ -203,5 +276,5 @@ class Ring:
             self.requests.send()
 
 
-def _section(arrays: Arrays, prefix: str) -> Arrays:
+def _under(arrays: Arrays, prefix: str) -> Arrays:
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -28,7 +28,7 @@ def take_rounds(make_source, use):
     with Arena() as arena:
         layout = layout_of(build_model(), rollouts=4, steps=2)
         (address,) = addresses_of(arena, layout, 4)
-        source = make_source([Ring(address)], RoundBuffer(layout, 4, True, [], pinned=True))
+        source = make_source([Ring(address)], [RoundBuffer(layout, 4, True, [], pinned=True)])
         source.open()
         actors_end = Ring(address)
         for _ in range(4):

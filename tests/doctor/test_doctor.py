@@ -181,7 +181,7 @@ def test_the_shared_memory_needed_is_what_a_run_takes(deterministic):
     topology = run.mode.plan_topology(facts, usable_cpus(), False, 0)
     algorithm = run.build_algorithm(facts, torch.device("cpu"), Collective())
     layout = ring_layout(config, facts, algorithm.model.layout, Seating(), topology.rollouts_per_ring)
-    assert needs.shared_memory_needed(run.mode, layout, topology, algorithm.weights.to_arrays()) == seen.seen[0]
+    assert needs.shared_memory_needed(run.mode, layout, topology, [algorithm.weights.to_arrays()]) == seen.seen[0]
 
 
 def test_the_environments_own_files_count_against_the_limit():

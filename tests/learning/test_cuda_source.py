@@ -11,7 +11,7 @@ def test_looking_ahead_neither_spoils_the_round_in_training_nor_releases_the_nex
     with Arena() as arena:
         layout = layout_of(build_model(), rollouts=3, steps=2)
         (address,) = addresses_of(arena, layout, 4)
-        ring, source = Ring(address), CudaSource([Ring(address)], RoundBuffer(layout, 4, True, [], pinned=True), gpu)
+        ring, source = Ring(address), CudaSource([Ring(address)], [RoundBuffer(layout, 4, True, [], pinned=True)], gpu)
         source.open()
         assert source.take() is None
         for rollout in range(3):

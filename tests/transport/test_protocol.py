@@ -103,7 +103,7 @@ class RingMachine(RuleBasedStateMachine):
         layout = ring_layout(CONFIG, self.facts, ModelLayout({"count": 1}), Seating(), rollouts)
         (self.address,) = addresses_of(self.arena, layout, AGENTS)
         (self.gauge,) = create_gauges(self.arena, 1)
-        self.source = RingSource([Ring(self.address)], RoundBuffer(layout, AGENTS, True, []))
+        self.source = RingSource([Ring(self.address)], [RoundBuffer(layout, AGENTS, True, [])])
         (self.reader,) = self.source.readers
         self.source.open()
         self.rounds, self.released, self.is_training, self.last_row = 0, 0, False, None

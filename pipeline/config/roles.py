@@ -1,0 +1,44 @@
+"""The configuration of one role: the run's, with what `policies.ROLE` overrides."""
+
+import copy
+from collections.abc import Collection
+from dataclasses import replace
+
+from pipeline.config.parse import parse_role
+from pipeline.config.schema import Config, RoleConfig
+from pipeline.errors import ConfigError, did_you_mean
+
+
+def role_settings(config: Config, role: str | None) -> RoleConfig:
+    """Return the content of `policies.ROLE`. A run whose agents share one policy has the role None."""
+    return RoleConfig(**config.policies.get(role or "") or {})
+
+
+def role_config(config: Config, role: str | None) -> Config:
+    """Return the configuration that a role is trained with. That of the role None is `config` itself."""
+    if role is None:
+        return config
+    own = role_settings(config, role)
+    model, algo = parse_role(config, own)
+    return replace(copy.deepcopy(config), model=model, algo=algo, init_from=own.init_from or config.init_from)
+
+
+def require_known_roles(config: Config, roles: Collection[str | None]) -> None:
+    """Refuse `policies` that do not fit the roles which the environment has turned out to have."""
+    named = [role for role in roles if role is not None]
+    for role in config.policies:
+        if not named:
+            raise ConfigError(
+                f"policies.{role} is set, but the run has one policy and no roles. "
+                "For a game, add env.roles=by_name. Otherwise set model and algo themselves."
+            )
+        if role not in named:
+            hint = did_you_mean(role, named) or f" The roles are {', '.join(named)}."
+            raise ConfigError(f"policies.{role} is set, but no role that has a policy is called {role}.{hint}")
+    if all(role_settings(config, role).frozen for role in roles):
+        raise ConfigError("Every role is frozen, so nothing would be trained. Set policies.ROLE.frozen=false for one.")
+
+
+def lead_role(config: Config, roles: Collection[str | None]) -> str | None:
+    """Return the first role that is trained. Wherever a run has one return, it is that role's."""
+    return next((role for role in roles if not role_settings(config, role).frozen), next(iter(roles)))
