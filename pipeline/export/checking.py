@@ -12,7 +12,6 @@ from pipeline.envs.actions import ActionCodec
 from pipeline.envs.spaces import Leaf, leaves_of, nest
 from pipeline.export.graph import distribution_output
 from pipeline.export.ports import Ports
-from pipeline.models.inputs import blank_of
 from pipeline.policy import Policy
 
 _BATCHES = (1, 3)
@@ -78,20 +77,19 @@ def _act(policy: Policy, ports: Ports, row: Feed) -> list[Any]:
     """Return what the policy gives for each output, for one row of inputs."""
     observed = {port.path: row[port.name] for port in ports.observations}
     leaves = leaves_of(policy.observation_space, "observation")
-    parts = policy.model.layout.state
     out, details = policy.inspect(
-        nest(policy.observation_space, [observed.get(leaf.path, blank_of(leaf)) for leaf in leaves]),
-        np.hstack([np.zeros(0), *(row.get(name, np.zeros(size)) for name, size in parts.items())]),
+        nest(policy.observation_space, [observed.get(leaf.path) for leaf in leaves]),
+        np.hstack([np.zeros(0), *(row[port.name] for port in (*ports.state, *ports.reward))]),
         action_mask=row.get("action_mask"),
         reward=float(row[ports.reward[0].name]) if ports.reward else 0.0,
     )
-    states = dict(zip(parts, np.split(out.state, np.cumsum(list(parts.values()), dtype=int)), strict=False))
+    states = np.split(out.state, np.cumsum([port.shape[0] for port in ports.state], dtype=int))[:-1]
     codec = ActionCodec(policy.action_space)
     batched = {name: torch.from_numpy(values)[None] for name, values in details.items()}
     return [
         *(leaf.pick(out.action) for leaf in codec.leaves),
         *(out.value for _ in ports.value),
-        *(states[port.name] for port in ports.state),
+        *states,
         *(distribution_output(port.name, batched, codec)[0].numpy() for port in ports.distribution),
     ]
 

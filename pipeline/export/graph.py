@@ -28,9 +28,6 @@ class GreedyStep(nn.Module):
             (leaf.path, leaf.shape, torch_dtype(leaf.dtype))
             for leaf in leaves_of(model.spec.observation_space, "observation")
         ]
-        if model.spec.central_space:
-            (central,) = leaves_of(model.spec.central_space, "state")
-            self._leaves.append(((None,), central.shape, torch_dtype(central.dtype)))  # no observation has that path
         self._codec = ActionCodec(model.spec.action_space)
         self.decoders = nn.ModuleList(_decoders(self._codec))
 
@@ -39,23 +36,20 @@ class GreedyStep(nn.Module):
         batch = inputs[0].shape[0]
         given = {port.name: tensor for port, tensor in zip(ports.inputs, inputs, strict=True)}
         observed = {port.path: given[port.name] for port in ports.observations}
-        # The zeros stand for targets and for the critic's own inputs, which the policy never looks at.
+        # The zeros stand for targets, which the network never looks at.
         observations = [
             observed[path].to(dtype) if path in observed else torch.zeros(batch, *shape, dtype=dtype)
             for path, shape, dtype in self._leaves
         ]
         mask = join([given[port.name].reshape(batch, -1).bool() for port in ports.mask]) if ports.mask else None
-        parts = self.model.layout.state
-        memory = [
-            given[name].reshape(batch, -1) if name in given else torch.zeros(batch, n) for name, n in parts.items()
-        ]
+        memory = [given[port.name].reshape(batch, -1) for port in (*ports.state, *ports.reward)]
         arguments = observations, join(memory) if memory else torch.zeros(batch, 0), mask
         out, details = self.model.inspect(*arguments) if ports.distribution else (self.model.act(*arguments), {})
-        states = dict(zip(parts, out["state"].split(list(parts.values()), dim=1), strict=True)) if parts else {}
+        states = out["state"].split([part.shape[1] for part in memory], dim=1)[: len(ports.state)] if memory else ()
         return [
             *(decoder(out["action"]) for decoder in self.decoders),
             *(out["value"] for _ in ports.value),
-            *(states[port.name] for port in ports.state),
+            *states,
             *(distribution_output(port.name, details, self._codec) for port in ports.distribution),
         ]
 

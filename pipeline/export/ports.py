@@ -13,7 +13,7 @@ from pipeline.envs.spaces import Leaf, leaves_of
 from pipeline.errors import ConfigError
 from pipeline.models.actor_critic import ActorCritic
 from pipeline.models.interface import PolicyModel
-from pipeline.models.layout import CRITIC_STATE, PREVIOUS_REWARD
+from pipeline.models.layout import PREVIOUS_REWARD
 from pipeline.models.spec import ModelSpec
 
 
@@ -34,11 +34,11 @@ class Port:
 class Ports:
     """All inputs and outputs of one model's file."""
 
-    def __init__(self, model: PolicyModel, masked: bool, logits: bool = False) -> None:
-        """`masked` says that the environment gave action masks. A critic with inputs of its own is left out."""
+    def __init__(self, model: PolicyModel, masked: bool, has_value: bool = True, logits: bool = False) -> None:
+        """`masked` says that the environment gave action masks."""
         spec = model.spec
         codec = ActionCodec(spec.action_space)
-        seen = {leaf.path for leaf in leaves_of(spec.policy_space, "observation")}
+        seen = {leaf.path for leaf in leaves_of(spec.input_space, "observation")}
         every = _leaf_ports(leaves_of(spec.observation_space, "observation"), "observation")
 
         self.mask: list[Port] = []  # flattened and joined, they are the network's mask
@@ -49,10 +49,7 @@ class Ports:
         self.observations = [port for port in every if port.path in seen or port in self.mask]
 
         # In the order of the network's state, which ends with the reward.
-        has_value = not spec.config.critic_has_own_inputs
-        parts = {
-            name: size for name, size in model.layout.state.items() if has_value or not name.startswith(CRITIC_STATE)
-        }
+        parts = model.layout.state
         self.state = [Port(name, "state", (width,)) for name, width in parts.items() if name != PREVIOUS_REWARD]
         self.reward = [Port(PREVIOUS_REWARD, "reward", ())] if PREVIOUS_REWARD in parts else []
 

@@ -18,6 +18,7 @@ from pipeline.accel.devices import one_thread
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError, PipelineError
 from pipeline.export.checking import differing_output, made_up_inputs
+from pipeline.export.critic import without_critic
 from pipeline.export.graph import GreedyStep
 from pipeline.export.ports import Ports
 from pipeline.files import can_write_in, nearest_existing, write_atomically
@@ -42,8 +43,9 @@ def export_policy(
     saved = saved.role(role)
     target = Path(out).expanduser()
     _require_writable(target, source)
-    policy = Policy(saved)
-    ports = Ports(policy.model, masked=saved.mask_source is not None, logits=logits)
+    has_value = not saved.config.model.critic_has_own_inputs
+    policy = Policy(saved if has_value else without_critic(saved))
+    ports = Ports(policy.model, masked=saved.mask_source is not None, has_value=has_value, logits=logits)
     description = _describe(saved, ports)
     try:
         with one_thread(), _quietly():

@@ -36,13 +36,11 @@ class InputReader:
         space = spec.observation_space
         parts = space.spaces if isinstance(space, Dict) else {}
         self._blanks = {
-            key: nest(parts[key], map(blank_of, leaves_of(parts[key], "observation")))
+            key: nest(parts[key], map(_blank, leaves_of(parts[key], "observation")))
             for key in (*spec.config.targets, *spec.config.critic_only)
             if key in parts
         }
-        self._central = (
-            [blank_of(leaf) for leaf in leaves_of(spec.central_space, "state")] if spec.central_space else []
-        )
+        self._central = [_blank(leaf) for leaf in leaves_of(spec.central_space, "state")] if spec.central_space else []
         self._observations = ObservationReader(space)
         self._masks = MaskReader(ActionCodec(spec.action_space))
 
@@ -105,5 +103,5 @@ class InputReader:
         return state
 
 
-def blank_of(leaf: Leaf) -> np.ndarray:
+def _blank(leaf: Leaf) -> np.ndarray:
     return np.zeros(leaf.shape, leaf.dtype) if isinstance(leaf.space, Box) else leaf.choices()[0]

@@ -4,7 +4,14 @@ import json
 import pipeline
 from pipeline.callbacks import BaseCallback
 
-SMALL = ["callbacks=[]", "env.num_envs=8", "algo.rollout=8", "algo.batch_size=64", "model.hidden=[16]"]
+SMALL = [
+    "callbacks=[]",
+    "env.num_envs=8",
+    "algo.rollout=8",
+    "algo.batch_size=64",
+    "model.hidden=[16]",
+    "algo.lr_final_scale=1",
+]
 
 
 def train(world, folder, *overrides, callbacks=(), inline=True):

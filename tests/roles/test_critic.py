@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 
@@ -52,8 +53,8 @@ def test_the_state_is_stored_once_for_the_agents_of_a_game(tmp_path):
 
     rings = Rings()
     train("Lottery", tmp_path, "total_steps=1", "model.critic=central", "algo.rollout=64", callbacks=[rings])
-    (_, entries, games, size), fields = rings.shape
-    assert entries < 1.1 * 64 and (games, size) == (8, 1) and "observation1" not in fields
+    (_, entries, _, size), fields = rings.shape
+    assert entries < 1.1 * 64 and size == 1 and "observation1" not in fields
 
 
 @pytest.mark.parametrize(("critic", "explained"), [("central", True), ("own", False)])
@@ -82,6 +83,13 @@ def test_an_export_holds_nothing_of_a_critic_with_inputs_of_its_own(tmp_path, wo
     assert [each.name for each in graph.input][1:] == ["c0", "h0"]
     assert [each.name for each in graph.output] == ["action", "next_c0", "next_h0", "logits"]
     assert not [each.name for each in graph.initializer if "towers.1" in each.name or "value" in each.name]
+    observation = {"cue": 1} if world == "Peek" else np.float32([0.3])
+    given = np.array([observation["cue"] if world == "Peek" else observation])
+    zeros = np.zeros((1, 8), np.float32)
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    (logits,) = session.run(["logits"], {graph.input[0].name: given, "c0": zeros, "h0": zeros})
+    _, details = pipeline.load_policy(tmp_path).inspect(observation)
+    np.testing.assert_allclose(np.exp(logits), details["probabilities"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_each_role_loads_evaluates_plays_and_exports(signals, capsys, tmp_path):
     assert [listener.act(np.eye(3)[speaker.act(goal).action]).action for goal in (0, 1)] == [0, 1]
     with pytest.raises(pipeline.ConfigError, match="a policy for each of speaker, listener"):
         pipeline.load_policy(run)
-    with pytest.raises(pipeline.ConfigError, match="no role listner. Did you mean listener"):
+    with pytest.raises(pipeline.ConfigError, match=r"no role listner\. Did you mean listener"):
         pipeline.load_policy(run, role="listner")
 
     scores = evaluate(capsys, run)
