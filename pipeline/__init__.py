@@ -7,6 +7,7 @@ from pipeline.errors import ConfigError, EnvError, PipelineError, TrainingError,
 
 if TYPE_CHECKING:
     from pipeline.policy import load_policy
+    from pipeline.report.episode_table import load_runs
     from pipeline.training.api import new_policy, train
 
 __all__ = [
@@ -16,12 +17,18 @@ __all__ = [
     "TrainingError",
     "WorkerError",
     "load_policy",
+    "load_runs",
     "new_policy",
     "train",
 ]
 
 # Loaded on first use: actors import this package too, and must not pay for torch or Hydra.
-_LAZY = {"train": "pipeline.training.api", "new_policy": "pipeline.training.api", "load_policy": "pipeline.policy"}
+_LAZY = {
+    "train": "pipeline.training.api",
+    "new_policy": "pipeline.training.api",
+    "load_policy": "pipeline.policy",
+    "load_runs": "pipeline.report.episode_table",
+}
 
 
 def __getattr__(name: str) -> Any:

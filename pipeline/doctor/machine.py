@@ -26,6 +26,7 @@ EXTRAS = {
     "mujoco": ["mujoco"],
     "multiagent": ["mpe2", "pettingzoo", "pygame"],
     "onnx": ["onnx", "onnxruntime", "onnxscript"],
+    "paper": ["matplotlib", "pandas"],
     "popgym": ["popgym"],
     "selfplay": ["flask", "openskill"],
     "slurm": ["submitit"],

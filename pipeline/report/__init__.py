@@ -1,1 +1,1 @@
-"""One HTML page for runs or a sweep. It only reads their folders, and imports no torch."""
+"""Pages, figures and tables of runs or a sweep. This package only reads their folders, and imports no torch."""

@@ -1,19 +1,20 @@
 """The charts of a comparison, each as a figure for plotly.js."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pipeline.report import ratings, traces
+from pipeline.report.axes import as_numbers, is_logarithmic
 from pipeline.report.chart_spec import ChartSpec
-from pipeline.report.groups import Comparison, RunGroup, shortened
+from pipeline.report.groups import Comparison, RunGroup
+from pipeline.report.methods import GREY
 from pipeline.report.run import BUSY
+from pipeline.report.settings import shortened
 from pipeline.runs.bottleneck import STAGES
 
 _MAX_INFO_CHARTS = 8
 _MAX_SETTING_CHARTS = 4
 _FEW_GROUPS = 4  # up to this many, the table of groups says all that a chart of scores by setting would
-_LOG_AXIS_RATIO = 20  # an axis is logarithmic if its largest value is this many times its smallest
 _TEXT_COLOUR = "#3d4653"
 _GRID_COLOUR = "#e9ecf0"
 
@@ -77,7 +78,7 @@ def _curves(comparison: Comparison, spec: ChartSpec) -> Chart:
             data += traces.mean_and_band(list(curves.values()), len(group.runs), style, is_sparse)
             if spec.metric == "return" and len(curves) > 1:
                 data += traces.each_run(curves, style)
-    layout = _layout(x_title, spec.unit)
+    layout = layout_of(x_title, spec.unit)
     layout["yaxis"]["rangemode"] = "tozero" if spec.from_zero else "normal"
     if len(comparison.runs) == 1 and (spec.metric, spec.axis) == ("return", "steps"):
         layout["shapes"] = list(_resume_marks(comparison.runs[0].resumed_at))
@@ -95,13 +96,14 @@ def _stages(comparison: Comparison) -> Chart:
                 data += traces.mean_and_band(
                     curves, len(comparison.runs), traces.Style(stage, colour, rank=1, x_scale=scale)
                 )
-        layout = _layout(x_title, "Share of the time")
+        layout = layout_of(x_title, "Share of the time")
         layout |= {"showlegend": True, "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}}
     else:
-        for group in comparison.groups[: len(traces.COLOURS)]:
-            shares = [group.stats.get(key) for key in BUSY]
-            data.append(traces.bars(STAGES, shares, _style_of(group)))
-        layout = _layout("Stage", "Share of the time")
+        for group in comparison.groups:
+            if group.method.has_colour:
+                shares = [group.stats.get(key) for key in BUSY]
+                data.append(traces.bars(STAGES, shares, _style_of(group)))
+        layout = layout_of("Stage", "Share of the time")
         layout["xaxis"] |= {"type": "category", "showgrid": False}
     layout["yaxis"] |= {"range": [0, 1.02], "tickformat": ".0%", "hoverformat": ".0%"}
     return Chart("How busy each stage is", {"data": data, "layout": layout})
@@ -110,28 +112,26 @@ def _stages(comparison: Comparison) -> Chart:
 def _scores_by(key: str, comparison: Comparison) -> Chart:
     """Return the chart of each group's score against its value of one setting."""
     groups = [group for group in reversed(comparison.groups) if "return" in group.stats]
-    numbers = [_as_number(group.settings[key]) for group in groups]
-    layout = _layout(traces.literal(key), "Score")
-    values: list[float] | list[str] = numbers
-    if not all(map(math.isfinite, numbers)):
-        values = [shortened(group.settings[key]) for group in groups]
-        layout["xaxis"] |= {"type": "category", "categoryorder": "category ascending"}
-    elif 0 < min(numbers) * _LOG_AXIS_RATIO <= max(numbers):
-        layout["xaxis"] |= {"type": "log", "dtick": 1, "exponentformat": "power"}
-    layout["xaxis"]["rangemode"] = "normal"
+    layout = layout_of(traces.literal(key), "Score")
+    values = set_up_axis(layout["xaxis"], [group.settings[key] for group in groups])
     data = [traces.dot(values[number], group.stats["return"], _style_of(group)) for number, group in enumerate(groups)]
     return Chart(f"Score by {key}", {"data": data, "layout": layout})
 
 
-def _as_number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
+def set_up_axis(axis: dict[str, Any], settings: list[str]) -> list[float] | list[str]:
+    """Make an axis suit these values of a setting, and return them as it needs them."""
+    axis["rangemode"] = "normal"
+    numbers = as_numbers(settings)
+    if numbers is None:
+        axis |= {"type": "category", "categoryorder": "category ascending"}
+        return list(map(shortened, settings))
+    if is_logarithmic(numbers):
+        axis |= {"type": "log", "dtick": 1, "exponentformat": "power"}
+    return numbers
 
 
 def _style_of(group: RunGroup, x_scale: float = 1) -> traces.Style:
-    return traces.Style(group.label, traces.colour_of(group.rank), group.rank, x_scale)
+    return traces.Style(group.label, group.method.colour, group.rank, x_scale)
 
 
 def _x_axis(comparison: Comparison, axis: str) -> tuple[float, str]:
@@ -147,14 +147,14 @@ def _x_axis(comparison: Comparison, axis: str) -> tuple[float, str]:
 
 
 def _resume_marks(steps: list[int]) -> Iterator[dict[str, Any]]:
-    line = {"color": traces.GREY, "width": 1, "dash": "dash"}
+    line = {"color": GREY, "width": 1, "dash": "dash"}
     return ({"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line} for x in steps)
 
 
-def _layout(x_title: str, y_title: str) -> dict[str, Any]:
+def layout_of(x_title: str, y_title: str) -> dict[str, Any]:
     axis = {"gridcolor": _GRID_COLOUR, "zeroline": False, "automargin": True, "hoverformat": ",.6~r"}
     return {
-        "xaxis": axis | {"title": {"text": x_title, "standoff": 8}, "rangemode": "tozero", "linecolor": traces.GREY},
+        "xaxis": axis | {"title": {"text": x_title, "standoff": 8}, "rangemode": "tozero", "linecolor": GREY},
         "yaxis": axis | {"title": {"text": y_title, "standoff": 8}, "hoverformat": ",.4~r"},
         "font": {"family": "Helvetica, Arial, sans-serif", "size": 12, "color": _TEXT_COLOUR},
         "margin": {"l": 56, "r": 16, "t": 24, "b": 44},

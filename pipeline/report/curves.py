@@ -51,8 +51,8 @@ def held_until(curve: Curve, end: float) -> Curve:
     return Curve(np.r_[curve.x, end], np.r_[curve.y, curve.y[-1]])
 
 
-def band_of(curves: Sequence[Curve]) -> Band:
-    """Return the band of these curves. Each has the same weight, and counts only where it has data."""
+def aligned(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray]:
+    """Return common points, [points], and the curves' values there, [runs, points], with NaN where one has no data."""
     longest = max(curves, key=lambda curve: curve.x[-1])
     earliest = min(curves, key=lambda curve: curve.x[0])
     tolerance = _TOLERANCE * longest.x[-1]
@@ -60,10 +60,16 @@ def band_of(curves: Sequence[Curve]) -> Band:
     values = np.array([np.interp(x, curve.x, curve.y) for curve in curves])  # [runs, points]
     has_data = np.array([(curve.x[0] - tolerance <= x) & (x <= curve.x[-1] + tolerance) for curve in curves])
     values[~has_data] = np.nan
+    return x, values
+
+
+def band_of(curves: Sequence[Curve]) -> Band:
+    """Return the band of these curves. Each has the same weight, and counts only where it has data."""
+    x, values = aligned(curves)
     return Band(
         x=x,
         mean=np.nanmean(values, axis=0),
         low=np.nanmin(values, axis=0),
         high=np.nanmax(values, axis=0),
-        runs=has_data.sum(axis=0),
+        runs=np.isfinite(values).sum(axis=0),
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pipeline.errors import ConfigError
-from pipeline.report import ratings
+from pipeline.report import population, ratings
 
 # Other tools write files of these names too, so it takes two to make a run.
 _RUN_FILES = {"config.yaml", "versions.json", "metrics.jsonl", "episodes.csv", "summary.json"}
@@ -29,6 +29,8 @@ def find_runs(paths: Sequence[Path]) -> dict[str, Path]:
             )
         for run in runs:
             found.setdefault(run.resolve(), run)
+    for copy in population.copies_among(found):
+        del found[copy]
     top = os.path.commonpath([run.parent for run in found.values()])
     return _without_shared_overrides({str(run.relative_to(top)): run for run in found.values()})
 

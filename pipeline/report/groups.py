@@ -1,27 +1,28 @@
-"""Sorting runs by environment, and then into groups that differ only in their seeds."""
+"""Sorting runs by task, and then into groups that differ only in their seeds."""
 
-import json
 import math
+import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
+from pipeline.errors import ConfigError
 from pipeline.report.curves import Curve
+from pipeline.report.methods import Method, method_keys, name_methods, natural_order, ordered_methods
 from pipeline.report.run import Run
+from pipeline.report.settings import as_text
 
-_NOT_SET = "not set"
-_KEYS_IN_LABEL = 3  # a label has more only where fewer would not tell the groups apart
-_LONGEST_VALUE = 32
+_ID = re.compile(r"^(?:[\w.]+:)?(?:ALE/|popgym-)?([^,]+?)-v\d+\b")
 
 
 @dataclass(frozen=True)
 class RunGroup:
-    """The runs that differ only in their seeds."""
+    """The runs of one method in one task. They differ only in their seeds."""
 
     rank: int  # from 1, by score
-    label: str
+    method: Method
+    label: str  # on the page: the method's name, or the runs' if there is nothing to compare them with
     settings: dict[str, str]  # the settings that differ between groups, as text
     runs: list[Run]
 
@@ -35,6 +36,11 @@ class RunGroup:
         """Return the runs' curves of a metric, by the run's name."""
         return {run.name: run.curves[metric, axis] for run in self.runs if (metric, axis) in run.curves}
 
+    @property
+    def scores(self) -> list[float]:
+        """The score of each run that has one."""
+        return _values(self.runs, "return")
+
     def deviation(self, name: str) -> float | None:
         """Return the sample standard deviation of a statistic, or None if fewer than two runs have it."""
         values = _values(self.runs, name)
@@ -47,9 +53,10 @@ class RunGroup:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The ranked groups of one environment. Returns in different environments have no common scale."""
+    """The ranked groups of one task. Returns in different tasks have no common scale."""
 
-    environment: str
+    task: str
+    title: str  # its name in figures and tables
     groups: list[RunGroup]  # the best first
     keys: list[str]  # the keys of the settings that differ; those in the labels come first
     shared: dict[str, str]  # the settings that all the runs have in common
@@ -58,36 +65,78 @@ class Comparison:
     def runs(self) -> list[Run]:
         return [run for group in self.groups for run in group.runs]
 
+    @property
+    def role(self) -> str:
+        return self.groups[0].runs[0].role
 
-def compare(runs: Sequence[Run]) -> list[Comparison]:
-    """Return one comparison for each environment among the runs."""
-    by_environment: defaultdict[str, list[Run]] = defaultdict(list)
+
+def compare(runs: Sequence[Run], labels: Mapping[str, str]) -> list[Comparison]:
+    """Return one comparison for each task among the runs. `labels` gives new names to methods and tasks."""
+    by_task: defaultdict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        by_environment[run.environment].append(run)
-    return [_comparison(environment, members) for environment, members in sorted(by_environment.items())]
+        for part in run.roles or [run]:
+            by_task[part.task].append(part)
+    ranked = {task: _ranked_groups(by_task[task]) for task in sorted(by_task, key=natural_order)}
+    places = [(task, rank) for task, groups in ranked.items() for rank in range(len(groups))]
+    named = dict(zip(places, name_methods([ranked[task][rank][0] for task, rank in places]), strict=True))
+    titles = short_names(list(ranked))
+    _check_labels(labels, [*(name for name, _ in named.values()), *titles.values()])
+    methods = _methods({place: labels.get(name, name) for place, (name, _) in named.items()}, list(labels.values()))
+    is_named = len(set(methods.values())) > 1 or any(name in labels for name, _ in named.values())
+
+    comparisons = []
+    for task, members in ranked.items():
+        differing = method_keys(by_task[task])
+        in_names = [key for rank in range(len(members)) for key in named[task, rank][1] if key in differing]
+        keys = list(dict.fromkeys(in_names + differing))
+        groups = []
+        for rank, group_runs in enumerate(members):
+            method = methods[task, rank]
+            plain = group_runs[0].name if len(group_runs) == 1 else f"{len(group_runs)} runs"
+            settings = {key: as_text(group_runs[0].settings.get(key)) for key in keys}
+            groups.append(RunGroup(rank + 1, method, method.name if is_named else plain, settings, group_runs))
+        comparisons.append(
+            Comparison(task, labels.get(titles[task], titles[task]), groups, keys, _shared(by_task[task]))
+        )
+    return comparisons
 
 
-def _comparison(environment: str, runs: list[Run]) -> Comparison:
-    every_key = dict.fromkeys(key for run in runs for key in run.settings)
-    varying = [key for key in every_key if len({run.settings.get(key) for run in runs}) > 1]
-    keys = [key for key in varying if not _is_seed(key, runs)]
-    # The keys that a sweep varies come first, and the callbacks' many arguments last.
-    keys.sort(key=lambda key: (not any(f"{key}=" in run.name for run in runs), key.startswith("callbacks")))
+def _ranked_groups(runs: Sequence[Run]) -> list[list[Run]]:
+    keys = method_keys(runs)
     members: defaultdict[tuple[str | None, ...], list[Run]] = defaultdict(list)
     for run in runs:
         members[tuple(map(run.settings.get, keys))].append(run)
-    ranked = sorted(members.values(), key=_mean_score, reverse=True)
-    settings = [{key: _as_text(group_runs[0].settings.get(key)) for key in keys} for group_runs in ranked]
-    label_keys = _label_keys(keys, settings)
-    keys = list(dict.fromkeys(label_keys + keys))
-    groups: list[RunGroup] = []
-    for group_runs, differing, label in zip(ranked, settings, _labels(label_keys, settings), strict=True):
-        if not label:  # there is only one group
-            label = group_runs[0].name if len(group_runs) == 1 else f"{len(group_runs)} runs"
-        ordered = {key: differing[key] for key in keys}
-        groups.append(RunGroup(rank=len(groups) + 1, label=label, settings=ordered, runs=group_runs))
-    shared = {key: _as_text(runs[0].settings[key]) for key in every_key if key not in varying}
-    return Comparison(environment, groups, keys, shared)
+    return sorted(members.values(), key=_mean_score, reverse=True)
+
+
+def _shared(runs: Sequence[Run]) -> dict[str, str]:
+    pairs = runs[0].settings.items()
+    return {key: as_text(text) for key, text in pairs if all(run.settings.get(key) == text for run in runs)}
+
+
+def short_names(tasks: Sequence[str]) -> dict[str, str]:
+    """Return each task's name without its id's suite and version, unless two tasks would then have the same."""
+    short = {task: _ID.sub(r"\1", task) for task in tasks}
+    counts = Counter(short.values())
+    return {task: name if counts[name] == 1 else task for task, name in short.items()}
+
+
+def _check_labels(labels: Mapping[str, str], names: Sequence[str]) -> None:
+    for name in labels:
+        if name not in names:
+            known = "; ".join(sorted(set(names), key=natural_order))
+            raise ConfigError(f"--label {name!r} names no method or task. Use one of these: {known}")
+
+
+def _methods(names: Mapping[tuple[str, int], str], first: Sequence[str]) -> dict[tuple[str, int], Method]:
+    """Return the method of each group, given its name. Both are by the group's task and rank."""
+    ranks: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for (task, rank), name in names.items():
+        if task in ranks[name]:
+            raise ConfigError(f"Two methods of {task} are both named {name!r}. Give each its own name with --label.")
+        ranks[name][task] = rank
+    methods = ordered_methods({name: statistics.fmean(each.values()) for name, each in ranks.items()}, first)
+    return {place: methods[name] for place, name in names.items()}
 
 
 def _mean_score(runs: Sequence[Run]) -> float:
@@ -98,44 +147,3 @@ def _mean_score(runs: Sequence[Run]) -> float:
 def _values(runs: Sequence[Run], name: str) -> list[float]:
     """Return a statistic of each run that has it."""
     return [run.stat(name) for run in runs if math.isfinite(run.stat(name))]
-
-
-def _is_seed(key: str, runs: Sequence[Run]) -> bool:
-    """Return whether a setting is the seed or follows it, as in `env.kwargs.map_seed=${seed}`."""
-    return key.endswith("seed") and all(run.settings.get(key) == run.settings.get("seed") for run in runs)
-
-
-def _label_keys(keys: list[str], settings: Sequence[Mapping[str, str]]) -> list[str]:
-    """Return enough keys to tell the groups apart. A preset changes many settings at once, and one can name it."""
-    if len(keys) <= _KEYS_IN_LABEL:
-        return keys
-    chosen: list[str] = []
-    distinct_labels = 1
-    for key in keys:
-        count = len({tuple(each[name] for name in (*chosen, key)) for each in settings})
-        if count > distinct_labels:
-            chosen.append(key)
-            distinct_labels = count
-    return chosen
-
-
-def _labels(keys: list[str], settings: Sequence[Mapping[str, str]]) -> list[str]:
-    """Return each group's label, such as `lr=0.001, epochs=2`. Labels that would be equal get their ranks added."""
-    last_parts = [key.rpartition(".")[2] for key in keys]
-    names = {key: last if last_parts.count(last) == 1 else key for key, last in zip(keys, last_parts, strict=True)}
-    brief = [", ".join(f"{names[key]}={shortened(each[key])}" for key in keys) for each in settings]
-    return [f"{label} (#{rank})" if brief.count(label) > 1 else label for rank, label in enumerate(brief, start=1)]
-
-
-def shortened(text: str) -> str:
-    """Return a setting's value for a label: a long number rounded, or the end of a long text such as a path."""
-    with suppress(ValueError):
-        if "." in text and len(text) > 8:
-            return f"{float(text):.4g}"
-    return text if len(text) <= _LONGEST_VALUE else f"…{text[1 - _LONGEST_VALUE :]}"
-
-
-def _as_text(stored: str | None) -> str:
-    if stored is None:
-        return _NOT_SET
-    return json.loads(stored) if stored.startswith('"') else stored

@@ -1,5 +1,6 @@
 """Reading a run's logs into columns, while the run may still be writing them."""
 
+import csv
 import math
 import re
 from array import array
@@ -30,7 +31,7 @@ _RESUME = re.compile(_STAMP + r"Resuming from the checkpoint at ([\d,]+) steps$"
 
 @dataclass(frozen=True)
 class Table:
-    """The numbers in metrics.jsonl or episodes.csv, by column."""
+    """The numbers in metrics.jsonl or episodes.csv, by column. Episodes may also have `role`, which is text."""
 
     columns: dict[str, np.ndarray]  # each [rows]; NaN where a row lacks the value
     damaged: int = 0  # how many rows were left out
@@ -64,11 +65,16 @@ class Starts:
         )
 
 
-def read_episodes(path: Path) -> Table:
+def read_episodes(path: Path, log_keys: int) -> Table:
+    """Read episodes.csv of a run with this many `env.log_keys`. One of those may be named `role` too."""
     rows = _whole_rows(split_episodes(_content(path)))
-    if rows and episode_numbers(rows[0]) is None:  # the header
-        del rows[0]
-    return _to_table(dict(zip(EPISODE_COLUMNS, _episode_table(rows).T, strict=True)))
+    header = _cells(rows.pop(0)) if rows and episode_numbers(rows[0]) is None else []
+    columns: dict[str, np.ndarray] = dict(zip(EPISODE_COLUMNS, _episode_table(rows).T, strict=True))
+    if header[len(EPISODE_COLUMNS) + log_keys :] == ["role"]:
+        roles = [cells[-1] if len(cells) == len(header) else "" for cells in map(_cells, rows)]
+        columns["role"] = np.array(roles, dtype=object)
+        columns["steps"][columns["role"] == ""] = math.nan  # which counts the row as damaged
+    return _to_table(columns)
 
 
 def read_metrics(path: Path) -> Table:
@@ -86,6 +92,14 @@ def _content(path: Path) -> bytes:
         return path.read_bytes()
     except FileNotFoundError:  # the run has not got that far
         return b""
+
+
+def _cells(row: bytes) -> list[str]:
+    """Return the cells of one row of episodes.csv, or none if it is damaged."""
+    try:
+        return next(csv.reader([row.decode(errors="replace")]))
+    except csv.Error:
+        return []
 
 
 def _whole_rows(rows: list[bytes]) -> list[bytes]:

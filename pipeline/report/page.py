@@ -1,46 +1,26 @@
-"""Reading the run folders, and rendering the page from the templates."""
+"""Rendering the page from the templates."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from pipeline.errors import ConfigError, PipelineError
 from pipeline.report.charts import charts_of
-from pipeline.report.faults import abridged
-from pipeline.report.groups import compare, shortened
-from pipeline.report.run import BUSY, Run, read_run
-from pipeline.report.traces import COLOURS, colour_of
+from pipeline.report.estimates import CONFIDENCE
+from pipeline.report.run import BUSY
+from pipeline.report.settings import shortened
+from pipeline.report.study import Study
+from pipeline.report.study_charts import aggregate_charts, population_charts
 from pipeline.runs.bottleneck import bottleneck
 from pipeline.runs.episodes import WINDOW
 
-_POINTS_IN_A_CHART = 6000  # shared among the runs, so that a large sweep's page stays small
-_MIN_POINTS_IN_A_CURVE = 50
-_MAX_POINTS_IN_A_CURVE = 300
 _MISSING = "\N{EN DASH}"
 
 
-def read_runs(folders: Mapping[str, Path]) -> tuple[list[Run], dict[str, str]]:
-    """Return the runs that can be read, and why each of the others cannot."""
-    points = min(max(_POINTS_IN_A_CHART // len(folders), _MIN_POINTS_IN_A_CURVE), _MAX_POINTS_IN_A_CURVE)
-    runs = []
-    unreadable = {}
-    for name, path in folders.items():
-        try:
-            runs.append(read_run(name, path, points))
-        except Exception as error:  # a folder can be damaged in any way, and must not cost the others their page
-            text = str(error) if isinstance(error, PipelineError) else f"{type(error).__name__}: {error}"
-            unreadable[name] = abridged(text)
-    if not runs:
-        raise ConfigError("No run can be read." + "".join(f"\n  {name}: {why}" for name, why in unreadable.items()))
-    return runs, unreadable
-
-
-def render(title: str, runs: list[Run], unreadable: Mapping[str, str]) -> str:
+def render_page(study: Study) -> str:
     """Return the page's HTML."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("pipeline.report"),
@@ -54,18 +34,19 @@ def render(title: str, runs: list[Run], unreadable: Mapping[str, str]) -> str:
         "number": _number,
         "duration": _duration,
         "shortened": shortened,
-        "colour": colour_of,
         "bottleneck": _bottleneck,
         "headline": _headline,
     }
     return templates.get_template("page.html").render(
-        title=title,
+        title=study.title,
         written=datetime.now().astimezone(),
-        runs=runs,
-        statuses=Counter(run.status for run in runs),
-        unreadable=unreadable,
-        comparisons=[(comparison, charts_of(comparison)) for comparison in compare(runs)],
-        coloured=len(COLOURS),
+        runs=study.runs,
+        statuses=Counter(run.status for run in study.runs),
+        unreadable=study.unreadable,
+        aggregates=[(each, aggregate_charts(each)) for each in study.aggregates if len(each.tasks) > 1 or study.scales],
+        populations={name: population_charts(each) for name, each in study.populations.items()},
+        comparisons=[(comparison, charts_of(comparison)) for comparison in study.comparisons],
+        confidence=f"{CONFIDENCE:.0%}",
         window=WINDOW,
         plotly=get_plotlyjs(),
     )

@@ -1,22 +1,19 @@
 """One run folder, reduced to the statistics and the short curves that the page shows."""
 
-import json
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
-from omegaconf import OmegaConf
 
-from pipeline.config.changes import leaves
-from pipeline.config.schema import MAX_EPISODE_STEPS, Config
-from pipeline.report import ratings
+from pipeline.report import ratings, roles
 from pipeline.report.curves import Curve, held_until, thinned
-from pipeline.report.evaluations import archived_evaluations, logged_evaluations
+from pipeline.report.evaluations import Scores, archived_evaluations, logged_evaluations
 from pipeline.report.faults import Fault, abridged, read_faults
 from pipeline.report.logs import Starts, Table, read_episodes, read_metrics
+from pipeline.report.settings import read_settings, value_of
 from pipeline.report.status import current_summary, status_without_summary
 from pipeline.runs.bottleneck import STAGES
 from pipeline.runs.episodes import WINDOW
@@ -49,63 +46,76 @@ class Run:
     faults: list[Fault] = field(default_factory=list)
     standings: list[ratings.Standing] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was left out, and why
+    role: str = ""  # set if this is one role's part of a run
+    roles: list["Run"] = field(default_factory=list)  # a run that has these parts has no statistics or curves itself
+
+    @property
+    def task(self) -> str:
+        """The name of what its returns measure. Only returns of one task have a common scale."""
+        return f"{self.environment} ({self.role})" if self.role else self.environment
 
     def stat(self, name: str) -> float:
         """Return one of the run's statistics, or NaN if it lacks that one."""
         return self.stats.get(name, math.nan)
 
 
+class Logs(NamedTuple):
+    """The settings and the episodes of a run, which every kind of output needs."""
+
+    folder: RunFolder
+    starts: Starts
+    settings: dict[str, str]
+    episodes: Table
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        folder = RunFolder(path)
+        folder.require_known_format()
+        starts = Starts.read(folder.log)
+        settings = read_settings(folder, starts)
+        return cls(folder, starts, settings, read_episodes(folder.episodes, len(value_of(settings, "env.log_keys"))))
+
+
 def read_run(name: str, path: Path, points: int) -> Run:
     """Read the run folder at `path`. No curve gets more than `points` points."""
-    folder = RunFolder(path)
-    folder.require_known_format()
-    starts = Starts.read(folder.log)
+    folder, starts, settings, episodes = Logs.read(path)
     metrics = read_metrics(folder.metrics)
-    episodes = read_episodes(folder.episodes)
-    settings = _read_settings(folder, starts)
-    run = Run(name, path, _environment_name(settings, starts), settings)
+    environment = value_of(settings, "env.factory") or value_of(settings, "env.id") or starts.environment
+    run = Run(name, path, str(environment or "Unnamed environment"), settings)
     run.faults = _unless_damaged(run, read_faults, folder.crashes) or []
     run.standings = _unless_damaged(run, ratings.read_standings, folder.path / ratings.POOL_INDEX) or []
     for table, file in ((metrics, folder.metrics), (episodes, folder.episodes)):
         if table.damaged:
             run.notes.append(f"{table.damaged:,} damaged row(s) of {file.name} are left out.")
     _add_progress(run, folder, starts, metrics, episodes)
+    run.roles = [_read_role(run, role, metrics, episodes, points) for role in roles.role_names(metrics, episodes)]
+    if run.roles:
+        run.stats.clear()  # the summary's return is only the first role's
+    else:
+        _add_evaluations(run, _unless_damaged(run, archived_evaluations, folder.evaluations) or {}, metrics, points)
+        _add_training(run, metrics, episodes, points)
+    return run
+
+
+def _read_role(run: Run, role: str, metrics: Table, episodes: Table, points: int) -> Run:
+    """Return the part of a run that belongs to one role, as a run of its own."""
+    shared = [*_SPEEDS, *(key for key in metrics.columns if key.startswith(ratings.METRIC_PREFIX))]
+    metrics = roles.metrics_of(role, metrics, shared)
+    episodes = roles.episodes_of(role, episodes)
+    part = replace(run, role=role, episodes=len(episodes["steps"]), stats={}, curves={}, notes=[*run.notes])
+    _add_evaluations(part, {}, metrics, points)  # the archive does not tell roles apart
+    _add_training(part, metrics, episodes, points)
+    return part
+
+
+def _add_training(run: Run, metrics: Table, episodes: Table, points: int) -> None:
     _add_episodes(run, episodes, points)
     few_points = min(points, _POINTS_OF_A_METRIC)
     _add_speeds(run, metrics, few_points)
-    _add_evaluations(run, folder, metrics, points)
     for key in metrics.columns:
         if key in ("entropy", "value_loss", "approx_kl") or key.startswith(("info/", ratings.METRIC_PREFIX)):
             run.curves[key, "steps"] = thinned(metrics["steps"], metrics[key], few_points)
     run.curves = {key: curve for key, curve in run.curves.items() if len(curve.x) > 0}
-    return run
-
-
-def _environment_name(settings: dict[str, str], starts: Starts) -> str:
-    factory = json.loads(settings.get("env.factory", "null"))
-    env_id = json.loads(settings.get("env.id", "null"))
-    return str(factory or env_id or starts.environment or "Unnamed environment")
-
-
-def _read_settings(folder: RunFolder, starts: Starts) -> dict[str, str]:
-    """Return the run's settings by dotted key, with the default of each setting that is newer than the run.
-
-    They are not checked against the schema, so that a run of any release can be read.
-    """
-    stored: Any = OmegaConf.to_container(OmegaConf.load(folder.config), resolve=False)
-    for name, default in asdict(Config()).items():
-        section = stored.setdefault(name, default)
-        if isinstance(section, dict) and isinstance(default, dict):
-            stored[name] = default | section
-    settings = dict(leaves(stored))
-    if "callbacks.eval.args.n_eval_episodes" in settings:  # callbacks are not in the schema
-        settings.setdefault("callbacks.eval.args.max_steps", str(MAX_EPISODE_STEPS))
-    # A path into the run's own folder is not a difference between two runs.
-    for run_path in sorted({str(folder.path), *starts.folders}, key=len, reverse=True):
-        written = json.dumps(run_path, ensure_ascii=False)[1:-1]
-        for end in '/"':
-            settings = {key: text.replace(written + end, "RUN" + end) for key, text in settings.items()}
-    return settings
 
 
 def _unless_damaged(run: Run, read: Callable[[Path], T], path: Path) -> T | None:
@@ -163,8 +173,7 @@ def _add_speeds(run: Run, metrics: Table, points: int) -> None:
         run.curves[key, "seconds"] = thinned(metrics["seconds"][drawn], metrics[key][drawn], points)
 
 
-def _add_evaluations(run: Run, folder: RunFolder, metrics: Table, points: int) -> None:
-    archived = _unless_damaged(run, archived_evaluations, folder.evaluations) or {}
+def _add_evaluations(run: Run, archived: Scores, metrics: Table, points: int) -> None:
     for name, logged in logged_evaluations(metrics).items():
         scores = {steps: score for steps, score in archived.get(name, {}).items() if steps <= run.steps} | logged
         pairs = sorted((steps, score) for steps, score in scores.items() if math.isfinite(score))

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.report.curves import Curve, band_of
+from pipeline.report.methods import COLOURS, GREY
 
 Trace = dict[str, Any]
 
-# Okabe and Ito's palette, which readers with colour blindness can tell apart. A violet replaces its faint yellow.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#222222")
 STAGE_COLOURS = COLOURS[2:5]
-GREY = "#b6bdc7"
 _FEW_POINTS = 3  # a line with this few points is easily missed without markers
 _MAX_MARKERS = 40
 
@@ -28,17 +26,12 @@ class Style(NamedTuple):
     x_scale: float = 1.0
 
 
-def colour_of(rank: int) -> str:
-    return COLOURS[rank - 1] if rank <= len(COLOURS) else GREY
-
-
 def mean_and_band(curves: Sequence[Curve], runs: int, style: Style, markers: bool = False) -> Iterator[Trace]:
     """Yield a group's band and mean. The mean is solid where all its `runs` have data, and dotted elsewhere."""
     band = band_of(curves)
     is_coloured = style.colour != GREY
     if len(curves) > 1 and is_coloured:
-        outline = _line(np.r_[band.x, band.x[::-1]], np.r_[band.high, band.low[::-1]], style, width=0)
-        yield outline | {"fill": "toself", "fillcolor": style.colour, "opacity": 0.16, "hoverinfo": "skip"}
+        yield shaded(band.x, band.low, band.high, style)
     whole = band.runs == runs
     partial = np.convolve(~whole, [1, 1, 1])[1:-1] > 0  # with its neighbours, so that the two lines meet
     has_markers = len(band.x) <= _FEW_POINTS or (markers and is_coloured and len(band.x) <= _MAX_MARKERS)
@@ -46,7 +39,7 @@ def mean_and_band(curves: Sequence[Curve], runs: int, style: Style, markers: boo
         if not shown.any():
             continue
         span = slice(shown.argmax(), len(shown) - shown[::-1].argmax())
-        trace = _line(band.x[span], np.where(shown, band.mean, np.nan)[span], style, 2 if is_coloured else 1, dash)
+        trace = line(band.x[span], np.where(shown, band.mean, np.nan)[span], style, 2 if is_coloured else 1, dash)
         trace["showlegend"] = is_coloured and (dash == "solid" or not whole.any())
         if has_markers:
             trace |= {"mode": "lines+markers", "marker": {"size": 5}}
@@ -56,11 +49,16 @@ def mean_and_band(curves: Sequence[Curve], runs: int, style: Style, markers: boo
         yield trace
 
 
+def shaded(x: np.ndarray, low: np.ndarray, high: np.ndarray, style: Style) -> Trace:
+    outline = line(np.r_[x, x[::-1]], np.r_[high, low[::-1]], style, width=0)
+    return outline | {"fill": "toself", "fillcolor": style.colour, "opacity": 0.16, "hoverinfo": "skip"}
+
+
 def each_run(curves: Mapping[str, Curve], style: Style) -> Iterator[Trace]:
     """Yield one line for each run, hidden until the reader asks for them."""
     for name, curve in curves.items():
-        line = _line(curve.x, curve.y, style._replace(name=name), width=1)
-        yield line | {"opacity": 0.6, "visible": False, "isOneRun": True}
+        trace = line(curve.x, curve.y, style._replace(name=name), width=1)
+        yield trace | {"opacity": 0.6, "visible": False, "isOneRun": True}
 
 
 def bars(names: Sequence[str], heights: Sequence[float | None], style: Style) -> Trace:
@@ -73,7 +71,7 @@ def dot(x: float | str, y: float, style: Style) -> Trace:
     return _named(style) | shape | {"marker": {"color": style.colour, "size": 8}, "hovertemplate": _hover("%{y}")}
 
 
-def _line(x: np.ndarray, y: np.ndarray, style: Style, width: float, dash: str = "solid") -> Trace:
+def line(x: np.ndarray, y: np.ndarray, style: Style, width: float, dash: str = "solid") -> Trace:
     return _named(style) | {
         "x": _rounded(x / style.x_scale, 6),
         "y": _rounded(y, 5),

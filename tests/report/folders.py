@@ -1,12 +1,16 @@
 """Run folders with chosen contents, written by the product's own writers; and reading a page back."""
 
+import csv
 import json
 from contextlib import closing
 from html.parser import HTMLParser
 from pathlib import Path
 
+from omegaconf import OmegaConf
+
 from pipeline.cli.report import main
-from pipeline.config.schema import AlgoConfig, Config, EnvConfig
+from pipeline.config.schema import AlgoConfig, Config, EnvConfig, ModelConfig
+from pipeline.report.study import read_study
 from pipeline.runs.episodes import EpisodeLog, Episodes
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.log_file import LogFile
@@ -15,10 +19,11 @@ from pipeline.runs.summary import Result
 SPEEDS = {"steps_per_second": 1000, "policy_lag": 2, "actor_busy": 0.9, "predictor_busy": 0.2, "learner_busy": 0.4}
 
 
-def write_run(path, levels=(1.0, 2.0), seed=0, lr=1e-3, kwargs=None, env="Maze-v0", cell="", **ending):
+def write_run(path, levels=(1.0, 2.0), seed=0, lr=1e-3, kwargs=None, env="Maze-v0", cell="", model=None, **ending):
     """Each level is a second of 1,000 steps, in which 100 episodes end with that return."""
     folder = RunFolder(Path(path))
     config = Config(env=EnvConfig(id=env, kwargs=kwargs or {}), algo=AlgoConfig(lr=lr), seed=seed)
+    config.model = ModelConfig(**model or {})
     folder.begin(config, resuming=False)
     with closing(LogFile(folder.episodes)) as file:
         log = EpisodeLog(file, ["note"])
@@ -29,6 +34,14 @@ def write_run(path, levels=(1.0, 2.0), seed=0, lr=1e-3, kwargs=None, env="Maze-v
         totals = {"steps": 1000 * len(levels), "seconds": len(levels), "episodes": log.count}
         Result(folder.path, mean_return=log.mean_return, **totals, **ending).write()
     return folder
+
+
+def configure(folder, **settings):
+    """Change a stored run's settings, by dotted key."""
+    config = OmegaConf.load(folder.config)
+    for key, value in settings.items():
+        OmegaConf.update(config, key, value)
+    OmegaConf.save(config, folder.config)
 
 
 def add_metrics(path, **row):
@@ -43,6 +56,17 @@ def append(path, text):
 def report(*paths):
     main([*map(str, paths), "--out", "page.html"])
     return Page(Path("page.html").read_text())
+
+
+def table(*arguments):
+    """The rows of the report as CSV."""
+    main([*arguments, "--out", "table.csv"])
+    with Path("table.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def study(*paths):
+    return read_study(list(map(Path, paths)), [], {}, None)
 
 
 class Page(HTMLParser):

@@ -23,11 +23,11 @@ function saveAsSvg(plot, title) {
   return Plotly.downloadImage(figure, { format: "svg", width: 560 + legendWidth, height: 360, filename });
 }
 
-// A group has a box in the table, and the best ones have another in the legend.
+// A group has a box in the table, and those with a colour have another in the legend.
 function showChosen(article, changed) {
   const boxes = [...article.querySelectorAll("[data-rank]")];
   for (const box of boxes) {
-    if (box.dataset.rank === changed.dataset.rank || +box.dataset.rank > +changed.dataset.ranksAbove) {
+    if (box.dataset.rank === changed.dataset.rank || ("grey" in box.dataset && "allGrey" in changed.dataset)) {
       box.checked = changed.checked;
     }
   }
