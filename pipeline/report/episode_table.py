@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,7 @@ def load_runs(*paths: str | os.PathLike[str]) -> "pandas.DataFrame":
     return table.join(differing.loc[run_of_row].reset_index(drop=True))
 
 
-def _differing(runs: list[Settings]) -> dict[str, list[Any]]:
+def _differing(runs: Sequence[Settings]) -> dict[str, list[Any]]:
     """Return each run's value of each setting that varies. A list stays text, so that rows can be grouped by it."""
     columns = {}
     for key in varying_keys(runs):

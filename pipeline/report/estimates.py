@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 CONFIDENCE = 0.95
-_RESAMPLES = 10_000
+_RESAMPLES = 50_000
+_BATCH = 5000  # resamples that are sorted at once, which bounds the memory
 _RESAMPLES_OF_A_CURVE = 2000
 _SEED = 0  # the same runs always give the same intervals
 
@@ -62,8 +63,11 @@ def interquartile_mean(tasks: Sequence[np.ndarray]) -> Estimate:
     if min(map(len, tasks)) < 2:
         return Estimate(value, np.nan, np.nan)
     random = np.random.default_rng(_SEED)
-    resampled = np.hstack([random.choice(np.sort(scores), (_RESAMPLES, len(scores))) for scores in tasks])
-    low, high = _interval(_trimmed_mean(resampled, weights))
+    means = []
+    for _ in range(_RESAMPLES // _BATCH):
+        resampled = np.hstack([random.choice(np.sort(scores), (_BATCH, len(scores))) for scores in tasks])
+        means.append(_trimmed_mean(resampled, weights))
+    low, high = _interval(np.concatenate(means))
     return Estimate(value, float(low), float(high))
 
 

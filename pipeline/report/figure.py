@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple, Self
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -21,9 +22,10 @@ Panel = Callable[[Axes], None]
 _NARROWEST_CURVES = 1.6
 _NARROWEST_OTHER = 2.2  # the other panels have long labels or a colour bar
 _Y_LABELS = 0.45
+_X_LABELS = 0.7  # with the title
 _LETTER = 0.065
 _PANEL_HEIGHT = 1.75
-_LEGEND_ROW = 0.16
+_TEXT_LINE = 0.16
 _STYLE = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -53,6 +55,21 @@ _METADATA = {
 }
 
 
+class _Grid(NamedTuple):
+    """Panels of one size, in rows."""
+
+    panels: list[Panel]
+    rows: int
+    columns: int
+    height: float
+
+    @classmethod
+    def of(cls, panels: list[Panel], room: float, row_height: float) -> Self:
+        """Return the grid with the fewest rows, given how many panels have room in one."""
+        rows = max(math.ceil(len(panels) / max(int(room), 1)), 1)
+        return cls(panels, rows, math.ceil(len(panels) / rows), rows * row_height)
+
+
 def render_figure(study: Study, kinds: Sequence[str], width: float, file_format: str) -> bytes:
     """Return the file of a figure that is `width` inches wide. Without `kinds` of panel, it has all that apply."""
     file = io.BytesIO()
@@ -64,18 +81,20 @@ def render_figure(study: Study, kinds: Sequence[str], width: float, file_format:
 def draw_figure(study: Study, kinds: Sequence[str], width: float) -> Figure:
     chosen = _chosen_panels(study, kinds)
     longest_title = max(len(task.title) for task in study.comparisons)
-    rows = [
-        *_rows(chosen.get("curves", []), width / max(_NARROWEST_CURVES, _Y_LABELS + _LETTER * longest_title)),
-        *_rows(chosen.get("iqm", []) + chosen.get("profile", []), width / _NARROWEST_OTHER),
-        *_rows(chosen.get("population", []), width / _NARROWEST_OTHER),
+    lines = [len(panels.tick_label(method).splitlines()) for method in study.methods if method.has_colour]
+    curves_width = max(_NARROWEST_CURVES, _Y_LABELS + _LETTER * longest_title)
+    scores_height = max(_PANEL_HEIGHT, _X_LABELS + _TEXT_LINE * len(lines) * max(lines))
+    grids = [
+        _Grid.of(chosen.get("curves", []), width / curves_width, _PANEL_HEIGHT),
+        _Grid.of(chosen.get("iqm", []) + chosen.get("profile", []), width / _NARROWEST_OTHER, scores_height),
+        _Grid.of(chosen.get("population", []), width / _NARROWEST_OTHER, _PANEL_HEIGHT),
     ]
-    figure = Figure(figsize=(width, _PANEL_HEIGHT * len(rows)), layout="constrained")
-    for part, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
-        for axes, draw in zip(part.subplots(1, len(row), squeeze=False).flat, row, strict=True):
-            if draw is None:
-                axes.set_axis_off()
-            else:
-                draw(axes)
+    grids = [grid for grid in grids if grid.panels]
+    heights = [grid.height for grid in grids]
+    figure = Figure(figsize=(width, sum(heights)), layout="constrained")
+    for part, grid in zip(figure.subfigures(len(grids), squeeze=False, height_ratios=heights).flat, grids, strict=True):
+        for cell, draw in zip(part.add_gridspec(grid.rows, grid.columns), grid.panels, strict=False):
+            draw(part.add_subplot(cell))
     _add_legend(figure, _legend_entries(study, list(chosen)))
     return figure
 
@@ -108,16 +127,6 @@ def _panels(study: Study, kind: str) -> list[Panel]:
     return found
 
 
-def _rows(block: Sequence[Panel], room: float) -> list[list[Panel | None]]:
-    """Return the panels in equally long rows, given how many have room in one. None fills up the last row."""
-    if not block:
-        return []
-    rows = math.ceil(len(block) / max(int(room), 1))
-    columns = math.ceil(len(block) / rows)
-    padded = [*block, *[None] * (rows * columns - len(block))]
-    return [padded[start : start + columns] for start in range(0, len(padded), columns)]
-
-
 def _legend_entries(study: Study, kinds: Sequence[str]) -> list[tuple[Line2D, str]]:
     styles = []
     if "curves" in kinds or "profile" in kinds:
@@ -137,6 +146,6 @@ def _add_legend(figure: Figure, entries: Sequence[tuple[Line2D, str]]) -> None:
     for rows in range(1, len(entries) + 1):
         legend = figure.legend(lines, names, loc="outside upper center", ncols=math.ceil(len(entries) / rows))
         if rows == len(entries) or legend.get_window_extent().width <= figure.bbox.width:
-            figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * (rows + 0.5))
+            figure.set_figheight(figure.get_figheight() + _TEXT_LINE * (rows + 0.5))
             return
         legend.remove()

@@ -76,9 +76,10 @@ def compare(runs: Sequence[Run], labels: Mapping[str, str]) -> list[Comparison]:
     for run in runs:
         for part in run.roles or [run]:
             by_task[part.task].append(part)
-    ranked = {task: _ranked_groups(by_task[task]) for task in sorted(by_task, key=natural_order)}
+    differing = {task: method_keys(parts) for task, parts in by_task.items()}
+    ranked = {task: _ranked_groups(by_task[task], differing[task]) for task in sorted(by_task, key=natural_order)}
     places = [(task, rank) for task, groups in ranked.items() for rank in range(len(groups))]
-    named = dict(zip(places, name_methods([ranked[task][rank][0] for task, rank in places]), strict=True))
+    named = dict(zip(places, name_methods([ranked[task][rank][0] for task, rank in places], differing), strict=True))
     titles = short_names(list(ranked))
     _check_labels(labels, [*(name for name, _ in named.values()), *titles.values()])
     methods = _methods({place: labels.get(name, name) for place, (name, _) in named.items()}, list(labels.values()))
@@ -86,9 +87,8 @@ def compare(runs: Sequence[Run], labels: Mapping[str, str]) -> list[Comparison]:
 
     comparisons = []
     for task, members in ranked.items():
-        differing = method_keys(by_task[task])
-        in_names = [key for rank in range(len(members)) for key in named[task, rank][1] if key in differing]
-        keys = list(dict.fromkeys(in_names + differing))
+        in_names = [key for rank in range(len(members)) for key in named[task, rank][1] if key in differing[task]]
+        keys = list(dict.fromkeys(in_names + differing[task]))
         groups = []
         for rank, group_runs in enumerate(members):
             method = methods[task, rank]
@@ -101,8 +101,7 @@ def compare(runs: Sequence[Run], labels: Mapping[str, str]) -> list[Comparison]:
     return comparisons
 
 
-def _ranked_groups(runs: Sequence[Run]) -> list[list[Run]]:
-    keys = method_keys(runs)
+def _ranked_groups(runs: Sequence[Run], keys: Sequence[str]) -> list[list[Run]]:
     members: defaultdict[tuple[str | None, ...], list[Run]] = defaultdict(list)
     for run in runs:
         members[tuple(map(run.settings.get, keys))].append(run)

@@ -38,7 +38,7 @@ def method_keys(runs: Sequence[Run]) -> list[str]:
     return sorted(keys, key=lambda key: (not any(f"{key}=" in run.name for run in runs), key.startswith("callbacks")))
 
 
-def name_methods(runs: Sequence[Run]) -> list[tuple[str, list[str]]]:
+def name_methods(runs: Sequence[Run], keys_by_task: Mapping[str, Sequence[str]]) -> list[tuple[str, list[str]]]:
     """Return the name of each run's method and the keys in that name, given one run of each method in each task.
 
     A name has the algorithm and the core where those differ, and then the settings that are still needed to tell apart
@@ -46,13 +46,13 @@ def name_methods(runs: Sequence[Run]) -> list[tuple[str, list[str]]]:
     """
     traits = [(_algorithm(run.settings), _core(run.settings), _member(run.settings)) for run in runs]
     differs = [len(set(values)) > 1 for values in zip(*traits, strict=True)]
-    families: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+    families: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
     for number, family in enumerate(traits):
         families[family].append(number)
     named = {}
     for family, numbers in families.items():
         members = [runs[number] for number in numbers]
-        keys = _keys_in_name(members)
+        keys = _keys_in_name(members, keys_by_task)
         words = [word for word, is_shown in zip(family, differs, strict=True) if is_shown]
         for number, label in zip(numbers, _labels(members, keys), strict=True):
             name = ", ".join(filter(None, [*words, label])) or ", ".join(filter(None, family))
@@ -103,10 +103,12 @@ def _class_name(target: str) -> str:
     return re.split("[.:]", target)[-1]
 
 
-def _keys_in_name(runs: Sequence[Run]) -> list[str]:
+def _keys_in_name(runs: Sequence[Run], keys_by_task: Mapping[str, Sequence[str]]) -> list[str]:
     """Return enough keys to tell apart the runs of each task. A preset changes many settings, and one can name it."""
     tasks = [[run for run in runs if run.task == task] for task in dict.fromkeys(run.task for run in runs)]
-    keys = list(dict.fromkeys(key for task in tasks for key in method_keys(task)))
+    keys = list(
+        dict.fromkeys(key for task in tasks for key in keys_by_task[task[0].task] if _distinct(task, [key]) > 1)
+    )
     if len(tasks) == 1 and len(keys) <= _KEYS_IN_NAME:
         return keys
     # A setting that is tuned to each task would give one method several names, so it is the last choice.

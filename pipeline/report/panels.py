@@ -1,5 +1,6 @@
 """The panels of a printed figure. Each function draws on matplotlib's axes."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2)), (0, 
 _MARKERS = "os^Dv<>X"
 _MARKER_SPACING = 0.25  # as a share of the panel's diagonal
 _FEW_POINTS = 8
+_LONGEST_LINE = 24  # letters; a longer name would leave its panel no room
 _INK = "#222222"
 _FAINT_INK = "#999999"
 
@@ -33,6 +35,10 @@ def line_style(method: Method) -> dict[str, Any]:
 def literal(text: str) -> str:
     """Escape a text for matplotlib, which sets what is between dollar signs as mathematics."""
     return text.encode(errors="replace").decode().replace("$", r"\$")
+
+
+def tick_label(method: Method) -> str:
+    return literal(textwrap.fill(method.name, _LONGEST_LINE, break_on_hyphens=False))
 
 
 def draw_curves(axes: Axes, comparison: Comparison) -> None:
@@ -57,8 +63,7 @@ def draw_interquartile_means(axes: Axes, aggregate: Aggregate) -> None:
     for row, (method, estimate) in enumerate(shown.items()):
         axes.plot([estimate.low, estimate.high], [row, row], color=method.colour, marker="|", markeredgewidth=1)
         axes.plot(estimate.value, row, **line_style(method), markersize=5)
-    # A long name would leave the panel no room, so each of its parts gets a line.
-    axes.set_yticks(range(len(shown)), [literal(method.name).replace(", ", ",\n") for method in shown])
+    axes.set_yticks(range(len(shown)), [tick_label(method) for method in shown])
     axes.set(ylim=(len(shown) - 0.5, -0.5), title="Interquartile mean", xlabel=_capitalized(aggregate.unit))
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="y", visible=False)
@@ -82,7 +87,7 @@ def draw_family_tree(axes: Axes, population: Population, name: str) -> None:
             axes.plot([before.generation, turn.generation], [before.member, turn.member], **lineage_style(turn in best))
     generations, members, scores = np.array([(turn.generation, turn.member, turn.score) for turn in turns]).T
     scored = np.isfinite(scores)
-    dots = {"s": 16, "zorder": 4, "linewidths": 0.5}
+    dots: dict[str, Any] = {"s": 16, "zorder": 4, "linewidths": 0.5}
     axes.scatter(generations[~scored], members[~scored], marker="x", color=_INK, **dots)
     if scored.any():
         shaded = axes.scatter(generations[scored], members[scored], c=scores[scored], edgecolors=_INK, **dots)

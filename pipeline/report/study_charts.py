@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pipeline.report.charts import Chart, layout_of, set_up_axis
 from pipeline.report.methods import COLOURS, GREY, Method
 from pipeline.report.population import Population, Turn
 
-_LEGEND = {"showlegend": True, "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}}
+_LEGEND: dict[str, Any] = {"showlegend": True, "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}}
 
 
 def aggregate_charts(aggregate: Aggregate) -> list[Chart]:
@@ -65,13 +66,13 @@ def _family_tree(population: Population) -> Chart:
     }
     data.append(_dots(scored, shading))
     data.append(_dots([turn for turn in turns if not math.isfinite(turn.score)], {"color": GREY, "symbol": "x"}))
-    layout = layout_of("Generation", "Member") | _LEGEND
+    layout = layout_of("Generation", "Member")
     layout["xaxis"] |= {"rangemode": "normal", "dtick": turns[-1].generation // 10 + 1}
     layout["yaxis"] |= {"autorange": "reversed", "dtick": max(turn.member for turn in turns) // 16 + 1}
     return Chart("Family tree", {"data": data, "layout": layout})
 
 
-def _dots(turns: Sequence[Turn], marker: dict[str, object]) -> traces.Trace:
+def _dots(turns: Sequence[Turn], marker: dict[str, Any]) -> traces.Trace:
     return {
         "x": [turn.generation for turn in turns],
         "y": [turn.member for turn in turns],
@@ -90,7 +91,7 @@ def _description(turn: Turn) -> str:
 
 
 def _schedule(population: Population, key: str) -> Chart:
-    layout = layout_of("Steps", traces.literal(key)) | _LEGEND
+    layout = layout_of("Steps", traces.literal(key))
     texts = [turn.values[key] for turn in population.turns.values()]
     shown = [traces.literal(each) if isinstance(each, str) else each for each in set_up_axis(layout["yaxis"], texts)]
     heights = dict(zip(texts, shown, strict=True))

@@ -118,6 +118,12 @@ def test_a_name_has_only_the_settings_that_its_core_needs():
     assert [method.name for method in study("sweep").methods] == ["GRU", "LSTM, lr=1e-05", "LSTM, lr=0.001"]
 
 
+def test_a_setting_that_equals_the_seed_in_only_some_runs_is_in_the_name():
+    for name, (seed, map_seed) in zip("abc", [(0, 0), (1, 1), (2, 1)], strict=True):
+        write_run(f"sweep/{name}", seed=seed, kwargs={"map_seed": map_seed})
+    assert [method.name for method in study("sweep").methods] == ["map_seed=0", "map_seed=1"]
+
+
 def test_a_setting_can_name_the_task():
     for level in (2, 10):
         write_run(f"sweep/{level}", [level], kwargs={"level": level})
