@@ -21,6 +21,10 @@ def write_game(path, seed=0, log_keys=("note",)):
         evaluation = {"Eval/steps": 1000 * second, "Eval/episode_reward": 99}
         add_metrics(path, steps=1000 * second, seconds=second, **metrics, **evaluation)
     summary = json.loads(folder.summary.read_text()) | {"steps": 2000, "seconds": 2, "mean_return": score}
+    summary["roles"] = {
+        "hunters": {"mean_return": score, "episodes": 200},
+        "prey": {"mean_return": -score, "episodes": 200},
+    }
     folder.summary.write_text(json.dumps(summary))
     return folder
 
