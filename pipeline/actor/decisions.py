@@ -76,7 +76,6 @@ class Decisions:
                 decision["episode_log"][column] = log_cells(info, self._log_keys, game)
                 for name, value in fields.items():
                     decision[name][column] = value
-        self.carry["earlier_total"][column] += self._totals[column]
         self._totals[column] = 0.0
         self._lengths[column] = 0
 

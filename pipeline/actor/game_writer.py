@@ -46,6 +46,7 @@ class GameWriter(RolloutWriter):
     ) -> None:
         super().__init__(envs, ring, start)
         self._seating = seating
+        self._skips_idle_steps = envs.facts.game_layout > 1
         self._roles = []
         for place, (section, codec) in enumerate(zip(ring.sections, envs.codecs, strict=True)):
             prefix = f"roles/{codec.facts.role}/info/" if len(envs.codecs) > 1 else "info/"
@@ -81,7 +82,7 @@ class GameWriter(RolloutWriter):
             else:
                 self.envs.repeat(own_calls, exactly=True)
                 self._new_game(game, episode)
-                self._carry["began_in"][first] = self._rollout - 1
+                self._carry["began_in"][self._roles[0].columns[game]] = self._rollout - 1
         return None
 
     def store_checksums(self) -> None:
@@ -209,7 +210,7 @@ class GameWriter(RolloutWriter):
                 return
         episode, _ = self._position(game)
         self._new_game(game, episode + 1)
-        if not self._turns[game]["acting"]:
+        if self._skips_idle_steps and not self._turns[game]["acting"]:
             self._step(game, {})
 
     def _step(self, game: int, actions: dict[Any, Any]) -> Turn:
@@ -218,7 +219,7 @@ class GameWriter(RolloutWriter):
             self._carry["steps"][self._first_columns[game]] += 1
             turn, infos = self.envs.step(game, actions)
             self._take_turn(game, turn, infos)
-            if turn["acting"] or turn["truncated"] or turn["over"]:
+            if turn["acting"] or turn["truncated"] or turn["over"] or not self._skips_idle_steps:
                 return turn
             actions = {}
 
@@ -242,13 +243,10 @@ class GameWriter(RolloutWriter):
             role.decisions.end_episode(column, game, name in turn["truncated"], infos.get(name) or {}, fields)
 
     def _new_game(self, game: int, episode: int) -> None:
+        fields = {"game": episode, "began_in": self._rollout, "begun": True, "steps": 0}
         for role in self._roles:
-            role.carry["game"][role.columns[game]] = episode
-            role.carry["earlier_total"][role.columns[game]] = 0
-        first = self._first_columns[game]
-        self._carry["began_in"][first] = self._rollout
-        self._carry["begun"][first] = True
-        self._carry["steps"][first] = 0
+            for name, value in (fields | dict.fromkeys(self._seating.game_fields(), 0)).items():
+                role.carry[name][role.columns[game]] = value
         if self._ring.columns.untrained_per_env:
             self._set_opponent(game, NOBODY)
         self._seat(game, episode)

@@ -60,7 +60,7 @@ def ring_layout(
         records[EPISODE_AGENTS] = (), _LONG
     if facts.names:
         records["taken_in"] = (), _LONG  # the rollout in which the action was taken
-        carried = _carried_fields({**inputs, **records}, model.state_size)
+        carried = {**_carried_fields({**inputs, **records}, model.state_size), **seating.game_fields()}
     if TABLE_ENTRY in inputs:  # the model takes the table's entry as one more leaf
         assert facts.central is not None
         table = GameTable(observation_field(len(leaves)), entries=0)  # `joined` knows how many it needs
@@ -83,7 +83,7 @@ def ring_layout(
         routed=bool(facts.names),
         caches=model.caches,
         table=table,
-        gaps=bool(facts.names) and model.prefers_spare_rows and not keep_final_observations,
+        gaps=bool(facts.names) and facts.game_layout > 1 and model.prefers_spare_rows and not keep_final_observations,
     )
 
 
@@ -135,12 +135,11 @@ def _carried_fields(row_fields: Layout, state_size: int) -> Layout:
         **{OPEN + name: field for name, field in row_fields.items()},
         "state_before": ((state_size,), _FLOAT),  # the state before the open decision
         "total": ((), _DOUBLE),  # the return so far
-        "earlier_total": ((), _DOUBLE),  # that of its episodes which have ended in this game
         "length": ((), _LONG),
         "decisions": ((), _LONG),  # in all episodes; it is the counter of the column's noise
         "player": ((), _LONG),  # the number of the network that plays the column
         "game": ((), _LONG),  # the episode's number
-        # The rest belong to the whole game, and are kept in its first column.
+        # The rest belong to the whole game, and are read from its first column.
         "begun": ((), _BOOL),
         "began_in": ((), _LONG),  # the rollout of its reset
         "steps": ((), _LONG),

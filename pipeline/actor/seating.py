@@ -24,6 +24,10 @@ class Seating:
         """Return further `episode_NAME` fields of a row, each of which reaches `Episodes.NAME`."""
         return {}
 
+    def game_fields(self) -> Layout:
+        """Return further carried fields of a column, which are zeroed at the start of each game."""
+        return {}
+
     def shared_fields(self) -> Layout:
         """Return the arrays through which the learner's process steers the seating."""
         return {}

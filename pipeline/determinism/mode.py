@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -52,6 +53,7 @@ class DeterministicMode(RunMode):
     _topology: Topology
     _timetables: list[Timetable]
     _versions: list[WeightVersions]
+    _game_layout: int
     _is_resumed: bool
     _source: LockstepSource
 
@@ -66,6 +68,9 @@ class DeterministicMode(RunMode):
             return True
         log.warning("%s was written in the middle of a round, so a deterministic run cannot go on from it.", name)
         return False
+
+    def adapt(self, facts: EnvFacts, resumed: Checkpoint | None) -> EnvFacts:
+        return replace(facts, game_layout=resumed.progress["exact"].get("game_layout", 1)) if resumed else facts
 
     def plan_topology(
         self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None
@@ -101,6 +106,7 @@ class DeterministicMode(RunMode):
         from pipeline.determinism.weight_versions import WeightVersions
 
         self._topology = wiring.topology
+        self._game_layout = wiring.facts.game_layout
         self._is_resumed = resumed is not None
         on_gpu = wiring.devices.predictor.type == "cuda"
         self._timetables = timetables_of(self._config, wiring.facts, wiring.topology, on_gpu)
@@ -180,6 +186,7 @@ class DeterministicMode(RunMode):
         exact = {
             "rounds": sum(self._source.rounds),
             "rounds_by_role": self._source.rounds,
+            "game_layout": self._game_layout,
             "ranks": len(by_rank),
             "envs": self._topology.envs,
             "learner_threads": self._topology.learner_threads,

@@ -48,6 +48,9 @@ class EnvFacts:
     role: str | None = None  # the name of the role that these facts are of
     roles: tuple["EnvFacts", ...] = ()  # each role's own. The spaces above are then the first role's
     central: CentralInput | None = None  # of a game
+    # How a game's steps fall into rollouts. 1 has no gaps, and a request after every step. It is kept for the
+    # deterministic runs that began with it, whose results depend on it.
+    game_layout: int = 2
 
     @property
     def by_role(self) -> tuple["EnvFacts", ...]:

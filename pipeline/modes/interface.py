@@ -76,6 +76,10 @@ class RunMode(ABC):
     def probe(recipe: Recipe, seed: int) -> EnvFacts:
         """Find the facts of the environment. It is called in an actor."""
 
+    def adapt(self, facts: EnvFacts, resumed: Checkpoint | None) -> EnvFacts:
+        """Return the facts with whatever a run that is resumed must keep."""
+        return facts
+
     @abstractmethod
     def plan_topology(
         self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None

@@ -51,6 +51,9 @@ class SelfplaySeating(Seating):
     def episode_fields(self) -> Layout:
         return {"episode_opponents": ((), _LONG), "episode_outcomes": ((), _LONG)}
 
+    def game_fields(self) -> Layout:
+        return {"earlier_total": ((), np.dtype(np.float64))}  # the returns of the column's episodes that have ended
+
     def shared_fields(self) -> Layout:
         return dict.fromkeys(_LINE_UPS, ((_LINE_UP,), _LONG))
 
@@ -85,6 +88,8 @@ class SelfplaySeating(Seating):
             described[last]["episode_outcomes"] = _outcome(last, infos.get(last) or {}, lead)
             for carry, column in (*ours.values(), *theirs):  # an environment may play another game without a reset
                 carry["earlier_total"][column] = -carry["total"][column]
+        for role, column in map(seats.__getitem__, ended):
+            role.carry["earlier_total"][column] += role.carry["total"][column]
         return described
 
     def frozen_networks(self, role: str | None, build: Callable[[], Any]) -> Callable[[int], Any]:

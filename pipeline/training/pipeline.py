@@ -95,7 +95,7 @@ class Pipeline:
         self._hooks = Hooks(tuple(callbacks.episode_callbacks), folder.trajectories)
         self._devices = resolve_devices(config, collective.local_rank)
         collective.use_device(self._devices.learner)
-        self._facts = seating.adapt(waiter.until(lambda: waiter.pool.facts), recipe.name)
+        self._facts = seating.adapt(mode.adapt(waiter.until(lambda: waiter.pool.facts), resumed), recipe.name)
         for caution in self._facts.cautions:
             log.warning(caution)
         require_fitting_roles(config, self._facts, resumed)

@@ -124,11 +124,11 @@ def test_agents_learn_to_recall_their_own_cues():
     assert train(Recall, settings | {"target_return": 0.9}).status == "stopped"
 
 
-def test_agents_with_different_spaces_are_refused_by_name():
+def test_agents_with_different_spaces_cannot_share_a_policy():
     with pytest.raises(
         pipeline.EnvError, match=r"action_space of early is Discrete\(4\) and that of late is Discrete\(9\)"
     ):
-        train(Lopsided)
+        train(Lopsided, {"env.roles": "shared"})
 
 
 def test_a_nan_names_the_environment_the_step_and_the_agent():
