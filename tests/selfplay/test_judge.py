@@ -1,8 +1,10 @@
-"""The players that the tic-tac-toe figures are measured against."""
+"""The players that the figures of tic-tac-toe and Connect Four are measured against."""
 
+from functools import partial
 from random import Random
 
-from tools.scoring.tictactoe import after, best_moves, legal_moves, make_game, play, value
+from tools.scoring import connect_four
+from tools.scoring.tictactoe import after, best_moves, legal_moves, make_game, moves_of, play, value
 
 EMPTY = (0,) * 9
 
@@ -26,7 +28,23 @@ def test_minimax_knows_the_theory():
 def test_in_the_real_game_minimax_draws_with_itself_and_beats_a_careless_player():
     game, random = make_game(), Random(0)
     outcomes = [
-        {play(game, Scripted(moves), number % 2, best_moves, random) for number in range(20)}
+        {play(game, Scripted(moves), number % 2, partial(moves_of, best_moves), random) for number in range(20)}
         for moves in (best_moves, legal_moves)
     ]
     assert outcomes[0] == {0} and -1 in outcomes[1] and 1 not in outcomes[1]
+
+
+def connect_four_after(*columns):
+    game = connect_four.make_game()
+    game.reset()
+    for column in columns:
+        game.step(column)
+    return game.last()[0]
+
+
+def test_a_search_of_four_plies_wins_blocks_and_foresees_a_double_threat():
+    assert connect_four.best_moves(connect_four_after(0, 6, 0, 6, 0, 6), plies=4) == [0]
+    assert connect_four.best_moves(connect_four_after(0, 6, 0, 5, 0), plies=4) == [0]
+    assert connect_four.best_moves(connect_four_after(2, 2, 3), plies=4) == [1, 4]
+    assert connect_four.best_moves(connect_four_after(2, 2, 3), plies=2) == list(range(7))
+    assert connect_four.best_moves(connect_four_after(*[3] * 6), plies=0) == [0, 1, 2, 4, 5, 6]

@@ -79,7 +79,7 @@ class Echo:
         fuse.attach(rings[0])
 
     def route(self, requests):
-        yield Route(self, AGENTS, [Part(requests[0], slice(None), slice(0, AGENTS))], requests, 0)
+        yield Route(self, AGENTS, [Part(requests[0], requests[0].ring, slice(None), slice(0, AGENTS))], requests, [0])
 
     def stage(self, ring, rollout, row, columns, rows):
         self.seen = ring.rows["observation0"][rollout % ring.layout.rollouts, row].copy()

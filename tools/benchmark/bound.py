@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +23,9 @@ from pipeline.actor.layout import ring_layout
 from pipeline.actor.seating import Seating
 from pipeline.config.compose import compose
 from pipeline.envs.actions import ActionCodec
-from pipeline.envs.group import EnvGroup
+from pipeline.envs.games import GameEnvs
 from pipeline.envs.kinds import build_group
-from pipeline.envs.probe import probe
+from pipeline.envs.probe import EnvFacts, probe
 from pipeline.models.layout import observation_fields
 from pipeline.processes.cpus import usable_cpus
 from pipeline.ranks.collective import Collective
@@ -35,6 +36,43 @@ STAGES = ("environment", "prediction", "learning")
 _SECONDS_PER_STAGE = 3.0
 
 Stage = Callable[[], int]  # does some work, and gives the number of steps in it
+
+
+def _group_stage(envs: Any, facts: EnvFacts, random: np.random.Generator) -> tuple[Stage, list[np.ndarray]]:
+    """Return the stage that steps bare environments, without the actor's checks, and some observations by leaf."""
+    observed = envs.reset()
+    codec = ActionCodec(facts.action_space)
+    choices = random.integers(codec.choice_counts, size=(101, len(envs.numbers), codec.size))
+    actions = itertools.cycle([codec.batched(flat) if facts.vector else codec.each(flat) for flat in choices])
+
+    def step() -> int:
+        if facts.vector:
+            envs.envs[0].step(next(actions))
+            return len(envs.numbers)
+        for env, action in zip(envs.envs, next(actions), strict=True):
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+        return len(envs.numbers)
+
+    return step, observed.leaves
+
+
+def _game_stage(games: Any, facts: EnvFacts, random: np.random.Generator) -> tuple[Stage, list[np.ndarray]]:
+    """Do the same for parallel games whose agents share one discrete action space, and all act in each step."""
+    bare = [game.env for game in games.envs]
+    observed = [observation for env in bare for observation in env.reset()[0].values()]
+    choices = random.integers(ActionCodec(facts.action_space).choice_counts, size=(101, len(facts.names))).tolist()
+    actions = itertools.cycle([dict(zip(facts.names, own, strict=True)) for own in choices])
+
+    def step() -> int:
+        for env in bare:
+            env.step(next(actions))
+            if not env.agents:
+                env.reset()
+        return len(observed)
+
+    return step, games.codecs[0].observations.stack(observed)
 
 
 def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
@@ -58,23 +96,8 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
     stack.enter_context(tuned_torch(threads=1))
 
     envs = build_group(run.recipe, facts, agents, config.seed, stack)
-    assert isinstance(envs, EnvGroup)
-    observed = envs.reset()
-    codec = ActionCodec(facts.action_space)
     random = np.random.default_rng(0)
-    choices = random.integers(codec.choice_counts, size=(101, len(agents), codec.size))
-    actions = itertools.cycle([codec.batched(flat) if facts.vector else codec.each(flat) for flat in choices])
-
-    def step_environments() -> int:
-        """Step the bare environments, without the actor's checks, copies and seeds."""
-        if facts.vector:
-            envs.envs[0].step(next(actions))
-            return len(agents)
-        for env, action in zip(envs.envs, next(actions), strict=True):
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
-        return len(agents)
+    step_environments, observed = (_game_stage if isinstance(envs, GameEnvs) else _group_stage)(envs, facts, random)
 
     algorithm = run.build_algorithm(facts, device, Collective())
     assert isinstance(algorithm, OnPolicy)
@@ -87,7 +110,7 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
     updates = itertools.count()
     batch.valid.fill_(True)
     batch.reward.normal_()
-    for name, leaf, seen in zip(observation_fields(layout.inputs), batch.observations, observed.leaves, strict=True):
+    for name, leaf, seen in zip(observation_fields(layout.inputs), batch.observations, observed, strict=True):
         forward.inputs[name][:] = seen[random.integers(len(seen), size=largest)]
         leaf.copy_(torch.from_numpy(seen[random.integers(len(seen), size=leaf.shape[:2])]))
 

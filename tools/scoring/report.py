@@ -21,6 +21,10 @@ def markdown(runs: Sequence[Run]) -> str:
         lines.append("Where a row says so, it is the mean return of that many greedy episodes after training.")
     if any(figure.second_hand for run in runs for figure in run.row.published):
         lines.append(f"{_SECOND_HAND} marks a figure that is second-hand.")
+    for run in runs:
+        if figures := run.figures():
+            lines.append(f"\n{run} is scored by the first of these:\n")
+            lines += [f"- {name}: {value:.{_decimals(value)}f}" for name, value in figures.items()]
     return "\n".join(lines)
 
 

@@ -35,7 +35,7 @@ class Run:
 
     @property
     def evaluation(self) -> Path:
-        return self.folder / f"evaluation_of_{self.row.evaluate}.json"
+        return self.folder / ("judgement.json" if self.row.judge else f"evaluation_of_{self.row.evaluate}.json")
 
     def summary(self) -> Result | None:
         """Return the summary of a run that has reached a budget, or None if it has more to train."""
@@ -45,10 +45,14 @@ class Run:
     def result(self) -> Result | None:
         """Return the summary with the row's kind of score as its mean return, or None if there is more to do."""
         summary = self.summary()
-        if not summary or not self.row.evaluate:
+        if not summary or not (self.row.evaluate or self.row.judge):
             return summary
         evaluation = read_if_present(self.evaluation)
         return replace(summary, mean_return=json.loads(evaluation)["mean_return"]) if evaluation else None
+
+    def figures(self) -> dict[str, float]:
+        """Return all that the row's judge has given, if it has one and the run is done."""
+        return json.loads(self.evaluation.read_bytes())["figures"] if self.row.judge and self.result() else {}
 
     def record_settings(self) -> None:
         write_atomically(self._record, self._settings().encode())

@@ -38,6 +38,7 @@ class Row:
     minutes: float  # the limit for each seed, without start-up
     target: float | None = None  # a mean return at which to stop early
     evaluate: int | None = None  # score by this many greedy episodes, in place of the last ones of training
+    judge: str | None = None  # module:function, from a run folder to figures by name, of which the first is the score
     trainer: str = "pipeline"
     published: list[Published] = field(default_factory=list)
 
@@ -94,6 +95,8 @@ def _mistakes_in(row: Row, rows: Sequence[Row], trainers: Collection[str]) -> It
         yield f"minutes is {row.minutes:g}. Give a number above 0."
     if row.evaluate is not None and (row.evaluate < 1 or row.trainer != "pipeline"):
         yield f"evaluate is {row.evaluate}. Give 1 or more, and only for the trainer pipeline."
+    if row.judge and (row.evaluate or row.trainer != "pipeline"):
+        yield "judge cannot go with evaluate, or with another trainer than pipeline. Take one out."
     if row.trainer not in trainers:
         yield f"there is no trainer {row.trainer!r}. Choose from {', '.join(trainers)}."
     try:

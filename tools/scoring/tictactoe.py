@@ -15,6 +15,8 @@ from pettingzoo.classic.tictactoe.tictactoe import env as make_game
 
 import pipeline
 
+from .board_games import play
+
 Board = tuple[int, ...]  # 1 for the marks of the player to move, -1 for the other's, and 0 where it is free
 Opponent = Callable[[Board], Sequence[int]]  # returns the moves that the opponent draws from
 
@@ -45,25 +47,9 @@ def best_moves(board: Board) -> list[int]:
 OPPONENTS: dict[str, Opponent] = {"random": legal_moves, "minimax": best_moves}
 
 
-def play(game: Any, policy: Any, seat: int, opponent: Opponent, random: Random) -> int:
-    """Play one game in which the policy acts greedily, and return its outcome for the policy."""
-    game.reset()
-    ours = game.possible_agents[seat]
-    state = None
-    outcome = 0
-    for player in game.agent_iter():
-        observation, reward, terminated, truncated, _ = game.last()
-        if terminated or truncated:
-            if player == ours:
-                outcome = reward
-            game.step(None)
-        elif player == ours:
-            action, _, state = policy.act(observation, state)
-            game.step(action)
-        else:
-            planes = observation["observation"].reshape(9, 2)
-            game.step(random.choice(opponent(tuple((planes[:, 0] - planes[:, 1]).tolist()))))
-    return int(outcome)
+def moves_of(opponent: Opponent, observation: Any) -> Sequence[int]:
+    planes = observation["observation"].reshape(9, 2)
+    return opponent(tuple((planes[:, 0] - planes[:, 1]).tolist()))
 
 
 def evaluate(policy: Any, games: int) -> dict[str, dict[str, int]]:
@@ -72,7 +58,8 @@ def evaluate(policy: Any, games: int) -> dict[str, dict[str, int]]:
     scores = {}
     for name, opponent in OPPONENTS.items():
         random = Random(0)
-        outcomes = Counter(play(game, policy, number % 2, opponent, random) for number in range(games))
+        rival = functools.partial(moves_of, opponent)
+        outcomes = Counter(play(game, policy, number % 2, rival, random) for number in range(games))
         scores[name] = {"wins": outcomes[1], "draws": outcomes[0], "losses": outcomes[-1]}
     game.close()
     return scores

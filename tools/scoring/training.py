@@ -53,14 +53,16 @@ def _train(run: Run) -> int | None:
     if not run.summary():
         last_lines = "\n".join(run.log.read_text(errors="replace").splitlines()[-_QUOTED_LINES:])
         raise TrainingError(f"{run} exited with status {process.returncode}. {run.log} ends with:\n{last_lines}")
-    return _evaluate(run) if run.row.evaluate else None
+    return _evaluate(run) if run.row.evaluate or run.row.judge else None
 
 
 def _evaluate(run: Run) -> int | None:
     """Score a trained run's last checkpoint. Return the signal that stopped that, if one did."""
     flags = [f"--episodes={run.row.evaluate}", f"--seed={_EVALUATION_SEED}", "--json"]
+    command = [sys.executable, "-m", "pipeline", "eval", str(run.folder), *flags]
+    if run.row.judge:
+        command = [sys.executable, "-m", "scoring.judge", run.row.judge, str(run.folder)]
     with run.log.open("ab") as log:
-        command = [sys.executable, "-m", "pipeline", "eval", str(run.folder), *flags]
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log)
     with _signals_passed_to(process) as received:
         printed, _ = process.communicate()

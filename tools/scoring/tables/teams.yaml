@@ -1,0 +1,30 @@
+# Games of several agents. MPE's published figures are converted to one agent's return, and only roughly.
+rows:
+  - label: simple_spread central
+    overrides: env=mpe model.critic=central total_steps=null
+    seeds: [101]
+    minutes: 20
+    published:
+      - {score: -9.8, source: "EPyMARL's MAPPO, 20M steps", second_hand: true}
+  - label: simple_spread own
+    overrides: env=mpe total_steps=null
+    seeds: [101]
+    minutes: 20
+    published:
+      - {score: -9.8, source: "EPyMARL's IPPO, 20M steps", second_hand: true}
+  - label: simple_speaker_listener
+    overrides: env=mpe env.factory=mpe2.simple_speaker_listener.simple_speaker_listener:parallel_env model.critic=central
+    seeds: [101, 102, 103]
+    minutes: 5
+    published:
+      - {score: -16.3, source: "MARLlib's MAPPO, 20M steps", second_hand: false}
+  - label: simple_tag
+    overrides: env=mpe env.factory=mpe2.simple_tag.simple_tag:parallel_env model.critic=central total_steps=null
+    seeds: [101]
+    minutes: 10
+    judge: scoring.cross_play:judge
+  - label: connect_four
+    overrides: env=connect_four callbacks=[selfplay,checkpoint,progress] total_steps=null
+    seeds: [101]
+    minutes: 30
+    judge: scoring.connect_four:judge
