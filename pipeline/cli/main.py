@@ -17,7 +17,7 @@ _COMMANDS = {
     "eval": "Score a trained agent",
     "play": "Watch a trained agent, or record a video",
     "replay": "Check that recorded episodes repeat",
-    "report": "Write one HTML page for runs or a sweep",
+    "report": "Write a page, a figure or a table of runs or a sweep",
     "export": "Write the policy as ONNX",
     "doctor": "Check this machine and an environment before a long job",
 }

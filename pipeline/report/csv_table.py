@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pipeline.report.axes import as_numbers
 from pipeline.report.estimates import Estimate, mean_score
 from pipeline.report.formats import CSV_COLUMNS
 from pipeline.report.groups import RunGroup
 from pipeline.report.settings import as_text
 from pipeline.report.study import Study
+from pipeline.runs.episodes import without_formula
 
 
 def render_csv(study: Study) -> str:
     keys = list(dict.fromkeys(key for comparison in study.comparisons for key in comparison.keys))
     text = io.StringIO()
     rows = [[*CSV_COLUMNS, *keys], *_task_rows(study, keys), *_aggregate_rows(study, keys)]
-    csv.writer(text).writerows(map(_inert, row) for row in rows)
+    csv.writer(text).writerows(map(without_formula, row) for row in rows)
     return text.getvalue()
 
 
@@ -53,9 +53,3 @@ def _common_settings(groups: Sequence[RunGroup], keys: Sequence[str]) -> Iterato
 
 def _numbers(estimate: Estimate) -> list[str]:
     return [f"{number:.10g}" if math.isfinite(number) else "" for number in estimate]
-
-
-def _inert(cell: str) -> str:
-    """Return a cell that a spreadsheet will not run as a formula. Numbers stay as they are."""
-    could_run = cell.lstrip().startswith(tuple("=+-@")) and as_numbers([cell]) is None
-    return f"'{cell}" if could_run else cell

@@ -81,15 +81,15 @@ def header_of(log_keys: list[str], has_roles: bool = False) -> str:
 
 def _as_cell(text: str) -> str:
     """Return text as one cell. The `csv` module would leave a carriage return unquoted, where lines end in \\n."""
-    text = _without_formula(text)
+    text = without_formula(text)
     if _NEEDS_QUOTES.search(text):
         return '"' + text.replace('"', '""') + '"'
     return text
 
 
-def _without_formula(text: str) -> str:
+def without_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not text.startswith(_FORMULA_STARTS):
+    if not text.lstrip(" ").startswith(_FORMULA_STARTS):
         return text
     try:
         float(text)

@@ -32,13 +32,13 @@ def said(folder, name):
 
 
 @contextmanager
-def ranks(*arguments, interfaces=("lo", "lo")):
+def ranks(*arguments, interfaces=("lo", "lo"), script=SCRIPT):
     """As a launcher starts them, but with nobody to end one when the other fails. Each has its own arguments."""
     common = environ() | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     with forked_scripts():
         started = [
             psutil.Popen(
-                [sys.executable, SCRIPT, *arguments[rank % len(arguments)]],
+                [sys.executable, script, *arguments[rank % len(arguments)]],
                 env=common | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": interfaces[rank]},
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -185,3 +185,12 @@ def test_a_rank_that_freezes_under_nccl_ends_the_run_with_a_checkpoint():
         ((status, _),) = endings(both[:1])
     assert status == 1
     assert Path(f"run/checkpoints/rl_model_{summary_of(Path('run'))['steps']}_steps.safetensors").exists()
+
+
+def test_each_role_has_the_same_weights_on_every_rank(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with ranks([], script=SCRIPT.parents[1] / "roles/ranked.py") as processes:
+        assert [ending for ending in endings(processes) if ending[0]] == []
+    first, second = said(tmp_path, "rank0.json"), said(tmp_path, "rank1.json")
+    assert first == second and len(set(first)) == 2
+    assert {int(row["agent"]) // 3 for row in episodes_of(tmp_path / "run")} == set(range(11))

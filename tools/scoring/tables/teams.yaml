@@ -13,13 +13,13 @@ rows:
     published:
       - {score: -9.8, source: "EPyMARL's IPPO, 20M steps", second_hand: true}
   - label: simple_speaker_listener
-    overrides: env=mpe env.factory=mpe2.simple_speaker_listener.simple_speaker_listener:parallel_env model.critic=central
+    overrides: env=mpe env.factory=mpe2.simple_speaker_listener_v4:parallel_env model.critic=central
     seeds: [101, 102, 103]
     minutes: 5
     published:
       - {score: -16.3, source: "MARLlib's MAPPO, 20M steps", second_hand: false}
   - label: simple_tag
-    overrides: env=mpe env.factory=mpe2.simple_tag.simple_tag:parallel_env model.critic=central total_steps=null
+    overrides: env=mpe env.factory=mpe2.simple_tag_v4:parallel_env model.critic=central total_steps=null
     seeds: [101]
     minutes: 10
     judge: scoring.cross_play:judge
