@@ -23,11 +23,6 @@ class Devices(NamedTuple):
     learner: torch.device
     predictor: torch.device
 
-    @property
-    def on_gpu(self) -> bool:
-        """Whether no network computes on the CPUs."""
-        return all(device.type == "cuda" for device in self)
-
 
 def resolve_device(name: str, local_rank: int = 0, key: str = "device") -> torch.device:
     """Return the device that a setting names. Ranks that share a node take its GPUs in turn, unless one is named."""
@@ -49,8 +44,9 @@ def resolve_device(name: str, local_rank: int = 0, key: str = "device") -> torch
     return torch.device("cuda", index)
 
 
-def resolve_devices(config: Config, local_rank: int = 0) -> Devices:
-    learner = resolve_device(config.device, local_rank)
+def resolve_devices(config: Config, local_rank: int = 0, device: str | None = None) -> Devices:
+    """Return both devices. `device`, if given, replaces that setting."""
+    learner = resolve_device(device or config.device, local_rank)
     asked = config.topology.predictor_device
     return Devices(learner, resolve_device(asked, local_rank, "topology.predictor_device") if asked else learner)
 

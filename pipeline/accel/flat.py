@@ -115,9 +115,13 @@ class FlatWeights:
     @torch.no_grad()
     def load_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Copy in place, as graphs hold the addresses. The arrays are free again on return."""
-        for name, tensor in self.tensors().items():
-            # The copy must block: CUDA does not promise to stage memory that is not page-locked.
-            tensor.copy_(torch.from_numpy(arrays[name]))
+        tensors = self.tensors()
+        sources = {name: torch.from_numpy(arrays[name]) for name in tensors}
+        if self.parameters.is_cuda:
+            # Only page-locked memory is uploaded without a wait. torch keeps each block until its copy is done.
+            sources = {name: source.pin_memory() for name, source in sources.items()}
+        for name, tensor in tensors.items():
+            tensor.copy_(sources[name], non_blocking=True)
 
     def named(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
         """Return views of arrays like those of `to_arrays`, by names that do not depend on the vector's layout."""

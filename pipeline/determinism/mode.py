@@ -23,7 +23,7 @@ from pipeline.errors import ConfigError
 from pipeline.modes.interface import FailedEpisode, RunMode, Wiring
 from pipeline.modes.publisher import Publisher
 from pipeline.runs.by_role import by_place, of_place
-from pipeline.topology.planning import Topology
+from pipeline.topology.planning import OnGpu, Topology
 
 if TYPE_CHECKING:  # the modules that need torch are imported where they are used, once the workers have started
     import numpy as np
@@ -73,7 +73,7 @@ class DeterministicMode(RunMode):
         return replace(facts, game_layout=resumed.progress["exact"].get("game_layout", 1)) if resumed else facts
 
     def plan_topology(
-        self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None
+        self, facts: EnvFacts, cpus: int, on_gpu: OnGpu, hooked: int, resumed: Checkpoint | None = None
     ) -> Topology:
         config = self._config
         if config.max_seconds and not (config.total_steps or config.algo.schedule_steps):

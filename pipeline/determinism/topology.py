@@ -8,7 +8,7 @@ from pipeline.config.schema import Config
 from pipeline.determinism.timetable import LIVE_GENERATIONS, Timetable
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
-from pipeline.topology.planning import Topology, plan_topology, usual_agents
+from pipeline.topology.planning import OnGpu, Topology, plan_topology, usual_agents
 
 _BLOCKS = 4  # so that a group seldom waits for a pass much larger than itself
 _LARGEST_BLOCK = 256
@@ -16,7 +16,7 @@ _IMAGE_BLOCK = 4  # on a CPU, where every row of padding costs a whole convoluti
 
 
 def plan_lockstep_topology(
-    config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, earlier: dict[str, int] | None
+    config: Config, facts: EnvFacts, cpus: int, on_gpu: OnGpu, earlier: dict[str, int] | None
 ) -> Topology:
     """Size one rank. `earlier` has the `envs` and `learner_threads` of the run that is being resumed."""
     asked = config.topology
@@ -36,7 +36,7 @@ def plan_lockstep_topology(
             f"depends on both. Make topology.actors times topology.envs_per_actor {envs} and "
             f"topology.learner_threads={threads}, or leave them out."
         )
-    generation = timetables_of(config, facts, topology, on_gpu)[0].rollouts_per_generation
+    generation = timetables_of(config, facts, topology, on_gpu.predictor)[0].rollouts_per_generation
     # Neighbouring groups share a block, and so a forward pass.
     return replace(topology, rollouts_per_ring=LIVE_GENERATIONS * generation, neighbours_share_predictors=True)
 

@@ -23,7 +23,8 @@ from pipeline.processes.cpus import usable_cpus
 from pipeline.processes.process import waitable_children
 from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
-from pipeline.topology.planning import Topology, lag_warning
+from pipeline.topology.placement import chosen_device
+from pipeline.topology.planning import OnGpu, Topology, lag_warning
 from pipeline.training.learners import layout_for, require_fitting_roles
 from pipeline.training.run import Run
 from pipeline.trajectories.hooks import Hooks
@@ -36,6 +37,7 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
     gpu, device = machine.check_gpu(config.device)
     yield from (machine.check_cores(usable_cpus()), gpu, machine.check_extras(), machine.check_run_folder(run_dir))
     yield from machine.check_gpu_sharing(config)
+    is_auto = config.device == "auto"
     # The device has been judged, and a run that is resumed does not open `init_from`.
     config = replace(config, device="cpu")
     if RunFolder(run_dir).trained_checkpoints():
@@ -55,10 +57,12 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
             yield Finding(Level.SKIPPED, "The rest", "It needs an environment that can be built and reset.")
             return
         yield from describe(str(config.env.factory or config.env.id), facts, config.model.images)
-        yield from _check_run(config, run_dir, device, EnvChecks(process, facts, config))
+        yield from _check_run(config, run_dir, device, is_auto, EnvChecks(process, facts, config))
 
 
-def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvChecks) -> Iterator[Finding]:
+def _check_run(
+    config: Config, run_dir: Path, device: torch.device, is_auto: bool, checks: EnvChecks
+) -> Iterator[Finding]:
     if checks.must_repeat:  # this comes first, as it decides how the environments are laid out
         yield checks.check_repeats()
     run = None
@@ -69,8 +73,12 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
         seating = run.seating(run_dir)
         facts = seating.adapt(facts, run.recipe.name)
         require_fitting_roles(config, facts)
+        if is_auto and chosen_device(replace(config, device="auto"), facts, 1, {}) == "cpu":
+            device = torch.device("cpu")
+        predictor = config.topology.predictor_device
+        on_gpu = OnGpu(device.type == "cuda", predictor.startswith("cuda") if predictor else device.type == "cuda")
         hooked = Hooks(tuple(run.callbacks.episode_callbacks), run_dir).reach
-        topology = run.mode.plan_topology(facts, usable_cpus(), device.type == "cuda", hooked)
+        topology = run.mode.plan_topology(facts, usable_cpus(), on_gpu, hooked)
     except Exception as error:
         yield from_error("Settings", error)
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,8 @@ from pipeline.envs.probe import EnvFacts, probe
 from pipeline.envs.seeding import fresh_seed
 from pipeline.modes.interface import FailedEpisode, RunMode, Wiring
 from pipeline.modes.publisher import MailboxPublisher, Publisher
-from pipeline.topology.planning import Topology, plan_topology
+from pipeline.topology.placement import SIZES
+from pipeline.topology.planning import OnGpu, Topology, plan_topology
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from pipeline.predictor.routing import RouterFactory
     from pipeline.runs.checkpoints import Checkpoint
 
+_GPU_PUBLISHING_SECONDS = 0.01  # weights cross the host, which may take longer than the update that made them
 _LARGEST_CALL_THAT_ADDS_UP = 32_000  # bytes; hundreds of maps or networks would swell memory and every checkpoint
 
 
@@ -38,9 +41,13 @@ class AsynchronousMode(RunMode):
     _publishers: list[MailboxPublisher]
 
     def plan_topology(
-        self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None
+        self, facts: EnvFacts, cpus: int, on_gpu: OnGpu, hooked: int, resumed: Checkpoint | None = None
     ) -> Topology:
-        return plan_topology(self._config, facts, cpus, on_gpu, hooked)
+        config = self._config
+        envs = resumed.progress.get(SIZES, {}).get("envs") if resumed else None
+        if envs and not config.env.num_envs:  # their number shapes learning, so another machine must not change it
+            config = replace(config, env=replace(config.env, num_envs=max(envs, config.topology.actors or 1)))
+        return plan_topology(config, facts, cpus, on_gpu, hooked)
 
     def weight_buffers(self, topology: Topology) -> int:
         return topology.predictors
@@ -54,7 +61,8 @@ class AsynchronousMode(RunMode):
             self._source = CudaSource(wiring.rings, wiring.buffers, device)
         else:
             self._source = RingSource(wiring.rings, wiring.buffers)
-        self._publishers = [MailboxPublisher(wiring.arena, *each) for each in wiring.weights]
+        least_seconds = _GPU_PUBLISHING_SECONDS if device.type == "cuda" else 0.0
+        self._publishers = [MailboxPublisher(wiring.arena, *each, least_seconds) for each in wiring.weights]
         return self._source, self._publishers
 
     def router(self, policies: list[tuple[NetworkSpec, Any]], topology: Topology, seating: Seating) -> RouterFactory:

@@ -16,7 +16,7 @@ from pipeline.envs.calls import PastCall
 from pipeline.envs.probe import EnvFacts
 from pipeline.envs.recipe import Recipe
 from pipeline.modes.publisher import Publisher
-from pipeline.topology.planning import Topology
+from pipeline.topology.planning import OnGpu, Topology
 from pipeline.transport.arena import Arena
 from pipeline.transport.ring import Ring
 
@@ -82,7 +82,7 @@ class RunMode(ABC):
 
     @abstractmethod
     def plan_topology(
-        self, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int, resumed: Checkpoint | None = None
+        self, facts: EnvFacts, cpus: int, on_gpu: OnGpu, hooked: int, resumed: Checkpoint | None = None
     ) -> Topology:
         """Size one rank. The first `hooked` environments have episode callbacks."""
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -47,7 +49,10 @@ class _Subscriber:
 class MailboxPublisher(Publisher):
     """Offers the newest weights to each predictor, in a mailbox of that predictor's own."""
 
-    def __init__(self, arena: Arena, weights: FlatWeights, progress: Progress) -> None:
+    def __init__(self, arena: Arena, weights: FlatWeights, progress: Progress, least_seconds: float = 0.0) -> None:
+        """`least_seconds` is the shortest time between two offers of newer weights."""
+        self._least_seconds = least_seconds
+        self._offered_at = -math.inf
         self._arena = arena
         self._weights = weights
         self._progress = progress
@@ -76,6 +81,10 @@ class MailboxPublisher(Publisher):
         behind = [subscriber for subscriber in self._subscribers.values() if subscriber.version < version]
         if not behind:
             return
+        have_weights = all(subscriber.version >= 0 for subscriber in behind)
+        if have_weights and time.monotonic() - self._offered_at < self._least_seconds:
+            return
+        self._offered_at = time.monotonic()
         arrays = finite_weights(self._weights, version)
         for subscriber in behind:
             if subscriber.mailbox.offer(arrays, version):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 from pipeline.config.roles import role_config
 from pipeline.config.schema import Config
@@ -18,7 +18,15 @@ _DEFAULT_LAG = 8  # gradient steps in the time that every environment takes for 
 _VECTOR_LAG = 16
 _HARMFUL_LAG = 32
 _MOST_REPLAY_THREADS = 8
+_GPU_GROUP = 16  # agents; a predictor on a GPU costs by the request, and hardly by the row
 _BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
+
+
+class OnGpu(NamedTuple):
+    """Which of a rank's networks compute on a GPU."""
+
+    learner: bool = False
+    predictor: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,18 +99,18 @@ def check_limits(config: Config) -> None:
             raise ConfigError(f"topology.{key}={count} is over the limit. Use {MOST_PROCESSES} or fewer.")
 
 
-def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int = 0) -> Topology:
+def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: OnGpu, hooked: int = 0) -> Topology:
     """Keep what the user set, and size the rest for `cpus`. The first `hooked` environments have callbacks."""
     check_limits(config)
     asked = config.topology
     large_images = facts.has_large_images(config.model.images)
-    usual_predictors, usual_threads = _compute_shares(cpus, heavy=large_images and not on_gpu, on_gpu=on_gpu)
-    if config.algo.uses_replay and not on_gpu:  # the learner does nearly all of the work
+    usual_predictors, usual_threads = _compute_shares(cpus, large_images, on_gpu)
+    if config.algo.uses_replay and not on_gpu.learner:  # the learner does nearly all of the work
         usual_threads = cpus if cpus <= _SMALL_MACHINE else min(_MOST_REPLAY_THREADS, cpus // 2)
     predictors = asked.predictors or usual_predictors
     threads = asked.learner_threads or usual_threads
     is_small = cpus <= _SMALL_MACHINE
-    learner_first = large_images and not on_gpu and is_small
+    learner_first = large_images and not on_gpu.learner and is_small
     learner_cores = 1 if learner_first else 0
     actors = asked.actors or max(1, cpus - learner_cores if is_small else cpus - predictors - threads)
     if asked.inline:
@@ -112,7 +120,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     if asked.envs_per_actor:
         shares = [asked.envs_per_actor] * actors
     else:
-        shares = _default_shares(config, facts, actors, large_images)
+        shares = _default_shares(config, facts, actors, large_images, on_gpu.predictor)
     seats = facts.trained_seats
     columns = seats + sum(role.frozen_seats for role in facts.by_role)
     if sum(shares) * seats > MOST_AGENTS:
@@ -125,7 +133,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     largest = asked.max_batch // columns if asked.max_batch else None
     # Where each core has its process already, the predictor runs on that of the actor that waits for it. A second
     # group would then hide no wait, and only halve the batches.
-    is_full = is_small and not on_gpu and predictors == 1 and 0 <= cpus - len(shares) <= learner_cores
+    is_full = is_small and not on_gpu.predictor and predictors == 1 and 0 <= cpus - len(shares) <= learner_cores
     groups = 1 if is_full else 2
     sizes = [_group_sizes(share, groups, facts, largest, asked.envs_per_actor is not None) for share in shares]
     if facts.vector:
@@ -174,19 +182,24 @@ def _within_lag(config: Config, lag: int) -> int:
     return lag * config.algo.sequences_per_batch // config.algo.epochs
 
 
-def _compute_shares(cpus: int, heavy: bool, on_gpu: bool) -> tuple[int, int]:
+def _compute_shares(cpus: int, large_images: bool, on_gpu: OnGpu) -> tuple[int, int]:
     """Return the numbers of predictors and learner threads. Only convolutions on a CPU need most of the cores."""
-    if cpus <= _SMALL_MACHINE or on_gpu:
+    if cpus <= _SMALL_MACHINE:
         return 1, 1
-    return (cpus // 4, cpus // 2) if heavy else (max(1, cpus // 8), min(4, cpus // 4))
+    predictors, threads = (cpus // 4, cpus // 2) if large_images else (max(1, cpus // 8), min(4, cpus // 4))
+    return 1 if on_gpu.predictor else predictors, 1 if on_gpu.learner else threads
 
 
-def _default_shares(config: Config, facts: EnvFacts, actors: int, large_images: bool) -> list[int]:
+def _default_shares(
+    config: Config, facts: EnvFacts, actors: int, large_images: bool, predicts_on_gpu: bool
+) -> list[int]:
     """Return the environments per actor. Their total shapes learning, so more CPUs spread it before they raise it."""
     smallest_share = 2 if large_images or facts.build_seconds > 0.1 or facts.trained_seats > 1 else 8
     total = config.env.num_envs
     if total is None:
         for_the_actors = (4 if large_images else smallest_share) * actors * facts.trained_seats
+        if predicts_on_gpu:
+            for_the_actors = max(for_the_actors, 2 * _GPU_GROUP * actors)
         total = max(usual_agents(config, large_images), min(for_the_actors, _within_lag(config, _HARMFUL_LAG)))
         if facts.vector and not (facts.fixed_size or large_images):  # it costs by the call, much as a prediction does
             total = max(total, min(512, _within_lag(config, _VECTOR_LAG)))

@@ -29,7 +29,8 @@ from pipeline.runs.identity import RUN_ID, RunIdentity
 from pipeline.runs.log_file import LogFile
 from pipeline.runs.setting_changes import CHANGES, SettingChanges
 from pipeline.runs.summary import Result
-from pipeline.topology.planning import Topology, lag_warning, plan_topology
+from pipeline.topology.placement import SIZES, chosen_device
+from pipeline.topology.planning import OnGpu, Topology, lag_warning, plan_topology
 from pipeline.training.agent import RemoteEnvs, RunningAgent
 from pipeline.training.autotune import Tuner
 from pipeline.training.checkpointer import Checkpointer
@@ -93,12 +94,14 @@ class Pipeline:
         self._stack = stack
         self._earlier: Mapping[str, Any] = resumed.progress if resumed else {}
         self._hooks = Hooks(tuple(callbacks.episode_callbacks), folder.trajectories)
-        self._devices = resolve_devices(config, collective.local_rank)
-        collective.use_device(self._devices.learner)
         self._facts = seating.adapt(mode.adapt(waiter.until(lambda: waiter.pool.facts), resumed), recipe.name)
         for caution in self._facts.cautions:
             log.warning(caution)
         require_fitting_roles(config, self._facts, resumed)
+        device = chosen_device(config, self._facts, collective.size, self._earlier)
+        self._devices = resolve_devices(config, collective.local_rank, device)
+        self._on_gpu = OnGpu(*(each.type == "cuda" for each in self._devices))
+        collective.use_device(self._devices.learner)
 
         topology = self._plan_topology(resumed)
         stack.enter_context(tuned_torch(topology.learner_threads, config.topology.accelerate))
@@ -178,7 +181,7 @@ class Pipeline:
     def _plan_topology(self, resumed: Checkpoint | None) -> Topology:
         rank = self._collective.rank
         hooked = self._hooks.reach if rank == 0 else 0
-        topology = self._mode.plan_topology(self._facts, self._cpus, self._devices.on_gpu, hooked, resumed)
+        topology = self._mode.plan_topology(self._facts, self._cpus, self._on_gpu, hooked, resumed)
         warning = lag_warning(self._config, topology)
         if warning:
             log.warning(warning)
@@ -338,6 +341,7 @@ class Pipeline:
             settings=self._settings,
             fixed_fields={
                 RUN_ID: self._identity.run_id,
+                SIZES: {"envs": self._launcher.topology.envs, "device": self._devices.learner.type},
                 CHANGES: self._changes.all,
                 **self._seating.checkpoint_fields(),
             },
@@ -371,9 +375,7 @@ class Pipeline:
             seed=self._config.seed,
             meanwhile=meanwhile,
         )
-        plan = partial(
-            plan_topology, facts=self._facts, cpus=self._cpus, on_gpu=self._devices.on_gpu, hooked=self._hooks.reach
-        )
+        plan = partial(plan_topology, facts=self._facts, cpus=self._cpus, on_gpu=self._on_gpu, hooked=self._hooks.reach)
         config = self._settings.launched
         return Tuner(config=config, facts=self._facts, cpus=self._cpus, plan=plan, resizer=resizer, metrics=metrics)
 

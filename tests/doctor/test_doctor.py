@@ -24,7 +24,7 @@ from pipeline.doctor.trials import Trials
 from pipeline.modes.asynchronous import AsynchronousMode
 from pipeline.processes.cpus import usable_cpus
 from pipeline.ranks.collective import Collective
-from pipeline.topology.planning import plan_topology
+from pipeline.topology.planning import OnGpu, plan_topology
 from pipeline.training.run import Run
 from pipeline.transport.gauges import CURSOR
 from tests.support.running import INLINE, ROOT, OnStep, arenas_of, eventually, execute, own_shared_bytes, train_inline
@@ -178,7 +178,7 @@ def test_the_shared_memory_needed_is_what_a_run_takes(deterministic):
     config, _ = compose([*INLINE, *overrides])
     facts = Trials(config, np.zeros(CURSOR + 1)).probe()
     run = Run(config, Path())
-    topology = run.mode.plan_topology(facts, usable_cpus(), False, 0)
+    topology = run.mode.plan_topology(facts, usable_cpus(), OnGpu(), 0)
     algorithm = run.build_algorithm(facts, torch.device("cpu"), Collective())
     layout = ring_layout(config, facts, algorithm.model.layout, Seating(), topology.rollouts_per_ring)
     assert needs.shared_memory_needed(run.mode, layout, topology, [algorithm.weights.to_arrays()]) == seen.seen[0]
@@ -189,7 +189,7 @@ def test_the_environments_own_files_count_against_the_limit():
     config = parse_config({"topology": {"actors": 1, "envs_per_actor": 100}})
     needed = needs.files_needed(
         AsynchronousMode(config),
-        plan_topology(config, facts, 1, False),
+        plan_topology(config, facts, 1, OnGpu()),
         False,
         trials.time_steps(facts, 8).files_per_env,
     )

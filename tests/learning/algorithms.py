@@ -5,6 +5,7 @@ from pipeline.algorithms.on_policy import OnPolicy
 from pipeline.config.schema import AlgoConfig, Config
 from pipeline.data.episodes import Episodes
 from pipeline.data.source import Round
+from pipeline.envs.probe import EnvFacts
 from pipeline.ranks.collective import Collective
 from pipeline.training.policy_runtime import PolicyRuntime
 from tests.models.builders import KINDS
@@ -25,15 +26,11 @@ CASES = list(zip(KINDS, [*ALGORITHMS, "appo", "impala", "appo", "appo", "impala"
 DESCENT = {"optimizer": "rmsprop", "rmsprop_decay": 1.0, "optimizer_eps": 1e-12}
 
 
-class NoSource:
-    def look_ahead(self):
-        pass
-
-
 def runtime_of(model, collective=None, **algo):
     settings = {"rollout": 6, "batch_size": 24, "minibatches": 1, "epochs": 1, "lr": 0.01, "entropy_coef": 0.01}
     config = Config(model=model.spec.config, algo=AlgoConfig(**settings | algo))
-    return PolicyRuntime(OnPolicy(model, config, collective or Collective()), Progress(), NoSource(), None)
+    facts = EnvFacts(model.spec.observation_space, model.spec.action_space, None, False, None, True, 0.0)
+    return PolicyRuntime(facts, OnPolicy(model, config, collective or Collective()), Progress(), None)
 
 
 def updates_on(runtime, batch):

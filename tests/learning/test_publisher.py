@@ -46,3 +46,16 @@ def test_weights_that_are_not_finite_are_never_published(ends, name, value):
     with pytest.raises(TrainingError, match="not finite"):
         publisher.publish()
     assert not mailbox.take()
+
+
+def test_newer_weights_wait_for_the_interval_and_a_new_predictors_do_not():
+    learner = runtime_of(build_model())
+    with Arena() as arena:
+        publisher = MailboxPublisher(arena, learner.algorithm.weights, learner.progress, least_seconds=math.inf)
+        first = WeightsMailbox(publisher.connect(0))
+        assert first.take()
+        with first.reading():
+            learner.progress.updates += 1
+        publisher.publish()
+        assert not first.take()
+        assert WeightsMailbox(publisher.connect(1)).take()

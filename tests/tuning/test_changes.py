@@ -15,7 +15,7 @@ import pipeline
 from pipeline.callbacks import BaseCallback
 from pipeline.config.parse import parse_config
 from pipeline.envs.probe import EnvFacts
-from pipeline.topology.planning import plan_topology
+from pipeline.topology.planning import OnGpu, plan_topology
 from pipeline.topology.search import PoolSizes, Search
 from pipeline.training import autotune
 from tests.support.running import arena_of, metrics_of, own_shared_bytes, train_in_processes
@@ -129,7 +129,7 @@ def test_what_it_cannot_go_with_is_refused(other):
 def test_every_group_fits_a_batch_when_only_the_predictors_change():
     config = parse_config({"env": {"num_envs": 4096}})
     facts = EnvFacts(Paid.observation_space, Paid.action_space, None, False, None, True, 0.0)
-    plan = partial(plan_topology, facts=facts, cpus=2, on_gpu=False)
+    plan = partial(plan_topology, facts=facts, cpus=2, on_gpu=OnGpu())
     changed = autotune.replan(config, facts, plan(config), PoolSizes(2, 2, 1), plan)
     assert changed.predictors == 2
     assert max(len(group) for own in changed.groups for group in own) == 2048 <= changed.max_batch

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import ConfigError
-from pipeline.config.schema import AlgoConfig, Config, EnvConfig, TopologyConfig
+from pipeline.config.schema import AlgoConfig, Config, EnvConfig, ModelConfig, TopologyConfig
 from pipeline.envs.probe import EnvFacts
-from pipeline.topology.planning import plan_topology
+from pipeline.topology.placement import chosen_device
+from pipeline.topology.planning import OnGpu, plan_topology
 from tests.support.toys import UNIT
 
 PICTURE = Box(0, 255, (84, 84, 3), np.uint8)
@@ -20,7 +21,7 @@ def plan(cpus, space=UNIT, on_gpu=False, num_envs=None, fixed_size=None, build_s
         topology=TopologyConfig(**asked),
     )
     facts = EnvFacts(space, Discrete(2), None, fixed_size is not None, fixed_size, True, build_seconds)
-    return plan_topology(config, facts, cpus, on_gpu)
+    return plan_topology(config, facts, cpus, on_gpu if isinstance(on_gpu, OnGpu) else OnGpu(on_gpu, on_gpu))
 
 
 def groups_of(topology):
@@ -110,3 +111,32 @@ def test_a_vector_environment_of_a_fixed_size_is_one_group():
 def test_a_topology_that_cannot_be_built_is_refused_by_name(asked, named):
     with pytest.raises(ConfigError, match=named):
         plan(8, **asked)
+
+
+def test_the_predictor_and_the_learner_are_each_sized_for_their_own_device():
+    cpu_predictor, cpu_learner = (plan(16, PICTURE, OnGpu(learner, not learner)) for learner in (True, False))
+    assert (cpu_predictor.predictors, cpu_predictor.learner_threads, cpu_predictor.actors) == (4, 1, 11)
+    assert (cpu_learner.predictors, cpu_learner.learner_threads, cpu_learner.actors) == (1, 8, 7)
+
+
+@pytest.mark.parametrize("space", [UNIT, PICTURE], ids=["vector", "picture"])
+def test_a_predictor_on_a_gpu_gets_large_groups_within_the_limit_on_lag(space):
+    assert min(map(len, groups_of(plan(16, space, on_gpu=True)))) >= 16
+    assert plan(16, space, on_gpu=True, sequences=4).agents == 4 * 32
+
+
+@pytest.mark.parametrize(
+    ("space", "model", "ranks", "earlier", "device"),
+    [
+        (UNIT, {}, 1, {}, "cpu"),
+        (UNIT, {"hidden": [512, 512]}, 1, {}, "auto"),
+        (UNIT, {"lstm": [64]}, 1, {}, "auto"),
+        (PICTURE, {}, 1, {}, "auto"),
+        (UNIT, {}, 2, {}, "auto"),
+        (UNIT, {}, 1, {"steps": 1}, "auto"),
+        (UNIT, {}, 1, {"sizes": {"device": "cpu"}}, "cpu"),
+    ],
+)
+def test_auto_keeps_a_small_mlp_on_the_cpu_and_a_resumed_run_where_it_was(space, model, ranks, earlier, device):
+    facts = EnvFacts(space, Discrete(2), None, False, None, True, 0.0)
+    assert chosen_device(Config(model=ModelConfig(**model)), facts, ranks, earlier) == device

@@ -29,7 +29,7 @@ from pipeline.envs.probe import EnvFacts, probe
 from pipeline.models.layout import observation_fields
 from pipeline.processes.cpus import usable_cpus
 from pipeline.ranks.collective import Collective
-from pipeline.topology.planning import plan_topology
+from pipeline.topology.planning import OnGpu, plan_topology
 from pipeline.training.run import Run
 
 STAGES = ("environment", "prediction", "learning")
@@ -90,7 +90,7 @@ def build_stages(overrides: list[str], stack: ExitStack) -> list[Stage]:
     run = Run(config, Path.cwd())
     device = resolve_device(config.device)
     facts = probe(run.recipe, config.seed)
-    topology = plan_topology(config, facts, usable_cpus(), device.type == "cuda")
+    topology = plan_topology(config, facts, usable_cpus(), OnGpu(device.type == "cuda", device.type == "cuda"))
     agents = topology.groups[0][0]
     largest = min(topology.agents, topology.max_batch)
     stack.enter_context(tuned_torch(threads=1))
