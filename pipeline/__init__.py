@@ -8,6 +8,7 @@ from pipeline.errors import ConfigError, EnvError, PipelineError, TrainingError,
 if TYPE_CHECKING:
     from pipeline.config.hydra.own_project import register_presets
     from pipeline.policy import load_policy
+    from pipeline.report.episode_table import load_runs
     from pipeline.training.api import new_policy, train
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "TrainingError",
     "WorkerError",
     "load_policy",
+    "load_runs",
     "new_policy",
     "register_presets",
     "train",
@@ -28,6 +30,7 @@ _LAZY = {
     "new_policy": "pipeline.training.api",
     "load_policy": "pipeline.policy",
     "register_presets": "pipeline.config.hydra.own_project",
+    "load_runs": "pipeline.report.episode_table",
 }
 
 

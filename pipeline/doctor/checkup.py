@@ -7,9 +7,10 @@ from pathlib import Path
 
 import torch
 
-from pipeline.actor.layout import ring_layout
+from pipeline.actor.layout import joined, ring_layout
+from pipeline.algorithms.interface import Algorithm
 from pipeline.callbacks import CallbackList
-from pipeline.config.schema import Config
+from pipeline.config.schema import Config, ModelConfig
 from pipeline.doctor import machine, needs
 from pipeline.doctor.environment import EnvChecks, describe
 from pipeline.doctor.findings import Finding, Level, from_error, size_text
@@ -22,7 +23,9 @@ from pipeline.processes.cpus import usable_cpus
 from pipeline.processes.process import waitable_children
 from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
-from pipeline.topology.planning import Topology, lag_warning
+from pipeline.topology.placement import chosen_device
+from pipeline.topology.planning import OnGpu, Topology, lag_warning
+from pipeline.training.learners import layout_for, require_fitting_roles
 from pipeline.training.run import Run
 from pipeline.trajectories.hooks import Hooks
 from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
@@ -34,10 +37,12 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
     gpu, device = machine.check_gpu(config.device)
     yield from (machine.check_cores(usable_cpus()), gpu, machine.check_extras(), machine.check_run_folder(run_dir))
     yield from machine.check_gpu_sharing(config)
+    is_auto = config.device == "auto"
     # The device has been judged, and a run that is resumed does not open `init_from`.
     config = replace(config, device="cpu")
-    if config.init_from and RunFolder(run_dir).trained_checkpoints():
+    if RunFolder(run_dir).trained_checkpoints():
         config.init_from = None
+        config.policies = {role: {**own, "init_from": None} for role, own in config.policies.items()}
     with waitable_children(), ExitStack() as stack:
         try:
             process = stack.enter_context(closing(TrialProcess(config, stack.enter_context(Arena()))))
@@ -52,10 +57,12 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
             yield Finding(Level.SKIPPED, "The rest", "It needs an environment that can be built and reset.")
             return
         yield from describe(str(config.env.factory or config.env.id), facts, config.model.images)
-        yield from _check_run(config, run_dir, device, EnvChecks(process, facts, config))
+        yield from _check_run(config, run_dir, device, is_auto, EnvChecks(process, facts, config))
 
 
-def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvChecks) -> Iterator[Finding]:
+def _check_run(
+    config: Config, run_dir: Path, device: torch.device, is_auto: bool, checks: EnvChecks
+) -> Iterator[Finding]:
     if checks.must_repeat:  # this comes first, as it decides how the environments are laid out
         yield checks.check_repeats()
     run = None
@@ -65,8 +72,13 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
         run = Run(config, Path.cwd())  # it imports the environment's module, which has proved safe
         seating = run.seating(run_dir)
         facts = seating.adapt(facts, run.recipe.name)
+        require_fitting_roles(config, facts)
+        if is_auto and chosen_device(replace(config, device="auto"), facts, 1, {}) == "cpu":
+            device = torch.device("cpu")
+        predictor = config.topology.predictor_device
+        on_gpu = OnGpu(device.type == "cuda", predictor.startswith("cuda") if predictor else device.type == "cuda")
         hooked = Hooks(tuple(run.callbacks.episode_callbacks), run_dir).reach
-        topology = run.mode.plan_topology(facts, usable_cpus(), device.type == "cuda", hooked)
+        topology = run.mode.plan_topology(facts, usable_cpus(), on_gpu, hooked)
     except Exception as error:
         yield from_error("Settings", error)
     else:
@@ -85,28 +97,37 @@ def _check_run(config: Config, run_dir: Path, device: torch.device, checks: EnvC
         yield Finding(Level.SKIPPED, "The rest", "The network, shared memory and open files need sound settings.")
         return
 
-    model_layout = ModelLayout()
-    weights = {}
-    keeps_final = False
     try:
-        algorithm = run.build_algorithm(facts, device, Collective())
+        algorithms = [run.build_algorithm(role, device, Collective()) for role in facts.by_role]
     except Exception as error:
         yield from_error("Network", error)
+        plain = replace(config, model=ModelConfig())
+        sections = [
+            ring_layout(plain, role, ModelLayout(), seating, topology.rollouts_per_ring) for role in facts.by_role
+        ]
+        layout = joined(sections, facts)
+        weights = []
     else:
-        model_layout = algorithm.model.layout
-        weights = algorithm.weights.to_arrays()
-        keeps_final = algorithm.keeps_final_observations
-        parameters = sum(parameter.numel() for parameter in algorithm.model.parameters())
-        yield Finding(Level.OK, "Network", f"{parameters:,} parameters, on {device}.")
-        if algorithm.replay_source:
-            size = size_text(algorithm.replay_source.buffer.layout.size_in_bytes())
-            yield Finding(Level.OK, "Replay", f"{config.algo.replay_size:,} steps take {size} of memory, and of disk.")
-        if checks.timing and config.model.has_core:
-            yield checks.check_rollout(config.algo)
-    layout = ring_layout(config, facts, model_layout, seating, topology.rollouts_per_ring, None, keeps_final)
+        for role, algorithm in zip(facts.by_role, algorithms, strict=True):
+            yield from _describe_learner(algorithm, role.role, device, checks)
+        layout = layout_for(algorithms, facts, seating, topology)
+        weights = [algorithm.weights.to_arrays() for algorithm in algorithms]
     yield needs.check_shared_memory(needs.shared_memory_needed(run.mode, layout, topology, weights))
     files_per_env = checks.timing.files_per_env if checks.timing else 0
     yield needs.check_open_files(needs.files_needed(run.mode, topology, config.topology.inline, files_per_env))
+
+
+def _describe_learner(
+    algorithm: Algorithm, role: str | None, device: torch.device, checks: EnvChecks
+) -> Iterator[Finding]:
+    config = algorithm.config
+    parameters = sum(parameter.numel() for parameter in algorithm.model.parameters())
+    yield Finding(Level.OK, "Network", f"{parameters:,} parameters{f' for {role}' if role else ''}, on {device}.")
+    if algorithm.replay_source:
+        size = size_text(algorithm.replay_source.buffer.layout.size_in_bytes())
+        yield Finding(Level.OK, "Replay", f"{config.algo.replay_size:,} steps take {size} of memory, and of disk.")
+    if checks.timing and config.model.has_core:
+        yield checks.check_rollout(config.algo)
 
 
 def _describe_topology(config: Config, topology: Topology) -> Finding:

@@ -10,6 +10,8 @@ from gymnasium.spaces import Dict
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.masks import MASK_KEY, observation_has_mask
 from pipeline.envs.spaces import Leaf, leaves_of
+from pipeline.errors import ConfigError
+from pipeline.models.actor_critic import ActorCritic
 from pipeline.models.interface import PolicyModel
 from pipeline.models.layout import PREVIOUS_REWARD
 from pipeline.models.spec import ModelSpec
@@ -20,7 +22,7 @@ class Port:
     """One input or output of the file."""
 
     name: str
-    role: str  # observation, action_mask, state, reward, action or value
+    role: str  # observation, action_mask, state, reward, action, value or distribution
     shape: tuple[int, ...]  # after the batch axis
     dtype: str = "float32"
     path: tuple[Any, ...] = ()  # the keys that lead to it in a nested observation or action
@@ -32,7 +34,7 @@ class Port:
 class Ports:
     """All inputs and outputs of one model's file."""
 
-    def __init__(self, model: PolicyModel, masked: bool) -> None:
+    def __init__(self, model: PolicyModel, masked: bool, has_value: bool = True, logits: bool = False) -> None:
         """`masked` says that the environment gave action masks."""
         spec = model.spec
         codec = ActionCodec(spec.action_space)
@@ -53,7 +55,19 @@ class Ports:
 
         self.actions = _leaf_ports(codec.leaves, "action")
         self.inputs = list(dict.fromkeys([*self.observations, *self.mask, *self.state, *self.reward]))
-        self.outputs = [*self.actions, Port("value", "value", ()), *(port.after_step() for port in self.state)]
+        self.value = [Port("value", "value", ())] if has_value else []
+        self.distribution = _distribution_ports(model, codec) if logits else []
+        self.outputs = [*self.actions, *self.value, *(port.after_step() for port in self.state), *self.distribution]
+
+
+def _distribution_ports(model: PolicyModel, codec: ActionCodec) -> list[Port]:
+    if not isinstance(model, ActorCritic) or (codec.continuous_size and model.spec.config.distribution != "gaussian"):
+        raise ConfigError(
+            "--logits needs an actor-critic whose actions are discrete or Gaussian, and not one of R2D2, SAC, "
+            "model.distribution=tanh or beta. Leave it out."
+        )
+    sizes = {"logits": sum(codec.choice_counts), "mean": codec.continuous_size, "std": codec.continuous_size}
+    return [Port(name, "distribution", (size,)) for name, size in sizes.items() if size]
 
 
 def _leaf_ports(leaves: Iterable[Leaf], role: str) -> list[Port]:

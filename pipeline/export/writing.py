@@ -18,6 +18,7 @@ from pipeline.accel.devices import one_thread
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError, PipelineError
 from pipeline.export.checking import differing_output, made_up_inputs
+from pipeline.export.critic import without_critic
 from pipeline.export.graph import GreedyStep
 from pipeline.export.ports import Ports
 from pipeline.files import can_write_in, nearest_existing, write_atomically
@@ -30,17 +31,21 @@ _OPSET = 18  # the oldest that torch's exporter writes
 _TRACED_BATCH = 2  # an axis of 1 would be taken for a constant
 
 
-def export_policy(run: str | Path, out: str | Path, checkpoint: str | int = "last") -> dict[str, Any]:
+def export_policy(
+    run: str | Path, out: str | Path, checkpoint: str | int = "last", role: str | None = None, logits: bool = False
+) -> dict[str, Any]:
     """Write a run's greedy policy to the ONNX file `out`, and return the description that is stored in it.
 
-    `run` and `checkpoint` are as for `load_policy`.
+    `run`, `checkpoint` and `role` are as for `load_policy`. `logits` adds the outputs that it takes to sample.
     """
     add_to_path(Path.cwd())
     source, saved = open_checkpoint(run, checkpoint)
+    saved = saved.role(role)
     target = Path(out).expanduser()
     _require_writable(target, source)
-    policy = Policy(saved)
-    ports = Ports(policy.model, masked=saved.mask_source is not None)
+    has_value = not saved.config.model.critic_has_own_inputs
+    policy = Policy(saved if has_value else without_critic(saved))
+    ports = Ports(policy.model, masked=saved.mask_source is not None, has_value=has_value, logits=logits)
     description = _describe(saved, ports)
     try:
         with one_thread(), _quietly():
@@ -74,6 +79,7 @@ def _describe(saved: Checkpoint, ports: Ports) -> dict[str, Any]:
         "inputs": [asdict(port) for port in ports.inputs],
         "outputs": [asdict(port) for port in ports.outputs],
         "steps": saved.progress.get("steps", 0),
+        **({"role": saved.progress["role"]} if "role" in saved.progress else {}),
         "env": {
             "id": None if env.factory else env.id,
             "factory": env.factory,

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
+from pipeline.config.roles import role_config
 from pipeline.config.schema import Config
-from pipeline.envs.images import has_large_images
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
 from pipeline.transport.ring import Columns
@@ -18,7 +18,15 @@ _DEFAULT_LAG = 8  # gradient steps in the time that every environment takes for 
 _VECTOR_LAG = 16
 _HARMFUL_LAG = 32
 _MOST_REPLAY_THREADS = 8
+_GPU_GROUP = 16  # agents; a predictor on a GPU costs by the request, and hardly by the row
 _BUILD_BUDGET_SECONDS = 8.0  # for one actor's environments
+
+
+class OnGpu(NamedTuple):
+    """Which of a rank's networks compute on a GPU."""
+
+    learner: bool = False
+    predictor: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,7 @@ class Topology:
     learner_threads: int
     rollouts_per_ring: int
     learner_first: bool  # it needs a whole core of a small machine, so the workers get a lower priority
-    seats: int = 1  # agents per environment that are trained on
-    frozen_seats: int = 0  # further agents per environment
+    seats: tuple[tuple[int, int], ...] = ((1, 0),)  # by role: an environment's trained columns, and its frozen ones
     neighbours_share_predictors: bool = False  # otherwise the groups are dealt to the predictors in turn
 
     @property
@@ -40,20 +47,25 @@ class Topology:
         return len(self.groups)
 
     @property
+    def all_envs(self) -> range:
+        return range(self.groups[0][0].start, self.groups[-1][-1].stop)
+
+    @property
     def envs(self) -> int:
-        return self.groups[-1][-1].stop - self.groups[0][0].start
+        return len(self.all_envs)
 
     @property
     def agents(self) -> int:
-        return self.envs * self.seats
+        return self.envs * sum(trained for trained, _ in self.seats)
 
-    def agents_of(self, envs: range | None = None) -> range:
-        """Return the global numbers of the agents of some environments, or of all."""
-        envs = envs or range(self.groups[0][0].start, self.groups[-1][-1].stop)
-        return range(envs.start * self.seats, envs.stop * self.seats)
+    def columns_of(self, envs: range) -> Columns:
+        first, *further = (
+            Columns(envs, range(envs.start * trained, envs.stop * trained), frozen) for trained, frozen in self.seats
+        )
+        return replace(first, further=tuple(further))
 
     def columns_by_group(self) -> list[Columns]:
-        return [Columns(envs, self.agents_of(envs), self.frozen_seats) for own in self.groups for envs in own]
+        return [self.columns_of(envs) for own in self.groups for envs in own]
 
     def workers_by_group(self) -> list[tuple[int, int]]:
         """Return the numbers of each group's actor and predictor."""
@@ -87,18 +99,18 @@ def check_limits(config: Config) -> None:
             raise ConfigError(f"topology.{key}={count} is over the limit. Use {MOST_PROCESSES} or fewer.")
 
 
-def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hooked: int = 0) -> Topology:
+def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: OnGpu, hooked: int = 0) -> Topology:
     """Keep what the user set, and size the rest for `cpus`. The first `hooked` environments have callbacks."""
     check_limits(config)
     asked = config.topology
-    large_images = has_large_images(facts.observation_space, config.model.images)
-    usual_predictors, usual_threads = _compute_shares(cpus, heavy=large_images and not on_gpu, on_gpu=on_gpu)
-    if config.algo.uses_replay and not on_gpu:  # the learner does nearly all of the work
+    large_images = facts.has_large_images(config.model.images)
+    usual_predictors, usual_threads = _compute_shares(cpus, large_images, on_gpu)
+    if config.algo.uses_replay and not on_gpu.learner:  # the learner does nearly all of the work
         usual_threads = cpus if cpus <= _SMALL_MACHINE else min(_MOST_REPLAY_THREADS, cpus // 2)
     predictors = asked.predictors or usual_predictors
     threads = asked.learner_threads or usual_threads
     is_small = cpus <= _SMALL_MACHINE
-    learner_first = large_images and not on_gpu and is_small
+    learner_first = large_images and not on_gpu.learner and is_small
     learner_cores = 1 if learner_first else 0
     actors = asked.actors or max(1, cpus - learner_cores if is_small else cpus - predictors - threads)
     if asked.inline:
@@ -108,9 +120,9 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     if asked.envs_per_actor:
         shares = [asked.envs_per_actor] * actors
     else:
-        shares = _default_shares(config, facts, actors, large_images)
+        shares = _default_shares(config, facts, actors, large_images, on_gpu.predictor)
     seats = facts.trained_seats
-    columns = seats + facts.frozen_seats
+    columns = seats + sum(role.frozen_seats for role in facts.by_role)
     if sum(shares) * seats > MOST_AGENTS:
         raise ConfigError(
             f"{sum(shares):,} environments of {seats:,} agents are over the limit of {MOST_AGENTS:,} agents. "
@@ -121,7 +133,7 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
     largest = asked.max_batch // columns if asked.max_batch else None
     # Where each core has its process already, the predictor runs on that of the actor that waits for it. A second
     # group would then hide no wait, and only halve the batches.
-    is_full = is_small and not on_gpu and predictors == 1 and 0 <= cpus - len(shares) <= learner_cores
+    is_full = is_small and not on_gpu.predictor and predictors == 1 and 0 <= cpus - len(shares) <= learner_cores
     groups = 1 if is_full else 2
     sizes = [_group_sizes(share, groups, facts, largest, asked.envs_per_actor is not None) for share in shares]
     if facts.vector:
@@ -134,7 +146,10 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         )
     spans = (range(start, stop) for start, stop in pairwise(accumulate(flat, initial=0)))
     # Room for one round being trained on and the next being collected. Any more would only add lag.
-    rollouts = max(2, math.ceil(2 * config.algo.sequences_per_round / (sum(flat) * seats)))
+    games_per_round = max(
+        role_config(config, role.role).algo.sequences_per_round / role.trained_seats for role in facts.by_role
+    )
+    rollouts = max(2, math.ceil(round(2 * games_per_round / sum(flat), 9)))
     return Topology(
         groups=[[next(spans) for _ in own] for own in sizes],
         predictors=min(predictors, len(flat)),
@@ -142,15 +157,15 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: bool, hook
         learner_threads=threads,
         rollouts_per_ring=rollouts,
         learner_first=learner_first,
-        seats=seats,
-        frozen_seats=facts.frozen_seats,
+        seats=tuple((role.trained_seats, role.frozen_seats) for role in facts.by_role),
     )
 
 
 def lag_warning(config: Config, topology: Topology) -> str | None:
     algo = config.algo
-    lag = topology.agents * algo.epochs // algo.sequences_per_batch
-    if algo.uses_replay or lag <= _HARMFUL_LAG or topology.agents <= 2 * algo.sequences_per_round:
+    agents = topology.envs * max(trained for trained, _ in topology.seats)  # of one policy
+    lag = agents * algo.epochs // algo.sequences_per_batch
+    if algo.uses_replay or lag <= _HARMFUL_LAG or agents <= 2 * algo.sequences_per_round:
         return None
     return (
         f"With {topology.envs} environments, actions will be about {lag} gradient steps old when they are trained "
@@ -167,19 +182,24 @@ def _within_lag(config: Config, lag: int) -> int:
     return lag * config.algo.sequences_per_batch // config.algo.epochs
 
 
-def _compute_shares(cpus: int, heavy: bool, on_gpu: bool) -> tuple[int, int]:
+def _compute_shares(cpus: int, large_images: bool, on_gpu: OnGpu) -> tuple[int, int]:
     """Return the numbers of predictors and learner threads. Only convolutions on a CPU need most of the cores."""
-    if cpus <= _SMALL_MACHINE or on_gpu:
+    if cpus <= _SMALL_MACHINE:
         return 1, 1
-    return (cpus // 4, cpus // 2) if heavy else (max(1, cpus // 8), min(4, cpus // 4))
+    predictors, threads = (cpus // 4, cpus // 2) if large_images else (max(1, cpus // 8), min(4, cpus // 4))
+    return 1 if on_gpu.predictor else predictors, 1 if on_gpu.learner else threads
 
 
-def _default_shares(config: Config, facts: EnvFacts, actors: int, large_images: bool) -> list[int]:
+def _default_shares(
+    config: Config, facts: EnvFacts, actors: int, large_images: bool, predicts_on_gpu: bool
+) -> list[int]:
     """Return the environments per actor. Their total shapes learning, so more CPUs spread it before they raise it."""
     smallest_share = 2 if large_images or facts.build_seconds > 0.1 or facts.trained_seats > 1 else 8
     total = config.env.num_envs
     if total is None:
         for_the_actors = (4 if large_images else smallest_share) * actors * facts.trained_seats
+        if predicts_on_gpu:
+            for_the_actors = max(for_the_actors, 2 * _GPU_GROUP * actors)
         total = max(usual_agents(config, large_images), min(for_the_actors, _within_lag(config, _HARMFUL_LAG)))
         if facts.vector and not (facts.fixed_size or large_images):  # it costs by the call, much as a prediction does
             total = max(total, min(512, _within_lag(config, _VECTOR_LAG)))
