@@ -1,12 +1,14 @@
 """The job that trains one member for one generation. It may run in another process, or on another node."""
 
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pipeline.callbacks import BaseCallback
+from pipeline.errors import TrainingError
 from pipeline.population.folders import member_locked
 from pipeline.population.record import Outcome, Record
 from pipeline.ranks.launch import find_launch
@@ -52,17 +54,23 @@ class MemberJob:
         return True
 
     def _outcome(self, folder: RunFolder) -> Outcome:
-        result = Result.read(folder) or Result(folder.path)
-        score = self._score(folder, result)
-        if result.status == "failed" or not math.isfinite(score or 0):
-            return Outcome(result.steps, result.episodes, has_failed=True)
+        result = Result.read(folder)
+        if result is None:
+            raise TrainingError(f"{folder.summary} was not written. Make room on its disk.")
+        episodes, returns = _scored_episodes(folder)
+        # The episodes of earlier generations may be another member's, and would hide a collapse.
+        new_episodes = episodes - self.earlier_episodes[folder.path.name]
+        score = statistics.fmean(returns[-new_episodes:]) if new_episodes > 0 else None
+        if not math.isfinite(score or 0):
+            return Outcome(result.steps, episodes, has_failed=True)
         has_ended = result.steps < self.total_steps and not result.reason.startswith(EndOfGeneration.__name__)
-        return Outcome(result.steps, result.episodes, score, has_ended=has_ended)
+        return Outcome(result.steps, episodes, score, has_ended=has_ended)
 
-    def _score(self, folder: RunFolder, result: Result) -> float | None:
-        """Return the run's mean return without the episodes of earlier generations, which may be another member's."""
-        new_episodes = result.episodes - self.earlier_episodes[folder.path.name]
-        if new_episodes <= 0:
-            return None
-        returns = peek_at_fields(folder.trained_checkpoints()[0])["progress"]["recent_returns"]
-        return result.mean_return if new_episodes >= len(returns) else sum(returns[-new_episodes:]) / new_episodes
+
+def _scored_episodes(folder: RunFolder) -> tuple[int, list[float]]:
+    """Return how many episodes have counted for the run's mean return, and the latest of their returns."""
+    progress = peek_at_fields(folder.trained_checkpoints()[0])["progress"]
+    returns = progress["recent_returns"]
+    # With several roles, these are the episodes of one role.
+    tally = next((each for each in progress.get("roles", {}).values() if each["recent_returns"] == returns), progress)
+    return tally["episodes"], returns

@@ -122,18 +122,23 @@ def test_a_population_ends_when_its_best_member_reaches_the_target():
     assert "target_return" in summary_of(Path("pbt/best"))["reason"]
 
 
-@pytest.mark.parametrize(("launcher", "fate"), [("basic", "nan"), ("joblib", "killed"), ("submitit_local", "killed")])
+@pytest.mark.parametrize(("launcher", "fate"), [("basic", "nan"), ("submitit_local", "killed")])
 def test_a_member_that_fails_is_replaced_and_does_not_win(launcher, fate):
     if launcher != "basic":
-        pytest.importorskip(launcher.removesuffix("_local"))
-    workers = ["hydra.launcher.n_jobs=2"] if launcher == "joblib" else []
-    done = command("train", *PAIR, f"+env.kwargs.fate=-1,{fate}", f"hydra/launcher={launcher}", *workers)
-    assert done.returncode == 0, done.stderr
-    rows = table_of(Path())
+        pytest.importorskip("submitit")
+    rows = population(*PAIR, f"+env.kwargs.fate=-1,{fate}", f"hydra/launcher={launcher}")
     (healthy,) = {row["member"] for row in rows if row["score"]}
     assert [row["parent"] for row in rows[2:]] == [healthy] * 2
     assert {row["env.kwargs.fate"] for row in rows if not row["score"]} == {fate}
     assert summary_of(Path("pbt/best"))["mean_return"] == -5
+
+
+def test_a_killed_member_fails_alone_though_joblib_ends_all_of_its_jobs():
+    pytest.importorskip("joblib")
+    joblib = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+    done = command("train", *PAIR, "total_steps=128", "+env.kwargs.fate=-1,killed", *joblib)
+    assert done.returncode == 0, done.stderr
+    assert {row["env.kwargs.fate"]: row["score"] for row in table_of(Path())} == {"-1": "-5.0", "killed": ""}
 
 
 def test_when_every_member_fails_the_generation_is_kept_for_the_next_command():

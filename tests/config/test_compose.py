@@ -38,7 +38,8 @@ def test_a_preset_keeps_the_model_and_algorithm_chosen_on_the_command_line(prese
     config = composed(f"env={preset}", f"model={model}", f"algo={algo}")
     assert bool(config.model.lstm) == (model in ("lstm", "nav"))
     assert (config.model.memory is not None) == (model in ("gru", "ssm", "attention"))
-    assert (config.algo.clip is not None) == (algo == "appo")
+    assert (config.algo.clip is None) == (algo in ("impala", "a3c"))
+    assert config.algo.uses_replay == (algo in ("r2d2", "sac"))
     assert (config.algo.optimizer == "rmsprop") == (algo == "a3c")
 
 

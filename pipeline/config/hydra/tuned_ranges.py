@@ -14,7 +14,7 @@ from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 
 # A member that takes over another's weights can go on with new values of these.
-_TUNABLE = ("algo.*", "env.kwargs.*", "env.num_envs", "model.auxiliary.*.weight", "callbacks.*")
+_TUNABLE = ("algo.*", "env.kwargs.*", "env.num_envs", "model.auxiliary.*.weight", "policies.*.algo.*", "callbacks.*")
 _MOST_CHECKED = 8  # of a choice's values at each end, since composing each takes a moment
 
 
