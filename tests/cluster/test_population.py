@@ -126,7 +126,9 @@ def test_a_population_ends_when_its_best_member_reaches_the_target():
 def test_a_member_that_fails_is_replaced_and_does_not_win(launcher, fate):
     if launcher != "basic":
         pytest.importorskip("submitit")
-    rows = population(*PAIR, f"+env.kwargs.fate=-1,{fate}", f"hydra/launcher={launcher}")
+    done = command("train", *PAIR, f"+env.kwargs.fate=-1,{fate}", f"hydra/launcher={launcher}")
+    assert done.returncode == 0, done.stderr
+    rows = table_of(Path())
     (healthy,) = {row["member"] for row in rows if row["score"]}
     assert [row["parent"] for row in rows[2:]] == [healthy] * 2
     assert {row["env.kwargs.fate"] for row in rows if not row["score"]} == {fate}

@@ -7,7 +7,7 @@ import pytest
 from pipeline import ConfigError
 from pipeline.cli.train import train_job
 from tests.cluster.scored import sweep
-from tests.support.running import INLINE, summary_of
+from tests.support.running import INLINE, command, summary_of
 
 optuna = pytest.importorskip("optuna")
 
@@ -16,10 +16,15 @@ STUDY = ["hydra/sweeper=optuna", f"hydra.sweeper.storage={STORAGE}", "hydra.swee
 PAID = [*INLINE, "total_steps=256", "env=gym", "env.factory=tests.support.toys:Paid"]
 
 
-def trials(pruner, pay, *arguments):
-    """Add trials whose episodes all return five times `pay`, and return the study's."""
+def one_trial(pruner, pay):
+    """The overrides for a trial whose episodes all return five times `pay`."""
     chosen = [f"hydra.sweeper.pruner={pruner}", "hydra.sweeper.prune_interval=64", "hydra.sweeper.n_trials=1"]
-    sweep(train_job, *STUDY, *chosen, *PAID, f"+env.kwargs.pay=int(interval({pay},{pay}))", *arguments)
+    return [*STUDY, *chosen, *PAID, f"+env.kwargs.pay=int(interval({pay},{pay}))"]
+
+
+def trials(pruner, pay):
+    """Add a trial, and return all of the study's."""
+    sweep(train_job, *one_trial(pruner, pay))
     return optuna.load_study("mine", STORAGE).trials
 
 
@@ -27,7 +32,9 @@ def test_a_trial_below_the_median_is_stopped_in_another_process_and_stays_pruned
     pytest.importorskip("submitit")
     median = "{_target_: optuna.pruners.MedianPruner, n_startup_trials: 1}"
     trials(median, 3)
-    trials(median, 1, "hydra/launcher=submitit_local", "hydra.sweeper.n_jobs=1")
+    elsewhere = ["hydra/launcher=submitit_local", "hydra.sweeper.n_jobs=1", "hydra.sweep.dir=sweep", "callbacks=[]"]
+    done = command("train", "-m", *one_trial(median, 1), *elsewhere)
+    assert done.returncode == 0, done.stderr
     good, poor, again = trials(median, 1)
     assert [trial.state.name for trial in (good, poor, again)] == ["COMPLETE", "PRUNED", "PRUNED"]
     assert good.intermediate_values == {64: 15, 128: 15, 192: 15}
