@@ -15,7 +15,9 @@ env:
     speeds: [1.0]
     malfunction_rate: 0.0
     malfunction_steps: [20, 50]
-    depth: 2
+    depth: 0
     prediction_steps: 0
     shaped: true
+    routes: true
+    deadline: true
 total_steps: 80_000

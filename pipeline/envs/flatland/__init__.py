@@ -22,8 +22,13 @@ def make_flatland(
     depth: int = 2,
     prediction_steps: int = 0,
     shaped: bool = True,
+    routes: bool = False,
+    deadline: bool = False,
 ) -> Any:
-    """Check the settings of `env=flatland`, and build its environment."""
+    """Check the settings of `env=flatland`, and build its environment.
+
+    The defaults are those of the first release, because stored runs leave out the later settings.
+    """
     require_extra("flatland", "flatland.envs", "env=flatland")
     from pipeline.envs.flatland.trains import Trains
 
@@ -39,11 +44,23 @@ def make_flatland(
         malfunction_steps=_durations(malfunction_steps),
     )
     scenario.require_room()
+    depth = whole_number("env.kwargs.depth", depth, least=0)
+    prediction_steps = whole_number("env.kwargs.prediction_steps", prediction_steps, least=0)
+    routes = flag("env.kwargs.routes", routes)
+    if not depth and not routes:
+        raise ConfigError("env.kwargs: depth=0 and routes=false leave nothing to observe. Use depth=2 or routes=true.")
+    if prediction_steps and not depth:
+        raise ConfigError(
+            f"env.kwargs.prediction_steps={prediction_steps} is for the tree, and depth=0 has none. "
+            "Add env.kwargs.depth=2."
+        )
     return Trains(
         scenario,
-        whole_number("env.kwargs.depth", depth, least=1),
-        whole_number("env.kwargs.prediction_steps", prediction_steps, least=0),
-        flag("env.kwargs.shaped", shaped),
+        depth,
+        prediction_steps,
+        shaped=flag("env.kwargs.shaped", shaped),
+        routes=routes,
+        deadline=flag("env.kwargs.deadline", deadline),
     )
 
 

@@ -5,6 +5,8 @@ from flatland.envs.agent_utils import EnvAgent
 from flatland.envs.rail_env import RailEnv
 from flatland.envs.step_utils.states import TrainState
 
+from pipeline.envs.flatland.network import Network, Place
+
 ACTIONS = 5
 NOTHING, LEFT, FORWARD, RIGHT, STOP = range(ACTIONS)  # Flatland's numbers
 
@@ -37,6 +39,13 @@ def action_mask(env: RailEnv, train: EnvAgent) -> np.ndarray:
         mask[FORWARD] = 1
     mask[STOP] = 1
     return mask
+
+
+def action_towards(network: Network, place: Place, way: Place) -> int:
+    """Return the allowed action that takes a train from a place to one of the next."""
+    if len(network.ways[place]) == 1:
+        return FORWARD
+    return LEFT + (way[1] - place[1] + 1) % 4
 
 
 def action_without_choice(env: RailEnv, train: EnvAgent) -> int:

@@ -12,10 +12,10 @@ from flatland.envs.malfunction_effects_generators import MalfunctionEffectsGener
 from flatland.envs.malfunction_generators import MalfunctionParameters, ParamMalfunctionGen
 from flatland.envs.persistence import RailEnvPersister
 from flatland.envs.rail_env import RailEnv
-from flatland.envs.rail_generators import sparse_rail_generator
 from flatland.envs.rail_grid_transition_map import RailGridTransitionMap
 from flatland.envs.rewards import DefaultRewards
 
+from pipeline.envs.flatland.generator import QuickSparseRailGen
 from pipeline.envs.flatland.scenario import Scenario
 
 _MAPS_CACHED = 64
@@ -29,7 +29,7 @@ def build(scenario: Scenario) -> RailEnv:
     return RailEnv(
         width=scenario.width,
         height=scenario.height,
-        rail_generator=sparse_rail_generator(
+        rail_generator=QuickSparseRailGen(
             max_num_cities=scenario.cities,
             max_rails_between_cities=scenario.rails_between_cities,
             max_rail_pairs_in_city=scenario.rail_pairs_in_city,

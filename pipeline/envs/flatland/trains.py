@@ -1,31 +1,44 @@
 """A `RailEnv` behind PettingZoo's parallel interface. A train is asked to act only where it has a choice."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from gymnasium.spaces import Dict, Discrete, MultiBinary
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 from pipeline.envs.flatland import choices, railway
+from pipeline.envs.flatland.routes import RouteFeatures
 from pipeline.envs.flatland.scenario import Scenario
 from pipeline.envs.flatland.tree import FlatTrees
 
 ByTrain = dict[str, Any]
 
 _ARRIVAL_REWARD = 1.0
-_DEADLOCK_REWARD = -1.0
+_FAILURE_REWARD = -1.0
 _STEP_REWARD = -0.01
 
 
 class Trains:
     """Flatland's trains as the agents of a parallel PettingZoo environment."""
 
-    def __init__(self, scenario: Scenario, depth: int, prediction_steps: int, shaped: bool) -> None:
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 5}
+    action_names = ("nothing", "left", "forward", "right", "stop")
+
+    def __init__(
+        self, scenario: Scenario, depth: int, prediction_steps: int, shaped: bool, routes: bool, deadline: bool
+    ) -> None:
         self._scenario = scenario
         self._shaped = shaped
+        self._deadline = deadline
         self._env = railway.build(scenario)
         self.callback_env = self._env
-        self._trees = FlatTrees(self._env, depth, prediction_steps)
-        self._observation_space = Dict(observation=self._trees.space, action_mask=MultiBinary(choices.ACTIONS))
+        self._observers: list[FlatTrees | RouteFeatures] = []
+        if depth:
+            self._observers.append(FlatTrees(self._env, depth, prediction_steps))
+        if routes:
+            self._observers.append(RouteFeatures(self._env))
+        features = Box(0.0, 1.0, (sum(observer.size for observer in self._observers),), np.float32)
+        self._observation_space = Dict(observation=features, action_mask=MultiBinary(choices.ACTIONS))
         self._action_space: Discrete = Discrete(choices.ACTIONS)
         self.possible_agents = [f"train_{handle}" for handle in range(scenario.trains)]
         self.agents: list[str] = []
@@ -67,15 +80,22 @@ class Trains:
             is_stuck = train.handle in stuck
             rewards[name] = float(earned[train.handle])
             # More time would not help a deadlocked train, so it has no value to bootstrap from.
-            terminated[name] = arrived or (over and is_stuck)
+            has_failed = over and (is_stuck or self._deadline)
+            terminated[name] = arrived or has_failed
             truncated[name] = over and not terminated[name]
             infos[name] = {"arrived": int(arrived), "is_success": arrived, "deadlocked": int(is_stuck)} if over else {}
             if self._shaped:
-                infos[name]["training_reward"] = self._training_reward(train, over and is_stuck)
+                infos[name]["training_reward"] = self._training_reward(train, has_failed)
             if truncated[name] or (not over and not is_stuck and choices.has_choice(env, train)):
                 observing.append(train.handle)
         self.agents = list(self._running())
         return self._observe(observing), rewards, terminated, truncated, infos
+
+    def render(self) -> np.ndarray:
+        """Return a picture of the map and its trains, as [height, width, 3] uint8."""
+        from pipeline.envs.flatland.drawing import draw  # only drawing needs Pillow
+
+        return draw(self._env)
 
     def close(self) -> None:
         """Do nothing, as a `RailEnv` holds nothing to release."""
@@ -100,7 +120,8 @@ class Trains:
         return railway.save(self._env)
 
     def _on_new_map(self) -> None:
-        self._trees.reset()
+        for observer in self._observers:
+            observer.reset()
         self.agents = list(self._running())
 
     def _running(self) -> ByTrain:
@@ -110,21 +131,22 @@ class Trains:
 
     def _observe(self, handles: Collection[int]) -> ByTrain:
         env = self._env
+        parts = [observer.observe(handles) for observer in self._observers]
         return {
             self.possible_agents[handle]: {
-                "observation": tree,
+                "observation": np.concatenate([part[handle] for part in parts]),
                 "action_mask": choices.action_mask(env, env.agents[handle]),
             }
-            for handle, tree in self._trees.observe(handles).items()
+            for handle in handles
         }
 
-    def _training_reward(self, train: Any, ends_deadlocked: bool) -> float:
+    def _training_reward(self, train: Any, has_failed: bool) -> float:
         """Return a train's shaped reward for this step.
 
         Flatland's own reward comes only once, and is 0 for any train that is on time.
         """
         if train.arrival_time is not None:
             return _ARRIVAL_REWARD
-        if ends_deadlocked:
-            return _DEADLOCK_REWARD
+        if has_failed:
+            return _FAILURE_REWARD
         return _STEP_REWARD if self._env._elapsed_steps > train.earliest_departure else 0.0

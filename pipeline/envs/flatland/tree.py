@@ -8,12 +8,12 @@ import numpy as np
 from flatland.envs.observations import Node, TreeObsForRailEnv
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 from flatland.envs.rail_env import RailEnv
-from gymnasium.spaces import Box
+
+from pipeline.envs.flatland.scales import closeness, squashed
 
 OWN_FEATURES = 6
 NODE_FEATURES = 13
 SHORTEST = 2  # the feature of a node that says whether it is on a shortest way to the target
-_CELLS = 10.0  # the distance, or the number of steps, that reads as one half
 
 
 class _ChosenTrees(TreeObsForRailEnv):  # type: ignore[misc]  # flatland-rl has no type information
@@ -40,7 +40,7 @@ class FlatTrees:
         self._depth = depth
         predictor = ShortestPathPredictorForRailEnv(prediction_steps) if prediction_steps else None
         self._trees = _ChosenTrees(depth, predictor)
-        self.space = Box(0.0, 1.0, (OWN_FEATURES + 3 * _branch_size(depth),), np.float32)
+        self.size = OWN_FEATURES + 3 * _branch_size(depth)
 
     def reset(self) -> None:
         """Prepare for a new map. Call it whenever the environment has one."""
@@ -61,10 +61,10 @@ class FlatTrees:
         values = [
             float(train.state.is_on_map_state()),
             float(root.speed_min_fractional),
-            _squashed(root.num_agents_malfunctioning),
-            _closeness(distance),
-            _squashed(train.latest_arrival - env._elapsed_steps - steps_needed),
-            _squashed(env._max_episode_steps - env._elapsed_steps - steps_needed),
+            squashed(root.num_agents_malfunctioning),
+            closeness(distance),
+            squashed(train.latest_arrival - env._elapsed_steps - steps_needed),
+            squashed(env._max_episode_steps - env._elapsed_steps - steps_needed),
         ]
         for side in "LFR":
             values += _branch(root.childs[side], self._depth, distance)
@@ -91,17 +91,17 @@ def _features(node: Node, shortest: float) -> list[float]:
     way = _distance_through(node)
     return [
         1.0,  # there is such a branch
-        _closeness(way - shortest if way < inf else inf),
+        closeness(way - shortest if way < inf else inf),
         float(way <= shortest < inf),
-        _closeness(node.dist_own_target_encountered),
-        _closeness(node.dist_other_target_encountered),
-        _closeness(node.dist_other_agent_encountered),
-        _closeness(node.dist_potential_conflict),
-        _closeness(node.dist_unusable_switch),
-        _closeness(node.dist_to_next_branch),
+        closeness(node.dist_own_target_encountered),
+        closeness(node.dist_other_target_encountered),
+        closeness(node.dist_other_agent_encountered),
+        closeness(node.dist_potential_conflict),
+        closeness(node.dist_unusable_switch),
+        closeness(node.dist_to_next_branch),
         min(node.num_agents_same_direction, 1),
         min(node.num_agents_opposite_direction, 1),
-        _squashed(node.num_agents_malfunctioning),
+        squashed(node.num_agents_malfunctioning),
         1.0 - float(node.speed_min_fractional),
     ]
 
@@ -109,13 +109,3 @@ def _features(node: Node, shortest: float) -> list[float]:
 def _distance_through(node: Node) -> float:
     """Return the number of cells from the train to its target, by way of this node."""
     return node.dist_to_next_branch + node.dist_min_to_target
-
-
-def _closeness(cells: float) -> float:
-    """Map a distance to (0, 1]: 1 is here. Flatland writes "never" as infinity, which gives 0."""
-    return _CELLS / (_CELLS + max(cells, 0))
-
-
-def _squashed(steps: float) -> float:
-    """Map a count to [0, 1], rising from 0."""
-    return 1.0 - _closeness(steps)
