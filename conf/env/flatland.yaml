@@ -19,5 +19,4 @@ env:
     prediction_steps: 0
     shaped: true
     routes: true
-    deadline: true
 total_steps: 80_000

@@ -4,6 +4,8 @@ import importlib.util
 
 import pytest
 
+from pipeline.envs.flatland import make_flatland
+
 needs_flatland = pytest.mark.skipif(
     importlib.util.find_spec("flatland") is None,
     reason="flatland-rl pins numpy<2, so it has an environment of its own: tools/test --flatland",
@@ -11,6 +13,7 @@ needs_flatland = pytest.mark.skipif(
 
 NOTHING, LEFT, FORWARD, RIGHT, STOP = range(5)
 BREAKDOWNS = {"malfunction_rate": 0.05, "malfunction_steps": [1, 4], "speeds": [1, 0.5]}
+ROUTES = {"depth": 0, "routes": True}
 
 
 def forward(observation):
@@ -18,9 +21,18 @@ def forward(observation):
 
 
 def shortest(observation):
-    from scoring.flatland import baselines
+    """The move whose branch the tree marks as shortest."""
+    from pipeline.envs.flatland.tree import OWN_FEATURES, SHORTEST
 
-    return baselines()["shortest path"](observation, None)[0]
+    branches = observation["observation"][OWN_FEATURES:].reshape(3, -1)
+    allowed = [action for action in (FORWARD, LEFT, RIGHT) if observation["action_mask"][action]]
+    return max(allowed, key=lambda action: branches[action - LEFT, SHORTEST])
+
+
+def started(seed, **settings):
+    game = make_flatland(**settings)
+    game.reset(seed=seed)
+    return game
 
 
 def steps(game, choose, observations=None):

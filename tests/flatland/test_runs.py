@@ -6,10 +6,13 @@ import sys
 from contextlib import closing
 
 import pytest
+from PIL import Image
 
 import pipeline
 from pipeline.callbacks import CallbackList
 from pipeline.cli import eval as eval_command
+from pipeline.cli import play as play_command
+from pipeline.cli import replay as replay_command
 from pipeline.errors import ConfigError
 from pipeline.trajectories import ReplayError, Trajectory
 from tests.flatland.driving import STOP, needs_flatland
@@ -167,3 +170,20 @@ def test_the_judge_ranks_the_shortest_path_above_the_blind_baselines(trained):
 
     scores = evaluate(make_flatland(), {"agent": greedy(pipeline.load_policy(trained)), **baselines()}, episodes=4)
     assert scores["shortest path"]["arrived"] > max(scores[name]["arrived"] for name in ("random", "always forward"))
+
+
+def test_the_tables_judge_gives_the_runs_arrivals_first_and_the_baselines_on_both_sizes_of_map(trained):
+    from scoring.flatland import judge
+
+    figures = judge(trained, episodes=1)
+    assert next(iter(figures)) == "arrived %"
+    assert figures["arrived %"] < figures["deadlock avoidance arrived %"]  # the run has learnt nothing
+    assert 0 < figures["larger: normalised"] < figures["larger: deadlock avoidance normalised"] <= 1
+
+
+def test_play_and_replay_draw_each_step(trained, episode):
+    play_command.main([str(trained), "--video", "played.gif", "--max-steps", "3"])
+    replay_command.main([str(episode.table_path), "--video", "replayed.gif", "--from-step", str(len(episode) - 2)])
+    with Image.open("played.gif") as played, Image.open("replayed.gif") as replayed:
+        assert played.n_frames >= 4
+        assert replayed.n_frames == 3

@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from pipeline.envs.flatland import make_flatland
 from pipeline.errors import ConfigError
-from tests.flatland.driving import needs_flatland
+from tests.flatland.driving import ROUTES, needs_flatland
 from tests.support.running import ROOT, train_inline
 
 
@@ -18,9 +18,11 @@ def test_without_flatland_the_preset_gives_the_install_command(monkeypatch):
         train_inline(None, "env=flatland")
 
 
-def test_the_preset_lists_every_argument_with_its_default():
+def test_the_preset_lists_every_argument_and_the_defaults_are_those_of_stored_runs():
     defaults = {name: parameter.default for name, parameter in inspect.signature(make_flatland).parameters.items()}
-    assert OmegaConf.load(ROOT / "conf/env/flatland.yaml").env.kwargs == OmegaConf.create(defaults)
+    assert OmegaConf.load(ROOT / "conf/env/flatland.yaml").env.kwargs == OmegaConf.create(defaults | ROUTES)
+    stored = OmegaConf.load(ROOT / "conf/_versions/2/env/flatland.yaml").env.kwargs
+    assert OmegaConf.merge(stored, {"routes": False}) == OmegaConf.create(defaults)
 
 
 @needs_flatland
@@ -37,11 +39,18 @@ def test_the_preset_lists_every_argument_with_its_default():
         ("malfunction_rate", -0.1),
         ("malfunction_steps", [5, 2]),
         ("shaped", "yes"),
+        ("routes", "yes"),
     ],
 )
 def test_an_impossible_setting_is_refused_by_name(name, value):
     with pytest.raises(ConfigError, match=rf"env\.kwargs.*{name}="):
         make_flatland(**{name: value})
+
+
+@needs_flatland
+def test_predictions_without_a_tree_are_refused():
+    with pytest.raises(ConfigError, match=r"prediction_steps=10 .*Add env\.kwargs\.depth=2"):
+        make_flatland(**ROUTES, prediction_steps=10)
 
 
 @needs_flatland

@@ -10,10 +10,12 @@ from tests.flatland.driving import (
     FORWARD,
     LEFT,
     RIGHT,
+    ROUTES,
     STOP,
     forward,
     needs_flatland,
     shortest,
+    started,
     steps,
     story,
 )
@@ -22,12 +24,6 @@ pytestmark = needs_flatland
 
 HEAD_ON = 1  # a seed at which trains that always go forward meet
 FORKED = 20  # one at which a lone train's shortest way has a switch that leads only left and right
-
-
-def started(seed, **settings):
-    game = make_flatland(**settings)
-    game.reset(seed=seed)
-    return game
 
 
 def endings(game, choose):
@@ -81,7 +77,7 @@ def test_deadlocked_trains_are_not_asked_again_and_end_as_terminated():
 
 
 def test_a_train_is_asked_at_every_switch_and_may_take_each_way_by_one_action():
-    game, asked, running = started(1, prediction_steps=10, **BREAKDOWNS), 0, 0
+    game, asked, running = started(1, prediction_steps=10, routes=True, **BREAKDOWNS), 0, 0
     env = game.callback_env
     for observations, *_ in steps(game, forward):
         for name in game.agents:
@@ -127,7 +123,7 @@ def test_an_episode_with_breakdowns_follows_from_its_seed_whatever_came_before()
     assert any(train.malfunction_handler.num_malfunctions for train in used.callback_env.agents)
 
 
-@pytest.mark.parametrize("settings", [{}, BREAKDOWNS])
+@pytest.mark.parametrize("settings", [{}, BREAKDOWNS, ROUTES | BREAKDOWNS])
 def test_a_restored_state_goes_on_alike_and_the_next_reset_makes_a_new_map(settings):
     game, other = started(3, **settings), started(4, **settings)
     observations = next(seen for step, (seen, *_) in enumerate(steps(game, forward)) if step >= 20)

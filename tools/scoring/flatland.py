@@ -1,4 +1,4 @@
-"""Print the share of trains that arrive under a run's policy and under baselines, on seeds that training never draws.
+"""Score a run's policy and the baselines on the same Flatland episodes, whose seeds training never draws.
 
 python -m tools.scoring.flatland RUN [--episodes N] [--kwargs JSON]
 """
@@ -10,6 +10,7 @@ import pickle
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,58 +19,64 @@ import pipeline
 from pipeline.envs.flatland import make_flatland
 
 FIRST_SEED = 2**30  # training's seeds are all below this
-_LEFT = 1
-_FORWARD = 2
-_RIGHT = 3
-_STOP = 4
+EPISODES = 100
+LARGER = {"trains": 6, "width": 35, "height": 35, "cities": 3}
+_COMPARED = ("shortest path", "deadlock avoidance")
 
-# A function from a train's observation and its state, which is None at first, to its action and its next state.
-Controller = Callable[[dict[str, np.ndarray], Any], tuple[int, Any]]
+Observation = dict[str, np.ndarray]
+# A function from a train's handle and its observation to its action. It serves one episode.
+Driver = Callable[[int, Observation], int]
+# A function from a `RailEnv` at the start of an episode to that episode's driver.
+Controller = Callable[[Any], Driver]
 
 
 def baselines() -> dict[str, Controller]:
     """Return the fixed policies. Like the agent, they act only where there is a choice, and take only legal actions."""
-    from pipeline.envs.flatland.tree import OWN_FEATURES, SHORTEST
-
-    rng = np.random.default_rng(0)
-
-    def legal_moves(observation: dict[str, np.ndarray]) -> list[int]:
-        return [action for action in (_FORWARD, _LEFT, _RIGHT) if observation["action_mask"][action]]
-
-    def shortest(observation: dict[str, np.ndarray]) -> int:
-        branches = observation["observation"][OWN_FEATURES:].reshape(3, -1)
-        return max(legal_moves(observation), key=lambda action: branches[action - _LEFT, SHORTEST])
+    # Late, so that a table can name `judge` without flatland-rl. Relative, as this is also `tools.scoring.flatland`.
+    from .flatland_baselines import RandomActions, ReservedRoutes, ShortestPath, always_forward
 
     return {
-        "random": lambda observation, _: (rng.choice([*legal_moves(observation), _STOP]), None),
-        "random, never stopping": lambda observation, _: (rng.choice(legal_moves(observation)), None),
-        "always forward": lambda observation, _: (legal_moves(observation)[0], None),
-        "shortest path": lambda observation, _: (shortest(observation), None),
+        "random": RandomActions,
+        "always forward": lambda _: always_forward,
+        "shortest path": ShortestPath,
+        "deadlock avoidance": ReservedRoutes,
     }
 
 
 def greedy(policy: Any) -> Controller:
-    def act(observation: dict[str, np.ndarray], state: Any) -> tuple[int, Any]:
-        decision = policy.act(observation, state)
-        return decision.action, decision.state
+    def begin(env: Any) -> Driver:
+        states: dict[int, Any] = {}
 
-    return act
+        def act(handle: int, observation: Observation) -> int:
+            decision = policy.act(observation, states.get(handle))
+            states[handle] = decision.state
+            return decision.action
+
+        return act
+
+    return begin
 
 
 def play(game: Any, controller: Controller) -> dict[str, float]:
-    """Play one episode of a game that was just reset, and return each result's mean over its trains."""
-    totals: dict[str, float] = defaultdict(float)
-    observations: dict[str, Any] = {}
-    states: dict[str, Any] = {}
+    """Play one episode of a game that was just reset, and return each result's mean over its trains.
+
+    `normalised` is Flatland's own score, which is 1 if every train is on time and 0 at worst.
+    """
+    env = game.callback_env
+    names = game.possible_agents
+    driver = controller(env)
+    returns = dict.fromkeys(names, 0.0)
+    counts = {"arrived": 0, "deadlocked": 0}
+    observations: dict[str, Observation] = {}
     while game.agents:
-        actions = {}
-        for name, observation in observations.items():
-            actions[name], states[name] = controller(observation, states.get(name))
+        actions = {name: driver(names.index(name), observation) for name, observation in observations.items()}
         observations, rewards, _, _, infos = game.step(actions)
-        totals["return"] += sum(rewards.values())
-        for key in ("arrived", "deadlocked"):
-            totals[key] += sum(info.get(key, 0) for info in infos.values())
-    return {key: total / len(game.possible_agents) for key, total in totals.items()}
+        for name, reward in rewards.items():
+            returns[name] += reward
+        for key in counts:
+            counts[key] += sum(info.get(key, 0) for info in infos.values())
+    score = env.rewards.normalize(*returns.values(), num_agents=len(names), max_episode_steps=env._max_episode_steps)
+    return {key: count / len(names) for key, count in counts.items()} | {"normalised": float(score)}
 
 
 def evaluate(game: Any, controllers: dict[str, Controller], episodes: int) -> dict[str, dict[str, float]]:
@@ -88,10 +95,26 @@ def evaluate(game: Any, controllers: dict[str, Controller], episodes: int) -> di
     }
 
 
+def judge(run_folder: Path, episodes: int = EPISODES) -> dict[str, float]:
+    """Return the percentage of trains that arrive and the normalised score, for a run and for two baselines.
+
+    They play on maps like the run's own, and then on the `LARGER` ones. The run's own arrivals come first.
+    """
+    policy = pipeline.load_policy(run_folder)
+    controllers = {"": greedy(policy)} | {f"{name} ": baselines()[name] for name in _COMPARED}
+    figures = {}
+    for maps, changes in (("", {}), ("larger: ", LARGER)):
+        game = make_flatland(**policy.config.env.kwargs | changes)
+        for name, score in evaluate(game, controllers, episodes).items():
+            figures[f"{maps}{name}arrived %"] = 100 * score["arrived"]
+            figures[f"{maps}{name}normalised"] = score["normalised"]
+    return figures
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", nargs="+", metavar="RUN", help="run folders of env=flatland, with the same env.kwargs")
-    parser.add_argument("--episodes", type=int, default=500)
+    parser.add_argument("--episodes", type=int, default=EPISODES)
     parser.add_argument(
         "--kwargs", type=json.loads, default={}, help="overrides of the run's env.kwargs: '{\"trains\": 5}'"
     )
@@ -101,10 +124,10 @@ def main() -> None:
     policies = {run: pipeline.load_policy(run) for run in arguments.runs}
     game = make_flatland(**policies[arguments.runs[0]].config.env.kwargs | arguments.kwargs)
     controllers = {run: greedy(policy) for run, policy in policies.items()} | baselines()
-    print("| Policy | Arrived | Deadlocked | Return |\n|---|---|---|---|")
+    print("| Policy | Arrived | Deadlocked | Normalised score |\n|---|---|---|---|")
     for name, score in evaluate(game, controllers, arguments.episodes).items():
         arrived = f"{score['arrived']:.1%} ± {100 * score['error']:.1f}"
-        print(f"| {name} | {arrived} | {score['deadlocked']:.1%} | {score['return']:.1f} |")
+        print(f"| {name} | {arrived} | {score['deadlocked']:.1%} | {score['normalised']:.3f} |")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ def make_flatland(
     prediction_steps: int = 0,
     shaped: bool = True,
     routes: bool = False,
-    deadline: bool = False,
 ) -> Any:
     """Check the settings of `env=flatland`, and build its environment.
 
@@ -54,14 +53,7 @@ def make_flatland(
             f"env.kwargs.prediction_steps={prediction_steps} is for the tree, and depth=0 has none. "
             "Add env.kwargs.depth=2."
         )
-    return Trains(
-        scenario,
-        depth,
-        prediction_steps,
-        shaped=flag("env.kwargs.shaped", shaped),
-        routes=routes,
-        deadline=flag("env.kwargs.deadline", deadline),
-    )
+    return Trains(scenario, depth, prediction_steps, shaped=flag("env.kwargs.shaped", shaped), routes=routes)
 
 
 def _speeds(speeds: Any) -> tuple[float, ...]:

@@ -14,7 +14,7 @@ from pipeline.envs.flatland.tree import FlatTrees
 ByTrain = dict[str, Any]
 
 _ARRIVAL_REWARD = 1.0
-_FAILURE_REWARD = -1.0
+_DEADLOCK_REWARD = -1.0
 _STEP_REWARD = -0.01
 
 
@@ -24,12 +24,9 @@ class Trains:
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 5}
     action_names = ("nothing", "left", "forward", "right", "stop")
 
-    def __init__(
-        self, scenario: Scenario, depth: int, prediction_steps: int, shaped: bool, routes: bool, deadline: bool
-    ) -> None:
+    def __init__(self, scenario: Scenario, depth: int, prediction_steps: int, shaped: bool, routes: bool) -> None:
         self._scenario = scenario
         self._shaped = shaped
-        self._deadline = deadline
         self._env = railway.build(scenario)
         self.callback_env = self._env
         self._observers: list[FlatTrees | RouteFeatures] = []
@@ -80,12 +77,11 @@ class Trains:
             is_stuck = train.handle in stuck
             rewards[name] = float(earned[train.handle])
             # More time would not help a deadlocked train, so it has no value to bootstrap from.
-            has_failed = over and (is_stuck or self._deadline)
-            terminated[name] = arrived or has_failed
+            terminated[name] = arrived or (over and is_stuck)
             truncated[name] = over and not terminated[name]
             infos[name] = {"arrived": int(arrived), "is_success": arrived, "deadlocked": int(is_stuck)} if over else {}
             if self._shaped:
-                infos[name]["training_reward"] = self._training_reward(train, has_failed)
+                infos[name]["training_reward"] = self._training_reward(train, over and is_stuck)
             if truncated[name] or (not over and not is_stuck and choices.has_choice(env, train)):
                 observing.append(train.handle)
         self.agents = list(self._running())
@@ -140,13 +136,13 @@ class Trains:
             for handle in handles
         }
 
-    def _training_reward(self, train: Any, has_failed: bool) -> float:
+    def _training_reward(self, train: Any, ends_deadlocked: bool) -> float:
         """Return a train's shaped reward for this step.
 
         Flatland's own reward comes only once, and is 0 for any train that is on time.
         """
         if train.arrival_time is not None:
             return _ARRIVAL_REWARD
-        if has_failed:
-            return _FAILURE_REWARD
+        if ends_deadlocked:
+            return _DEADLOCK_REWARD
         return _STEP_REWARD if self._env._elapsed_steps > train.earliest_departure else 0.0
