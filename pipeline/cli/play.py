@@ -2,19 +2,14 @@
 
 import argparse
 import itertools
-import os
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from pipeline.cli.acting_flags import add_acting_flags
-from pipeline.imports import require_extra
-
-_MIN_FPS = 0.1
-_MAX_FPS = 1000
+from pipeline.cli.screen import add_fps_flag, check_fps, exiting_on_signals, open_screen
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -30,9 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         "--episodes", type=int, metavar="N", help="default: 1 with --video, or else until the window is closed"
     )
     add_acting_flags(parser)
-    parser.add_argument(
-        "--fps", type=float, metavar="F", help="steps shown per second; default: the environment's own rate"
-    )
+    add_fps_flag(parser)
     return parser
 
 
@@ -45,30 +38,13 @@ def main(arguments: list[str]) -> None:
         parser.error("--episodes and --max-steps must be 1 or more")
     if not 0 <= options.seed < 2**63:
         parser.error("--seed must be from 0 to 2**63 - 1")
-    if options.fps is not None and not _MIN_FPS <= options.fps <= _MAX_FPS:
-        parser.error(f"--fps must be from {_MIN_FPS} to {_MAX_FPS}")
+    check_fps(parser, options.fps)
 
     # The screen comes first, so that a bad path or a missing display is refused without waiting for torch.
-    with _exiting_on_signals(), _open_screen(options) as screen:
+    with exiting_on_signals(), open_screen(options.video, "pipeline play", options.run) as screen:
         _play(options, screen.show)
     if options.video:
         print(f"Wrote {options.video}")
-
-
-def _open_screen(options: argparse.Namespace) -> AbstractContextManager[Any]:
-    """Return what shows the frames: a video file with --video, and a window otherwise."""
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # environments start all of SDL, and ALSA complains
-    require_extra("video", "PIL", "pipeline play")
-    if options.video:
-        from pipeline.play.video import open_video
-
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # otherwise SDL looks for a display, and complains too
-        return open_video(options.video.expanduser())
-    require_extra("video", "pygame", "A window")
-    from pipeline.play.window import open_window
-
-    return open_window(f"pipeline play {options.run}")
 
 
 def _play(options: argparse.Namespace, present: Callable[[Any, float], None]) -> None:
@@ -89,19 +65,3 @@ def _play(options: argparse.Namespace, present: Callable[[Any, float], None]) ->
             scores = evaluation.run(show, camera.name, range(seed, seed + 1))
             show.draw()
             print(f"Episode {number}: return {scores.returns[0]:,.2f} in {scores.lengths[0]:,} step(s)", flush=True)
-
-
-@contextmanager
-def _exiting_on_signals() -> Iterator[None]:
-    """Turn SIGTERM and SIGHUP into `SystemExit`, which closes the simulator and removes a half-written video.
-
-    Without a handler, SDL would swallow SIGTERM.
-    """
-    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
