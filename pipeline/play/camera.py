@@ -25,8 +25,8 @@ _MUJOCO_CURE = "Without a display, MuJoCo needs MUJOCO_GL=egl or MUJOCO_GL=osmes
 class Camera:
     """Builds an environment that renders, as `env`, and takes its frames. `close` closes that environment."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.env = _build(recipe)
+    def __init__(self, recipe: Recipe, index: int = 0) -> None:
+        self.env = _build(recipe, index)
         self.name = recipe.name
         self._has_rendered = False
         # A factory may have no way to be told, but most environments look at the mode only when they render.
@@ -84,19 +84,19 @@ class Camera:
         return None if frames is None else frames[0]
 
 
-def _build(recipe: Recipe) -> gym.Env:
+def _build(recipe: Recipe, index: int) -> gym.Env:
     """Build the environment with `render_mode`, or without it if that fails."""
     if is_atari_vector(recipe):
         assert isinstance(recipe.source, EnvSpec)
         # Innermost, so that it gets the actions as the user's wrappers leave them.
         colour_frames = partial(ColourFrames, spec=recipe.source, kwargs=recipe.kwargs)
-        return replace(recipe, wrappers=(colour_frames, *recipe.wrappers)).build_single(0)
+        return replace(recipe, wrappers=(colour_frames, *recipe.wrappers)).build_single(index)
     # Signatures do not tell who takes the mode: PettingZoo's factories, like many, have only **kwargs.
     # An error that has another cause comes again below.
     with suppress(Exception), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*not in the possible render_modes")
-        return replace(recipe, kwargs=recipe.kwargs | {"render_mode": _MODE}).build_for_evaluation(0)
-    return recipe.build_for_evaluation(0)
+        return replace(recipe, kwargs=recipe.kwargs | {"render_mode": _MODE}).build_for_evaluation(index)
+    return recipe.build_for_evaluation(index)
 
 
 def _metadata(layer: Any) -> dict[str, Any]:
