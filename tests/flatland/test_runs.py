@@ -15,7 +15,7 @@ from pipeline.cli import play as play_command
 from pipeline.cli import replay as replay_command
 from pipeline.errors import ConfigError
 from pipeline.trajectories import ReplayError, Trajectory
-from tests.flatland.driving import STOP, needs_flatland
+from tests.flatland.driving import ROUTES, STOP, needs_flatland
 from tests.support.running import SMALL, command, episodes_of, execute, metrics_of, train_inline
 
 pytestmark = needs_flatland
@@ -168,7 +168,8 @@ def test_the_judge_ranks_the_shortest_path_above_the_blind_baselines(trained):
 
     from pipeline.envs.flatland import make_flatland
 
-    scores = evaluate(make_flatland(), {"agent": greedy(pipeline.load_policy(trained)), **baselines()}, episodes=4)
+    controllers = {"agent": greedy(pipeline.load_policy(trained)), **baselines()}
+    scores = evaluate(make_flatland(**ROUTES), controllers, episodes=4)
     assert scores["shortest path"]["arrived"] > max(scores[name]["arrived"] for name in ("random", "always forward"))
 
 

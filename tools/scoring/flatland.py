@@ -20,7 +20,7 @@ from pipeline.envs.flatland import make_flatland
 
 FIRST_SEED = 2**30  # training's seeds are all below this
 EPISODES = 100
-LARGER = {"trains": 6, "width": 35, "height": 35, "cities": 3}
+LARGER: dict[str, Any] = {"trains": 6, "width": 35, "height": 35, "cities": 3}
 _COMPARED = ("shortest path", "deadlock avoidance")
 
 Observation = dict[str, np.ndarray]
