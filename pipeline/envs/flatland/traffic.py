@@ -21,7 +21,7 @@ class Journey:
         self.moves = {move: index for index, move in enumerate(moves_of(route))}
         self.steps_per_cell = 1 / float(train.speed_counter.max_speed)
         self.start = train.malfunction_handler.malfunction_down_counter
-        if train.current_configuration is None:  # it is ready after the first step at the earliest, and entering takes one
+        if train.current_configuration is None:  # no train is ready before step 1, and entering takes a step
             self.start = max(self.start, max(train.earliest_departure, 1) - env._elapsed_steps) + 1
         self.duration = self.time_at(len(route) - 1)
         self.spare_steps = env._max_episode_steps - env._elapsed_steps - self.duration
