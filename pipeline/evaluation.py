@@ -146,7 +146,9 @@ class Evaluation:
         A policy's score is the mean over its agents. A random player takes any other seat.
         """
         names = names_of(game)
-        ours = [name for name in self._first.seats_in(names, seed) if self._seats.policies[name]]
+        ours = [name for name in names if self._seats.policies[name]]
+        if all(self._seats.policies[name] is self._first for name in names):
+            ours = self._first.seats_in(names, seed)
         returns = dict.fromkeys(names, 0.0)
         lengths = Counter[Any]()
         successes = []

@@ -71,8 +71,8 @@ class Policy:
         self.sampling = seed, 0, 0  # the seed, agent number and counter of the next draw
 
     def seats_in(self, names: tuple[Any, ...], seed: int) -> list[Any]:
-        """Return those of a game's agents that this policy plays in the episode with that seed."""
-        if self.from_selfplay and self.role is None and len(names) == 2:
+        """Return those of a game's agents that it plays in the episode with that seed, if it can play them all."""
+        if self.from_selfplay and len(names) == 2:
             return [names[learners_seat(seed)]]
         return list(names)
 

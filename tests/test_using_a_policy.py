@@ -83,6 +83,15 @@ def test_eval_scores_every_checkpoint_of_every_run_of_a_sweep(tmp_path, capsys):
     assert scored(tmp_path, "--checkpoint=all") == [(str(tmp_path / str(n)), at) for n in (0, 1) for at in saved[n]]
     assert scored(tmp_path / "0", "--checkpoint", saved[0][1] - 10) == [(str(tmp_path / "0"), saved[0][1])]
     assert sorted(steps for _, steps in scored(*tmp_path.glob("1/checkpoints/*"))) == saved[1]
+    assert len(scored(tmp_path / "0", "~env.kwargs")) == 1
+    with pytest.raises(pipeline.ConfigError, match="nope"):
+        scored(tmp_path / "0", tmp_path / "nope")
+
+    for path in tmp_path.glob("0/checkpoints/*"):
+        path.write_bytes(b"damaged")
+    with pytest.raises(pipeline.ConfigError, match="1 of 2 checkpoints could not be scored"):
+        scored(tmp_path)
+    assert json.loads(capsys.readouterr().out)["run"] == str(tmp_path / "1")
 
 
 def test_tensorboard_gets_a_video_a_layout_and_a_curve_of_a_short_run(tmp_path):

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import os
 import sys
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from pipeline.cli.acting_flags import add_acting_flags
+from pipeline.errors import ConfigError, PipelineError
 from pipeline.runs.folder import RunFolder, find_checkpoint
 
 
@@ -37,7 +39,7 @@ def main(arguments: list[str]) -> None:
     if min(options.episodes, options.max_steps) < 1 or not 0 <= options.seed < 2**63:
         parser.error("--episodes and --max-steps must be 1 or more, and --seed from 0 to 2**63 - 1")
 
-    further = [word for word in options.overrides if Path(word).expanduser().exists()]
+    further = [word for word in options.overrides if _is_path(word)]
     overrides = [word for word in options.overrides if word not in further]
     chosen = [
         (run, which)
@@ -45,14 +47,30 @@ def main(arguments: list[str]) -> None:
         for run in _runs_in(path)
         for which in _choices(run, options.checkpoint)
     ]
+    failures = []
     for run, which in chosen:
-        with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
-            summary = _evaluate(run, which, overrides, options)
+        try:
+            with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
+                summary = _evaluate(run, which, overrides, options)
+        except PipelineError as error:
+            if len(chosen) == 1:
+                raise
+            failures.append(f"{run} ({which}): {error}")
+            continue
         if options.json:
             print(json.dumps(summary), flush=True)
         else:
             heading = "{run} at {steps:,} steps: ".format(**summary) if len(chosen) > 1 else ""
             print(heading + _describe(summary, options.sample), flush=True)
+    if failures:
+        raise ConfigError("\n".join([f"{len(failures)} of {len(chosen)} checkpoints could not be scored.", *failures]))
+
+
+def _is_path(word: str) -> bool:
+    """Tell a run from an override, which has an equals sign or is `~key`. A sweep's folders have equals signs too."""
+    is_override = "=" in word or (word.startswith("~") and "/" not in word)
+    # pathlib would raise an error for `~key`, and for an override that is longer than a file's name may be.
+    return not is_override or os.path.exists(os.path.expanduser(word))  # noqa: PTH110, PTH111
 
 
 def _runs_in(path: str) -> list[str]:

@@ -26,10 +26,25 @@ _NEVER_CHANGE = (
     "deterministic",
     "env.log_keys",
     "env.roles",
+    "init_from",
+    "init_strict",
+    "model.conv_features",
+    "model.convolutions",
+    "model.core",
     "model.critic",
+    "model.critic_hidden",
     "model.critic_only",
+    "model.distribution",
+    "model.hidden",
+    "model.lstm",
+    "model.previous_action",
+    "model.previous_reward",
+    "model.shared_encoder",
+    "model.state_dependent_std",
+    "model.targets",
 )
-_FIXED_TIMETABLE = "algo.rollout", "algo.batch_size", "algo.minibatches", "env.num_envs", "seed"
+# A deterministic run keeps its timetable, and plays the episodes under way again when it resumes.
+_FIXED_IF_DETERMINISTIC = "algo.rollout", "algo.batch_size", "algo.minibatches", "env", "seed"
 
 _ABSENT = "not set"
 
@@ -55,7 +70,7 @@ def is_under(key: str, names: Collection[str]) -> bool:
 def can_be_allowed(key: str, config: Config) -> bool:
     """Return whether a run could go on with a new value of that setting, if `allow_changes` names it."""
     key = re.sub(r"^policies\.[^.]+\.", "", key)
-    fixed = (*_NEVER_CHANGE, *_FIXED_TIMETABLE) if config.deterministic else _NEVER_CHANGE
+    fixed = (*_NEVER_CHANGE, *_FIXED_IF_DETERMINISTIC) if config.deterministic else _NEVER_CHANGE
     return key != "algo.optimizer" and not is_under(key, fixed)
 
 

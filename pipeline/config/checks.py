@@ -31,7 +31,8 @@ def _are_heads(heads: dict[str, Any]) -> bool:
 def _are_roles(roles: str | dict[str, Any]) -> bool:
     if isinstance(roles, str):
         return roles in ("shared", "by_name", "per_agent")
-    return bool(roles) and all(key != "" and glob not in (None, []) for key, glob in roles.items())
+    names_fit = all(key != "" and "." not in str(key) for key in roles)  # a dot would split policies.ROLE
+    return bool(roles) and names_fit and all(glob not in (None, []) for glob in roles.values())
 
 
 def _are_new_columns(keys: list[str]) -> bool:
@@ -58,7 +59,7 @@ _RULES: dict[str, Rule] = {
     "env.preset_wrappers": _TARGETS,
     "env.wrappers": _TARGETS,
     "env.log_keys": (_are_new_columns, f"a list with no key twice, and none of {', '.join(EPISODE_COLUMNS)}"),
-    "env.roles": (_are_roles, 'shared, by_name, per_agent, or a mapping like {prey: "agent_*"}'),
+    "env.roles": (_are_roles, 'shared, by_name, per_agent, or a mapping like {prey: "agent_*"}, with no dot in a name'),
     "env.scripts": (
         lambda scripts: all(isinstance(path, str | None) for path in scripts.values()),
         'a mapping like {prey: "module:function"}',

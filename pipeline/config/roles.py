@@ -20,7 +20,9 @@ def role_config(config: Config, role: str | None) -> Config:
         return config
     own = role_settings(config, role)
     model, algo = parse_role(config, own)
-    return replace(copy.deepcopy(config), model=model, algo=algo, init_from=own.init_from or config.init_from)
+    init_from = own.init_from or config.init_from
+    # Without `policies`, since another role's overrides need not fit on top of this one's.
+    return replace(copy.deepcopy(config), model=model, algo=algo, init_from=init_from, policies={})
 
 
 def require_known_roles(config: Config, roles: Collection[str | None]) -> None:

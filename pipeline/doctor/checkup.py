@@ -25,7 +25,7 @@ from pipeline.ranks.collective import Collective
 from pipeline.runs.folder import RunFolder
 from pipeline.topology.placement import chosen_device
 from pipeline.topology.planning import OnGpu, Topology, lag_warning
-from pipeline.training.learners import layout_for, require_fitting_roles
+from pipeline.training.learners import layout_for, require_fitting_roles, require_room_for_replay
 from pipeline.training.run import Run
 from pipeline.trajectories.hooks import Hooks
 from pipeline.trajectories.recorder import TrajectorySnapshotCallbacks
@@ -99,6 +99,7 @@ def _check_run(
 
     try:
         algorithms = [run.build_algorithm(role, device, Collective()) for role in facts.by_role]
+        require_room_for_replay(algorithms, Collective())
     except Exception as error:
         yield from_error("Network", error)
         plain = replace(config, model=ModelConfig())

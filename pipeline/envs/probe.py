@@ -142,14 +142,15 @@ def _first_masks(game: Any, turn: Turn) -> dict[str | None, bool]:
     """
     players = random_players({name: game.spaces_of_agent(name)[1] for name in game.names}, 0)
     found: dict[str | None, bool] = {}
-    for _ in range(_MOST_STEPS_TO_SEE_ROLES):
+    for step in range(_MOST_STEPS_TO_SEE_ROLES):
         for role, names in game.roles.items():
             masks = [turn["masks"][name] for name in names if name in turn["masks"]]
             if masks:
                 found.setdefault(role, any(mask is not None for mask in masks))
-        if turn["over"] or len(found) == len(game.roles):
+        if len(found) == len(game.roles):
             break
-        turn, *_ = game.step({name: players[name].choose(mask) for name, mask in turn["masks"].items()})
+        actions = {name: players[name].choose(mask) for name, mask in turn["masks"].items()}
+        turn, *_ = game.reset(seed=step) if turn["over"] else game.step(actions)
     return dict.fromkeys(game.roles, any(found.values())) | found
 
 

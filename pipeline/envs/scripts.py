@@ -13,6 +13,7 @@ from pipeline.imports import check_arguments, import_callable
 Script = Callable[..., Any]
 
 _OFFERED = "action_mask", "agent", "env", "rng"  # a script gets those that it has a parameter for
+_MOST_STEPS_ALONE = 100_000
 
 
 def import_scripts(paths: Mapping[str, str | None]) -> dict[str, Script]:
@@ -46,6 +47,7 @@ class ScriptedAgents:
         if len(self.scripts) == len(labels):
             raise ConfigError("env.scripts plays every agent, which leaves none for a policy. Take a script out.")
         self.actions: dict[Any, Any] = {}  # for the next step
+        self._steps_alone = 0  # since a policy's agent last acted, in any episode
         self._rng = np.random.default_rng()
 
     def begin_episode(self, seed: int | None) -> None:
@@ -64,3 +66,9 @@ class ScriptedAgents:
             for key in ("acting", "masks", "rewards", "training_rewards", "ended"):
                 turn[key].pop(agent, None)
         turn["truncated"] = [agent for agent in turn["truncated"] if agent not in self.scripts]
+        self._steps_alone = 0 if turn["acting"] else self._steps_alone + 1
+        if self._steps_alone > _MOST_STEPS_ALONE:
+            raise ConfigError(
+                f"Only the agents of env.scripts, {', '.join(map(str, self.scripts))}, have acted for "
+                f"{_MOST_STEPS_ALONE:,} steps, so there is nothing to learn from. Take a script out."
+            )

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -86,3 +87,15 @@ def require_replay_fits(layout: ReplayLayout, memory: int) -> None:
         f"algo.replay_size={layout.steps} needs {needed / _GIB:,.1f} GiB. The job has {memory / _GIB:,.1f} GiB of "
         f"memory for each rank, of which replay may take {_SHARE_OF_MEMORY:.0%}. {cure}, or ask for more memory."
     )
+
+
+def require_all_fit(layouts: Sequence[ReplayLayout], memory: int) -> None:
+    """Raise `ConfigError` if the buffers of a run's roles together need too much of a rank's `memory` bytes."""
+    allowed = _SHARE_OF_MEMORY * memory
+    needed = sum(layout.size_in_bytes() for layout in layouts)
+    if needed > allowed:
+        raise ConfigError(
+            f"The replay buffers of {len(layouts)} roles need {needed / _GIB:,.1f} GiB together. The job has "
+            f"{memory / _GIB:,.1f} GiB of memory for each rank, of which replay may take {_SHARE_OF_MEMORY:.0%}. Lower "
+            f"each algo.replay_size to under {math.floor(100 * allowed / needed)}% of its value, or ask for more."
+        )

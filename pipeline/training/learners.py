@@ -14,6 +14,7 @@ from pipeline.errors import ConfigError
 from pipeline.models.size import require_room
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.ranks.collective import Collective
+from pipeline.replay.layout import require_all_fit
 from pipeline.runs.episodes import ROLE_COLUMN
 from pipeline.topology.planning import Topology
 from pipeline.training.initial_weights import InitialWeights, take_normalizers
@@ -86,9 +87,16 @@ def build_learner(
     algorithm = build_algorithm(config, model, device, collective)
     if algorithm.replay_source:
         algorithm.replay_source.allocate(facts, share_of_memory(collective))
-    if resumed and weights:
+    if resumed and weights and not role_settings(resumed.config, facts.role).frozen:
         algorithm.load_state_dict(weights.optimizer)
     return algorithm
+
+
+def require_room_for_replay(algorithms: Sequence["Algorithm"], collective: Collective) -> None:
+    """Refuse the buffers of several roles that fit in memory one by one, and not together."""
+    layouts = [each.replay_source.buffer.layout for each in algorithms if each.replay_source]
+    if len(layouts) > 1:
+        require_all_fit(layouts, share_of_memory(collective))
 
 
 def require_fitting_roles(config: Config, facts: EnvFacts, resumed: "Checkpoint | None" = None) -> None:

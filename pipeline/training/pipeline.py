@@ -38,7 +38,7 @@ from pipeline.training.clock import RunningClock
 from pipeline.training.crash_records import CrashRecords
 from pipeline.training.env_calls import EnvCalls
 from pipeline.training.launcher import WorkerLauncher
-from pipeline.training.learners import layout_for, require_fitting_roles
+from pipeline.training.learners import layout_for, require_fitting_roles, require_room_for_replay
 from pipeline.training.live_settings import LiveSettings
 from pipeline.training.loop import LoopObserver, training_loop
 from pipeline.training.metrics_log import MetricsLog
@@ -108,6 +108,7 @@ class Pipeline:
         stack.enter_context(mode.torch_settings(self._devices.learner))
         stack.enter_context(computing_on(self._devices.learner))
         algorithms = [build_algorithm(role, self._devices.learner, collective, resumed) for role in self._facts.by_role]
+        require_room_for_replay(algorithms, collective)
         for place, algorithm in enumerate(algorithms):
             if algorithm.replay_source:
                 open_replay(algorithm.replay_source, place, folder, collective.rank, resumed)

@@ -176,3 +176,34 @@ def tell_the_goal(observation):
 def guess(observation, rng, agent, env):
     assert agent.startswith("listener") and isinstance(env, Signals)
     return int(rng.integers(2))
+
+
+class Visitor(ParallelEnv):
+    """The guard takes part in every `period`-th episode. Only the agent `masked` is given action masks."""
+
+    metadata = {"name": "visitor"}  # noqa: RUF012
+    possible_agents = ["runner", "guard"]  # noqa: RUF012
+
+    def __init__(self, masked="guard", period=2):
+        self.masked, self.period, self.episodes = masked, period, 0
+
+    def observation_space(self, agent):
+        return vector(1)
+
+    def action_space(self, agent):
+        return Discrete(2 if agent == "runner" else 3)
+
+    def reset(self, seed=None, options=None):
+        self.episodes += 1
+        self.agents = ["runner"] if self.episodes % self.period else ["runner", "guard"]
+        mask = {"action_mask": np.ones(self.action_space(self.masked).n, np.int8)}
+        infos = {name: mask if name == self.masked else {} for name in self.agents}
+        return {name: np.zeros(1, np.float32) for name in self.agents}, infos
+
+    def step(self, actions):
+        self.agents = []
+        return {}, dict.fromkeys(actions, 1.0), dict.fromkeys(actions, True), {}, {}
+
+
+def stand_still(observation):
+    return 0
