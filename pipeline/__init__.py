@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.errors import ConfigError, EnvError, PipelineError, TrainingError, WorkerError
 
 if TYPE_CHECKING:
+    from pipeline.config.hydra.own_project import register_presets
     from pipeline.policy import load_policy
     from pipeline.report.episode_table import load_runs
     from pipeline.training.api import new_policy, train
@@ -19,6 +20,7 @@ __all__ = [
     "load_policy",
     "load_runs",
     "new_policy",
+    "register_presets",
     "train",
 ]
 
@@ -27,6 +29,7 @@ _LAZY = {
     "train": "pipeline.training.api",
     "new_policy": "pipeline.training.api",
     "load_policy": "pipeline.policy",
+    "register_presets": "pipeline.config.hydra.own_project",
     "load_runs": "pipeline.report.episode_table",
 }
 
