@@ -1,12 +1,15 @@
 """The configuration of one role: the run's, with what `policies.ROLE` overrides."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from pipeline.config.parse import parse_role
 from pipeline.config.schema import Config, RoleConfig
 from pipeline.errors import ConfigError, did_you_mean
+
+T = TypeVar("T")
 
 
 def role_settings(config: Config, role: str | None) -> RoleConfig:
@@ -44,3 +47,18 @@ def require_known_roles(config: Config, roles: Collection[str | None]) -> None:
 def lead_role(config: Config, roles: Collection[str | None]) -> str | None:
     """Return the first role that is trained. Wherever a run has one return, it is that role's."""
     return next((role for role in roles if not role_settings(config, role).frozen), next(iter(roles)))
+
+
+def choose_role(by_role: Mapping[str | None, T], name: str | None) -> T:
+    """Return the entry of the role that a user has named. None is the only entry."""
+    if name in by_role:
+        return by_role[name]
+    if name is None and len(by_role) == 1:
+        return next(iter(by_role.values()))
+    if None in by_role:
+        raise ConfigError(f"There is no role {name}, as all agents of this run share one policy. Leave it out.")
+    known = [str(role) for role in by_role]
+    if name is None:
+        raise ConfigError(f"The run has a policy for each of {', '.join(known)}. Pick one with role= or --role.")
+    hint = did_you_mean(name, known) or f" Use one of {', '.join(known)}."
+    raise ConfigError(f"The run has no role {name}.{hint}")

@@ -15,10 +15,11 @@ from gymnasium import Space
 from torch import Tensor
 
 from pipeline.config.parse import parse_config
+from pipeline.config.roles import choose_role
 from pipeline.config.schema import Config
 from pipeline.envs.images import rules_differ
 from pipeline.envs.space_json import space_from_json, space_to_json
-from pipeline.errors import ConfigError, TrainingError, did_you_mean
+from pipeline.errors import TrainingError
 from pipeline.files import UnreadableFile, write_atomically
 from pipeline.models.finite import all_finite
 from pipeline.runs.by_role import by_place, of_place
@@ -75,16 +76,7 @@ class Checkpoint:
 
     def role(self, name: str | None) -> "Checkpoint":
         """Return the policy of one role. None is the only policy."""
-        policies = self.by_role
-        if name in policies or (name is None and len(policies) == 1):
-            return policies.get(name) or next(iter(policies.values()))
-        if None in policies:
-            raise ConfigError(f"There is no role {name}, as all agents of this run share one policy. Leave it out.")
-        known = [str(role) for role in policies]
-        if name is None:
-            raise ConfigError(f"The run has a policy for each of {', '.join(known)}. Pick one with role= or --role.")
-        hint = did_you_mean(name, known) or f" Use one of {', '.join(known)}."
-        raise ConfigError(f"The checkpoint has no role {name}.{hint}")
+        return choose_role(self.by_role, name)
 
     @property
     def is_only_a_policy(self) -> bool:

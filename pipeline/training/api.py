@@ -10,14 +10,15 @@ from omegaconf import DictConfig
 from pipeline.config.given import Given, Overrides, read_overrides
 from pipeline.config.hydra.naming import folder_of_call
 from pipeline.config.hydra.settings import compose_settings, job_config, run_dir_of
+from pipeline.config.roles import choose_role, role_config
 from pipeline.config.schema import Config
 from pipeline.envs.probe import probe
 from pipeline.envs.recipe import Recipe, Source, find_source
 from pipeline.errors import ConfigError
 from pipeline.imports import add_to_path
-from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.folder import RunFolder
 from pipeline.runs.summary import Result
+from pipeline.training.learners import require_fitting_roles, untrained_model
 from pipeline.training.run import Run
 
 if TYPE_CHECKING:
@@ -55,28 +56,35 @@ def train(
     return result
 
 
-def new_policy(env: str | Callable[..., Any] | None = None, overrides: Overrides = ()) -> "Policy":
-    """Build the untrained policy that `train` would begin with, without a run. The arguments are as for `train`."""
-    from pipeline.models.build import build_model  # these import torch
-    from pipeline.policy import Policy
+def new_policy(
+    env: str | Callable[..., Any] | None = None, overrides: Overrides = (), role: str | None = None
+) -> "Policy":
+    """Build the untrained policy that `train` would begin with, without a run. The arguments are as for `train`.
+
+    `role` picks one of a game's several policies.
+    """
+    from pipeline.policy import Policy  # these import torch
     from pipeline.runs.checkpoints import Checkpoint
 
     given = read_overrides(overrides)
     settings = _compose(env, given)
     config = job_config(settings, settings.hydra, values=given.values)
-    facts = probe(Recipe.from_config(config.env, _use_env(config, env)), config.seed)
-    extensions = Extensions.find(config.model, config.algo._target_)
-    model = build_model(ModelSpec(facts.observation_space, facts.action_space, config.model, extensions), config.seed)
+    probed = probe(Recipe.from_config(config.env, _use_env(config, env)), config.seed)
+    require_fitting_roles(config, probed)
+    facts = choose_role({each.role: each for each in probed.by_role}, role)
+    config = role_config(config, facts.role)
+    model = untrained_model(config, facts)
     checkpoint = Checkpoint(
         config=config,
         observation_space=facts.observation_space,
         action_space=facts.action_space,
         model=model.state_dict(),
         optimizer={},
-        progress={"steps": 0, "updates": 0},
+        progress={"steps": 0, "updates": 0, **({"role": facts.role} if facts.role else {})},
         mask_source=facts.mask_source,
+        central_space=model.spec.central_space,
     )
-    return Policy(checkpoint, extensions=extensions)
+    return Policy(checkpoint, extensions=model.spec.extensions)
 
 
 def _compose(env: object, given: Given) -> DictConfig:

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import pipeline
@@ -10,6 +11,7 @@ from pipeline.envs import scripts
 from pipeline.runs.checkpoints import open_checkpoint
 from pipeline.training import learners
 from tests.roles.runs import train
+from tests.roles.worlds import Office
 
 
 def test_a_checkpoint_opens_though_one_roles_overrides_would_not_fit_the_other(tmp_path):
@@ -59,3 +61,17 @@ def test_one_named_role_from_self_play_is_scored_against_a_random_player(tmp_pat
     pipeline.train(None, settings, run_dir=tmp_path)
     eval_command.main([str(tmp_path), "--episodes=8", "--json"])
     assert any(json.loads(capsys.readouterr().out.splitlines()[-1])["returns"])  # against itself, each game sums to 0
+
+
+def test_a_roles_policy_is_built_without_a_run_and_a_run_starts_from_it(tmp_path):
+    settings = ["model.hidden=[16]", "model.critic=central", "+policies.boss.model.lstm=[8]"]
+    with pytest.raises(pipeline.ConfigError, match="a policy for each of worker, boss"):
+        pipeline.new_policy(Office, settings)
+    boss = pipeline.new_policy(Office, [*settings, "seed=5"], role="boss")
+    boss.save(tmp_path / "boss.safetensors")
+    frozen = [f"+policies.boss.init_from={tmp_path}/boss.safetensors", "+policies.boss.frozen=true"]
+    train("Office", tmp_path / "run", *settings, *frozen, "total_steps=200")
+    observation = np.ones(3, np.float32)
+    after = pipeline.load_policy(tmp_path / "run", role="boss").act(observation)
+    assert after.state.any()
+    assert np.array_equal(after.state, boss.act(observation).state)
