@@ -1,11 +1,13 @@
 """A `RailEnv` behind PettingZoo's parallel interface. A train is asked to act only where it has a choice."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from gymnasium.spaces import Dict, Discrete, MultiBinary
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 from pipeline.envs.flatland import choices, railway
+from pipeline.envs.flatland.routes import RouteFeatures
 from pipeline.envs.flatland.scenario import Scenario
 from pipeline.envs.flatland.tree import FlatTrees
 
@@ -19,13 +21,21 @@ _STEP_REWARD = -0.01
 class Trains:
     """Flatland's trains as the agents of a parallel PettingZoo environment."""
 
-    def __init__(self, scenario: Scenario, depth: int, prediction_steps: int, shaped: bool) -> None:
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 5}
+    action_names = ("nothing", "left", "forward", "right", "stop")
+
+    def __init__(self, scenario: Scenario, depth: int, prediction_steps: int, shaped: bool, routes: bool) -> None:
         self._scenario = scenario
         self._shaped = shaped
         self._env = railway.build(scenario)
         self.callback_env = self._env
-        self._trees = FlatTrees(self._env, depth, prediction_steps)
-        self._observation_space = Dict(observation=self._trees.space, action_mask=MultiBinary(choices.ACTIONS))
+        self._observers: list[FlatTrees | RouteFeatures] = []
+        if depth:
+            self._observers.append(FlatTrees(self._env, depth, prediction_steps))
+        if routes:
+            self._observers.append(RouteFeatures(self._env))
+        features = Box(0.0, 1.0, (sum(observer.size for observer in self._observers),), np.float32)
+        self._observation_space = Dict(observation=features, action_mask=MultiBinary(choices.ACTIONS))
         self._action_space: Discrete = Discrete(choices.ACTIONS)
         self.possible_agents = [f"train_{handle}" for handle in range(scenario.trains)]
         self.agents: list[str] = []
@@ -77,6 +87,12 @@ class Trains:
         self.agents = list(self._running())
         return self._observe(observing), rewards, terminated, truncated, infos
 
+    def render(self) -> np.ndarray:
+        """Return a picture of the map and its trains, as [height, width, 3] uint8."""
+        from pipeline.envs.flatland.drawing import draw  # only drawing needs Pillow
+
+        return draw(self._env)
+
     def close(self) -> None:
         """Do nothing, as a `RailEnv` holds nothing to release."""
 
@@ -100,7 +116,8 @@ class Trains:
         return railway.save(self._env)
 
     def _on_new_map(self) -> None:
-        self._trees.reset()
+        for observer in self._observers:
+            observer.reset()
         self.agents = list(self._running())
 
     def _running(self) -> ByTrain:
@@ -110,12 +127,13 @@ class Trains:
 
     def _observe(self, handles: Collection[int]) -> ByTrain:
         env = self._env
+        parts = [observer.observe(handles) for observer in self._observers]
         return {
             self.possible_agents[handle]: {
-                "observation": tree,
+                "observation": np.concatenate([part[handle] for part in parts]),
                 "action_mask": choices.action_mask(env, env.agents[handle]),
             }
-            for handle, tree in self._trees.observe(handles).items()
+            for handle in handles
         }
 
     def _training_reward(self, train: Any, ends_deadlocked: bool) -> float:
