@@ -47,7 +47,7 @@ _DEVICE: Rule = (lambda name: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", name)))
 _TARGETS: Rule = (lambda entries: all(map(_is_target, entries))), "a list like [{_target_: module.Class}]"
 
 # Null passes every rule: the schema says where it is allowed.
-_RULES: dict[str, Rule] = {
+RULES: dict[str, Rule] = {
     "total_steps": _POSITIVE,
     "max_seconds": _POSITIVE,
     "target_return": (math.isfinite, "a finite number"),
@@ -135,7 +135,7 @@ _RULES: dict[str, Rule] = {
 
 def problems(config: Config) -> Iterator[str]:
     """Yield every problem, so that a queued job is not refused for one after another."""
-    for key, (allows, expected) in _RULES.items():
+    for key, (allows, expected) in RULES.items():
         value = attrgetter(key)(config)
         if value is not None and not allows(value):
             yield f"{key}={value} is not allowed. Use {expected}."
