@@ -77,7 +77,7 @@ class ModelConfig:
     normalize_observations: bool = True
     # Whether each pixel is standardised by its own running moments, so that what moves stands out.
     normalize_pixels: bool = False
-    # Whether the critic predicts standardised returns.
+    # Whether an on-policy algorithm's critic predicts standardised returns.
     normalize_returns: bool = True
     # The first standard deviation of continuous actions, whose bounds count as -1 and 1.
     initial_std: float = 1.0
@@ -234,7 +234,7 @@ class TopologyConfig:
     predictors: int | None = None
     # The predictors' device. Null is the learner's `device`.
     predictor_device: str | None = None
-    # The most agents in one forward pass of a predictor. Null is 1,024.
+    # The most agents in one forward pass of a predictor. Null is 1,024, or an actor's group if that is larger.
     max_batch: int | None = None
     # The number of CPU threads that torch uses in the learner.
     learner_threads: int | None = None
