@@ -1,20 +1,17 @@
-"""The code in docs/algorithms.md, saved and run as a reader would."""
+"""The code of the manual's pages on algorithms, losses and pretraining, saved and run as a reader would."""
 
-import re
 import runpy
-import shlex
 from pathlib import Path
 
 import pytest
 
 import pipeline
 from tests.learning.harness import one_thread, train  # noqa: F401
+from tests.support import manual
 from tests.support.probes import Constant, Cue
-from tests.support.running import ROOT, metrics_of, train_inline
+from tests.support.running import metrics_of, train_inline
 
-BLOCKS = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / "docs/algorithms.md").read_text(), re.M | re.S)
-FILES = {re.match(r"# (\S+)\n", code)[1]: code for language, code in BLOCKS if language == "python"}
-COMMANDS = [line for language, code in BLOCKS if language == "sh" for line in code.splitlines()]
+PAGES = manual.pages("algorithms", "pretrained", "own-loss", "own-algorithm")
 USUAL = "model.conv_features=512"  # as the clone has it
 PQN = {"algo._target_": "pqn.PQN", "+algo.kwargs.exploring_steps": 2000, "algo.epochs": 2, "algo.lr": 0.01}
 
@@ -22,17 +19,15 @@ PQN = {"algo._target_": "pqn.PQN", "+algo.kwargs.exploring_steps": 2000, "algo.e
 @pytest.fixture(autouse=True)
 def saved_files(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
-    for name, code in FILES.items():
-        Path(name).write_text(code)
+    manual.save_files(PAGES)
 
 
 def test_every_command_trains():
-    for command in COMMANDS:
-        program, *arguments = shlex.split(command)
+    for program, *arguments in manual.commands(PAGES):
         if program == "python":
             runpy.run_path(*arguments)
         else:
-            assert train_inline(None, *arguments[1:], "callbacks=[]", USUAL).status == "finished", command
+            assert train_inline(None, *arguments[1:], "callbacks=[]", USUAL).status == "finished", arguments
 
 
 def test_a_clone_acts_as_its_expert_from_the_first_step_and_a_kl_penalty_leads_to_it():
@@ -47,10 +42,12 @@ def test_a_clone_acts_as_its_expert_from_the_first_step_and_a_kl_penalty_leads_t
 
 
 def test_the_examples_are_short():
-    assert {name: len(code.splitlines()) < (150 if name == "pqn.py" else 21) for name, code in FILES.items()} == {
+    lines = {name: len(code.splitlines()) for name, code in manual.files(PAGES).items()}
+    assert lines.pop("pqn.py") < 150
+    assert {name: count < 21 for name, count in lines.items()} == {
         "clone.py": True,
         "anchor.py": True,
-        "pqn.py": True,
+        "heads.py": True,
     }
 
 

@@ -1,6 +1,7 @@
 """Overrides as a mapping, a lab's own keys, and the Hydra application of docs/own-project.md."""
 
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from pipeline import ConfigError
 from pipeline.config.compose import compose
 from pipeline.config.given import read_overrides
 from pipeline.config.hydra.settings import compose_settings, job_config
-from tests.support.running import INLINE, ROOT, command, forked_python, summary_of
+from tests.support import manual
+from tests.support.running import INLINE, command, forked_python, summary_of
 from tests.support.toys import Paid
 
 SMALL = OmegaConf.to_container(OmegaConf.from_dotlist(INLINE))
@@ -25,10 +27,7 @@ def config_of(mapping):
 
 
 def write_the_pages_files():
-    for code in re.findall(r"^```(?:yaml|python)\n(.*?)^```", (ROOT / "docs/own-project.md").read_text(), re.M | re.S):
-        if name := re.search(r"^# (\S+\.(?:yaml|py))$", code, re.M):
-            Path(name[1]).parent.mkdir(parents=True, exist_ok=True)
-            Path(name[1]).write_text(code)
+    manual.save_files(manual.pages("own-project"))
 
 
 @pytest.mark.parametrize("kind", [dict, OmegaConf.create])
@@ -93,6 +92,15 @@ def test_a_mistake_in_a_mapping_gets_its_cure(mapping, said):
 
 def test_a_section_of_the_labs_own_may_stand_beside_the_settings():
     assert compose(["+lab.name=x", "+lab.rate=0.5", "algo.lr=${lab.rate}"])[0].algo.lr == 0.5
+
+
+def test_the_pages_dicts_train(monkeypatch):
+    write_the_pages_files()
+    train, results = pipeline.train, []
+    monkeypatch.setattr(pipeline, "train", lambda env, settings: results.append(train(env, settings | SMALL)))
+    runpy.run_path("from_a_dict.py")
+    configs = [OmegaConf.load(result.run_dir / "config.yaml") for result in results]
+    assert (configs[0].model.lstm, configs[1].env.kwargs.g) == ([256], 9)
 
 
 def test_the_pages_experiment_is_composed():

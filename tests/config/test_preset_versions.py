@@ -44,7 +44,7 @@ def checkout(monkeypatch):
 
 
 def release_presets(conf, files):
-    """Make the next preset version as docs/configuration.md says. A file whose text is None is removed."""
+    """Make the next preset version as docs/upgrades.md says. A file whose text is None is removed."""
     history = conf / "_versions" / str(current_preset_version())
     history.mkdir()
     (history / "absent.txt").write_text("\n".join(name for name in files if not (conf / name).exists()))

@@ -21,6 +21,7 @@ from pipeline.envs.spaces import leaves_of
 from pipeline.models.build import build_model
 from pipeline.models.spec import Extensions, ModelSpec
 from pipeline.runs.checkpoints import Checkpoint, save_checkpoint
+from tests.support import manual
 from tests.support.running import ROOT, execute, forked_python
 
 EPISODES, STEPS = 3, 20
@@ -211,7 +212,7 @@ def test_the_one_file_is_valid_and_its_metadata_describes_its_graph(exported, na
 
 
 def test_the_manuals_loop_gets_the_policys_return(exported):
-    (loop,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)
+    (loop,) = manual.blocks(manual.pages("export"), "python")
     policy, state, total, done = pipeline.load_policy(exported.folder / "policy"), None, 0.0, False
     observation, _ = CARTPOLE.reset(seed=0)
     while not done:
