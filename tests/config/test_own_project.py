@@ -97,7 +97,8 @@ def test_a_section_of_the_labs_own_may_stand_beside_the_settings():
 def test_the_pages_dicts_train(monkeypatch):
     write_the_pages_files()
     train, results = pipeline.train, []
-    monkeypatch.setattr(pipeline, "train", lambda env, settings: results.append(train(env, settings | SMALL)))
+    small = {"total_steps": 128, "topology": SMALL["topology"], "algo.rollout": 8, "algo.batch_size": 32}
+    monkeypatch.setattr(pipeline, "train", lambda env, settings: results.append(train(env, settings | small)))
     runpy.run_path("from_a_dict.py")
     configs = [OmegaConf.load(result.run_dir / "config.yaml") for result in results]
     assert (configs[0].model.lstm, configs[1].env.kwargs.g) == ([256], 9)
