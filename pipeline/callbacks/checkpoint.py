@@ -29,7 +29,7 @@ class CheckpointCallback(BaseCallback):
     ) -> None:
         super().__init__(verbose)
         if save_replay_buffer:
-            raise ConfigError("save_replay_buffer=true, but these algorithms keep no replay buffer. Use false.")
+            raise ConfigError("save_replay_buffer=true is not needed: a run saves its replay by itself. Use false.")
         if not name_prefix or "/" in str(name_prefix):
             raise ConfigError(
                 f"name_prefix={name_prefix} cannot start a file's name. Give a word. Put folders in save_path."

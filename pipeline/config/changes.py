@@ -43,8 +43,7 @@ _NEVER_CHANGE = (
     "model.state_dependent_std",
     "model.targets",
 )
-# A deterministic run keeps its timetable, and plays the episodes under way again when it resumes.
-_FIXED_IF_DETERMINISTIC = "algo.rollout", "algo.batch_size", "algo.minibatches", "env", "seed"
+_FIXED_TIMETABLE = "algo.rollout", "algo.batch_size", "algo.minibatches", "env.num_envs", "seed"
 
 _ABSENT = "not set"
 
@@ -70,7 +69,7 @@ def is_under(key: str, names: Collection[str]) -> bool:
 def can_be_allowed(key: str, config: Config) -> bool:
     """Return whether a run could go on with a new value of that setting, if `allow_changes` names it."""
     key = re.sub(r"^policies\.[^.]+\.", "", key)
-    fixed = (*_NEVER_CHANGE, *_FIXED_IF_DETERMINISTIC) if config.deterministic else _NEVER_CHANGE
+    fixed = (*_NEVER_CHANGE, *_FIXED_TIMETABLE) if config.deterministic else _NEVER_CHANGE
     return key != "algo.optimizer" and not is_under(key, fixed)
 
 

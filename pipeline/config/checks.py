@@ -70,7 +70,10 @@ RULES: dict[str, Rule] = {
     "model.activation": _one_of("tanh", "relu", "elu"),
     "model.convolutions": _one_of("nature", "small"),
     "model.images": _one_of("auto", "by_shape", "none"),
-    "model.core": _one_of("stack", "nav"),
+    "model.core": (
+        lambda core: core in ("stack", "nav"),
+        "one of stack, nav. Another memory core is model=gru, model=ssm, model=attention or model.memory._target_",
+    ),
     "model.auxiliary": (
         _are_heads,
         "a mapping like {name: {_target_: module.Class, weight: 1}}, with no weight under 0",

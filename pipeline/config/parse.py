@@ -114,6 +114,8 @@ def _convert(value: Any, hint: Any, key: str, errors: list[str]) -> Any:
         expected = _TYPE_DESCRIPTIONS[kind]
         if is_optional:
             expected += ", or null"
+        if key == "model.core":
+            expected += ". A memory core of your own goes into model.memory"
         errors.append(f"{key}={'null' if value is None else value} is not allowed. Use {expected}.")
         return dataclasses.MISSING
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):

@@ -9,7 +9,8 @@ from pipeline.envs.faults import Fault
 
 _DIVERGED = (
     "played again from its seed, it gives another observation than it did. deterministic=true needs an environment "
-    "that has not changed, and that keeps nothing from one episode to the next."
+    "that has not changed, and that keeps nothing from one episode to the next. If allow_changes has changed "
+    "its settings, put them back, or start a new run with init_from."
 )
 
 

@@ -139,7 +139,7 @@ class Game(gym.Env, ABC):
         mask = info.get(MASK_KEY) if info else None
         if type(observation) is not np.ndarray and isinstance(observation, Mapping):  # the first test is far quicker
             mask = observation.get(MASK_KEY, mask)
-            if name not in self._have_dict_spaces:
+            if self._is_unwrapped or name not in self._have_dict_spaces:
                 observation = observation.get("observation", observation)
         if info and TRAINING_REWARD in info:
             turn["training_rewards"][name] = read_reward(info[TRAINING_REWARD], f"the {TRAINING_REWARD} of {name}")
@@ -183,6 +183,7 @@ class Game(gym.Env, ABC):
         self._have_dict_spaces = {
             name for name in self.seats if isinstance(self.env.observation_space(name), gym.spaces.Dict)
         }
+        self._is_unwrapped = not self._have_dict_spaces  # stored snapshots have this attribute
 
 
 def _empty_turn() -> Turn:

@@ -65,7 +65,7 @@ class SelfplayCallback(BaseCallback):
     ) -> None:
         super().__init__(verbose)
         if save_replay_buffer:
-            raise ConfigError("save_replay_buffer=true, but these algorithms keep no replay buffer. Use false.")
+            raise ConfigError("save_replay_buffer=true is not needed: a run saves its replay by itself. Use false.")
         if not NAME.fullmatch(str(name_prefix)):
             raise ConfigError(f"name_prefix={name_prefix} is not allowed. Use {NAME_RULE}.")
         self.save_freq = whole_number("save_freq", save_freq, least=0)

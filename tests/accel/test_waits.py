@@ -2,6 +2,7 @@
 
 import ast
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -81,7 +82,8 @@ def uploading_in_turn():
 def loading_weights():
     weights = FlatWeights(build_model())
     mailbox = {name: tensor.cpu().numpy() for name, tensor in weights.tensors().items()}
-    weights.load_arrays(mailbox)
+    with mock.patch.object(torch.Tensor, "is_cuda", True):
+        weights.load_arrays(mailbox)
     for array in mailbox.values():
         array[...] = 0
 

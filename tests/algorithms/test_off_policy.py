@@ -169,7 +169,7 @@ def test_it_evaluates_plays_and_exports(algo, capsys, monkeypatch):
 def test_it_trains_every_weight_of_any_model(algo, model):
     if model["model"] == "nav":
         observations = Dict(rgb=Box(0, 255, (16, 16, 3), np.uint8), depth=Box(0, 7, (2, 2), np.uint8))
-        model = model | {"model.lstm": "[4,4]", "model.conv_features": 8}
+        model = model | {"model.lstm": "[4,16]", "model.conv_features": 8}  # four ReLUs could all be dead
     else:
         observations = Box(-1, 1, (2,))
         model = model | {"model.memory.widths": "[8]"}

@@ -93,7 +93,7 @@ def checkpoint(**arguments):
         (checkpoint(save_freq="often"), "save_freq=often is not allowed"),
         (checkpoint(save_freq=-1), "save_freq=-1 is not allowed"),
         (checkpoint(save_freq=1, keep_last=0), "keep_last=0 is not allowed"),
-        (checkpoint(save_freq=1, save_replay_buffer=True), "no replay buffer"),
+        (checkpoint(save_freq=1, save_replay_buffer=True), "saves its replay by itself"),
         (checkpoint(save_freq=1, name_prefix="a/b"), "Put folders in save_path"),
         ({"id": "EvalCallback", "args": {"stop_logic": "XOR"}}, "Use OR or AND"),
         (nesting({"id": "TrajectorySnapshotCallbacks"}), "cannot be nested"),

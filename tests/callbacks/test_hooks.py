@@ -69,7 +69,7 @@ def test_the_parent_is_the_event_even_through_lists():
 
 def test_locals_hold_the_batch_and_not_infos():
     train(seen := OnStep(lambda callback: (set(callback.locals), callback.locals["batch"].reward.shape)))
-    assert seen.seen[0] == ({"total_time_steps", "batch", "episodes", "losses"}, (8, 4))
+    assert seen.seen[0] == ({"total_time_steps", "batch", "episodes", "losses", "role"}, (8, 4))
 
 
 def test_locals_hold_each_ended_episode_once():

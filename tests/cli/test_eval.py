@@ -4,9 +4,10 @@ import statistics
 
 import pytest
 
+import pipeline
 from pipeline import ConfigError
 from pipeline.cli import eval as eval_command
-from tests.support.running import OnStep, command, contents_of, train_inline
+from tests.support.running import OnStep, command, contents_of, summary_of, train_inline
 from tests.support.toys import LENGTH, OneLegal, Paid, vectorised
 
 
@@ -32,6 +33,8 @@ def test_the_json_has_the_documented_fields(evaluate, run_dir):
     scores = evaluate(run_dir, "--episodes", 3)
     returns = scores["returns"]
     assert scores == {
+        "run": str(run_dir),
+        "steps": summary_of(run_dir)["steps"],
         "episodes": 3,
         "mean_return": pytest.approx(statistics.fmean(returns)),
         "std_return": pytest.approx(statistics.pstdev(returns)),
@@ -81,7 +84,7 @@ def test_an_override_reaches_the_environment(evaluate, run_dir, plus):
 def test_checkpoint_picks_one_by_its_steps(evaluate, run_dir, tmp_path):
     copy = shutil.copytree(run_dir, tmp_path / "copy")
     shutil.copy(copy / "early.safetensors", copy / "checkpoints" / "rl_model_9_steps.safetensors")
-    early = evaluate(copy / "early.safetensors", "--sample")
+    early = evaluate(copy / "early.safetensors", "--sample") | {"run": str(copy)}
     assert evaluate(copy, "--checkpoint", 9, "--sample") == early != evaluate(copy, "--sample")
 
 
@@ -111,10 +114,11 @@ def test_a_folder_that_is_no_run_is_refused(evaluate, tmp_path):
         evaluate(tmp_path)
 
 
-def test_a_sweeps_folder_is_refused_with_one_of_its_runs(evaluate, run_dir, tmp_path):
-    shutil.copytree(run_dir, tmp_path / "seed=0")
+def test_a_sweeps_folder_stands_for_its_runs(evaluate, run_dir, tmp_path):
+    job = shutil.copytree(run_dir, tmp_path / "seed=0")
+    assert evaluate(tmp_path) == evaluate(job)
     with pytest.raises(ConfigError, match=r"one run, such as .*/seed=0$"):
-        evaluate(tmp_path)
+        pipeline.load_policy(tmp_path)
 
 
 def test_a_run_trained_from_a_lambda_is_evaluated_with_its_wrappers(evaluate):

@@ -99,7 +99,8 @@ def test_a_raised_budget_goes_on_exactly_where_the_schedule_has_its_own_length(u
 
 def test_acting_runs_a_round_ahead_of_learning():
     result = train("run", "env.num_envs=4", "algo.batch_size=32", "algo.minibatches=1", "algo.epochs=1")
-    assert {row["policy_lag_max"] for row in metrics_of(result.run_dir) if "policy_lag_max" in row} == {1}
+    lags = [row["policy_lag_max"] for row in metrics_of(result.run_dir) if "policy_lag_max" in row]
+    assert lags[0] <= 1 and set(lags[1:]) == {1}  # the first round was played with the weights that train on it
 
 
 def test_the_default_number_of_environments_does_not_follow_the_actors():

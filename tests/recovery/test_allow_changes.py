@@ -49,11 +49,7 @@ def test_only_the_named_keys_may_change_and_some_never(tmp_path):
         start(tmp_path, 4000, "allow_changes=[algo.lrr]")
 
 
-@pytest.mark.parametrize(
-    ("change", "mode"), [("model.hidden=[8]", []), ("+env.kwargs.sutton_barto_reward=true", ["deterministic=true"])]
-)
-def test_a_change_that_the_stored_run_would_not_fit_is_refused_by_name(tmp_path, change, mode):
-    start(tmp_path, 1000, *mode)
-    key = change.lstrip("+").partition("=")[0]
-    with pytest.raises(pipeline.ConfigError, match=f"Not even allow_changes lets this run change {key}"):
-        start(tmp_path, 4000, *mode, change, f"allow_changes=[{key}]")
+def test_a_change_to_the_networks_shape_is_refused_by_name(tmp_path):
+    start(tmp_path, 1000)
+    with pytest.raises(pipeline.ConfigError, match=r"Not even allow_changes lets this run change model\.hidden"):
+        start(tmp_path, 4000, "model.hidden=[8]", "allow_changes=[model.hidden]")

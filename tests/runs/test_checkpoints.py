@@ -13,7 +13,8 @@ from safetensors import safe_open
 from pipeline import ConfigError, TrainingError
 from pipeline.config.schema import Config
 from pipeline.runs import checkpoints
-from pipeline.runs.checkpoints import CHECKPOINT_FORMAT, Checkpoint, load_checkpoint, save_checkpoint, weights_sha256
+from pipeline.runs.checkpoint_file import CHECKPOINT_FORMAT
+from pipeline.runs.checkpoints import Checkpoint, load_checkpoint, save_checkpoint, weights_sha256
 from pipeline.runs.folder import checkpoint_name
 from tests.models.builders import KINDS, build_model
 

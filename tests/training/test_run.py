@@ -37,7 +37,7 @@ def test_the_summary_has_the_documented_fields(result):
 
 
 def test_the_result_has_the_fields_of_the_summary(result):
-    assert dataclasses.asdict(result) == {**summary_of(result.run_dir), "run_dir": result.run_dir}
+    assert dataclasses.asdict(result) == {**summary_of(result.run_dir), "run_dir": result.run_dir, "roles": None}
 
 
 def test_training_ends_within_a_batch_of_total_steps(result):

@@ -1,0 +1,6 @@
+hidden: [64]
+memory:
+  widths: [64]
+  window: 8
+previous_action: true
+critic_hidden: [128, 128]

@@ -1,0 +1,5 @@
+hidden: [64]
+memory:
+  widths: [64]
+previous_action: true
+critic_hidden: [128, 128]
