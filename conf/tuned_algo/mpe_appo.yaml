@@ -1,4 +1,8 @@
+batch_size: 512
+minibatches: 2
+epochs: 4
 gamma: 0.9
+gae_lambda: 0.8
 lr: 2e-3
 lr_final_scale: 0.0
 entropy_coef: 0.01

@@ -1,1 +1,2 @@
 hidden: [128, 128]
+activation: relu

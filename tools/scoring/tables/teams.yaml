@@ -1,13 +1,13 @@
 # Games of several agents. MPE's published figures are converted to one agent's return, and only roughly.
 rows:
   - label: simple_spread central
-    overrides: env=mpe model.critic=central total_steps=null
+    overrides: env=mpe env.roles=per_agent model.critic=central total_steps=3e6
     seeds: [101]
     minutes: 20
     published:
       - {score: -9.8, source: "EPyMARL's MAPPO, 20M steps", second_hand: true}
   - label: simple_spread own
-    overrides: env=mpe total_steps=null
+    overrides: env=mpe env.roles=per_agent total_steps=3e6
     seeds: [101]
     minutes: 20
     published:
@@ -19,7 +19,7 @@ rows:
     published:
       - {score: -16.3, source: "MARLlib's MAPPO, 20M steps", second_hand: false}
   - label: simple_tag
-    overrides: env=mpe env.factory=mpe2.simple_tag_v4:parallel_env model.critic=central total_steps=null
+    overrides: env=mpe env.factory=mpe2.simple_tag_v4:parallel_env model.critic=central total_steps=2e6
     seeds: [101]
     minutes: 10
     judge: scoring.cross_play:judge
