@@ -1,2 +1,2 @@
-hidden: [256, 256]
+hidden: [32]  # for the action mask alone, since the board gets convolutions
 activation: relu

@@ -34,7 +34,7 @@ class Peer:
         return str(self.venv / "bin" / "python")
 
     def can_run(self, workload: Workload) -> bool:
-        return bool(self.sac_driver) or not workload.is_off_policy
+        return workload.has_peers and (bool(self.sac_driver) or not workload.is_off_policy)
 
     def start(self, workload: Workload, device: str, seed: int) -> AbstractContextManager[Job]:
         driver = f"benchmark.drivers.{self.sac_driver if workload.is_off_policy else self.driver}"

@@ -22,6 +22,7 @@ class Workload:
     solves: bool  # whether it is timed to the target return, and not per step
     target_return: float = TARGET_RETURN
     is_off_policy: bool = False  # it has no bound, and only a peer with a driver for SAC runs it
+    has_peers: bool = True
 
     def with_overrides(self, *more: str) -> Self:
         return replace(self, overrides=(*self.overrides, *more))
@@ -49,6 +50,7 @@ WORKLOADS = {
         _speed("W1", "CartPole, MLP", "env=gym env.id=CartPole-v1 model=feedforward model.hidden=[64,64]"),
         _speed("W2", "CartPole, LSTM", "env=gym env.id=CartPole-v1 model=lstm model.hidden=[64] model.lstm=[256]"),
         _speed("W3", "Pong, CNN and LSTM", "env=atari env.id=ALE/Pong-v5 model=lstm model.lstm=[256]"),
+        replace(_speed("G1", "simple_spread, LSTM", "env=mpe model=lstm algo.minibatches=1"), has_peers=False),
         _learning("L1", "solving CartPole", "cartpole"),
         _learning("L2", "solving CartPole without velocities", "cartpole_novel"),
         Workload("O1", "SAC's gradient steps", tuple(_SAC_SPEED.split()), solves=False, is_off_policy=True),
