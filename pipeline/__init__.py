@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from pipeline.config.hydra.own_project import register_presets
     from pipeline.policy import load_policy
     from pipeline.report.episode_table import load_runs
-    from pipeline.training.api import new_policy, train
+    from pipeline.training.api import evaluate, new_policy, train
 
 __all__ = [
     "ConfigError",
@@ -17,6 +17,7 @@ __all__ = [
     "PipelineError",
     "TrainingError",
     "WorkerError",
+    "evaluate",
     "load_policy",
     "load_runs",
     "new_policy",
@@ -27,6 +28,7 @@ __all__ = [
 # Loaded on first use: actors import this package too, and must not pay for torch or Hydra.
 _LAZY = {
     "train": "pipeline.training.api",
+    "evaluate": "pipeline.training.api",
     "new_policy": "pipeline.training.api",
     "load_policy": "pipeline.policy",
     "register_presets": "pipeline.config.hydra.own_project",

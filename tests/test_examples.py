@@ -88,5 +88,5 @@ def test_the_shaped_reward_is_learned_from(page):
 
 
 def test_the_ported_script_plays_its_best_policy(page):
-    assert "The best policy earned" in page.printed
+    assert "Its mean return is" in page.printed and "The best policy earned" in page.printed
     assert (page.folder / "runs/ported/evaluations.npz").exists()

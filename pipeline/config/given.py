@@ -120,6 +120,11 @@ def _plain(value: Any, key: str) -> Any:
         return value.tolist()
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if key.endswith("algo.lr") and callable(value):
+        raise ConfigError(f"{key} is a function. Give the first rate, and algo.lr_final_scale=0 for a decay to zero.")
+    if isinstance(value, type):
+        path = f"{value.__module__}.{value.__qualname__}"
+        raise ConfigError(f"{key} is a class. Name it by its import path, as in {{'_target_': '{path}'}}.")
     raise ConfigError(
         f"{key} is a {type(value).__name__}, which a run's config.yaml cannot store. Give numbers, text, lists and "
         "mappings, and name a class by its import path. An environment's function and callbacks are arguments of train."

@@ -50,7 +50,11 @@ class UserEncoder(nn.Module):
             raise ConfigError(f"model.encoder built a {type(self.module).__name__}. It must build an nn.Module.")
 
     def forward(self, leaves: list[Tensor]) -> Tensor:
-        features = self.module(nest(self._space, leaves))
+        try:
+            features = self.module(nest(self._space, leaves))
+        except RuntimeError as error:
+            error.add_note(f"model.encoder was given {', '.join(str(list(leaf.shape)) for leaf in leaves)}.")
+            raise
         if not isinstance(features, Tensor) or features.ndim != 2 or features.shape[0] != leaves[0].shape[0]:
             got = list(features.shape) if isinstance(features, Tensor) else f"a {type(features).__name__}"
             raise ConfigError(f"model.encoder gave {got} for a batch of {len(leaves[0])}. It must give [B, F].")

@@ -205,7 +205,9 @@ def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
             raise ConfigError(f"{run} is one checkpoint, so there is no {which} to pick. Give its run folder.")
         return folder.path
     if not folder.path.is_dir():
-        raise ConfigError(f"{run} does not exist. Give a run folder or a checkpoint file.")
+        with_suffix = Path(f"{folder.path}.safetensors")
+        hint = f" Did you mean {with_suffix}?" if with_suffix.is_file() else ""
+        raise ConfigError(f"{run} does not exist. Give a run folder or a checkpoint file.{hint}")
     saved = folder.checkpoints_by_steps()
     if which == "best" and folder.best_checkpoint.exists():
         return folder.best_checkpoint
@@ -219,6 +221,6 @@ def find_checkpoint(run: str | Path, which: str | int = "last") -> Path:
         just_after = [steps for steps in saved if int(which) <= steps <= int(which) * _LATEST_STAND_IN]
         if just_after:
             return saved[min(just_after)]
-    hint = " (the eval callback writes that)" if which == "best" else ""
+    hint = " (the eval callback writes that, unless it has a best_model_save_path)" if which == "best" else ""
     choices = ", ".join(str(steps) for steps in sorted(saved))
     raise ConfigError(f"{run} has no checkpoint {which}{hint}. Use last, or one of: {choices}.")

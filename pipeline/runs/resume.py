@@ -73,7 +73,7 @@ def _refuse_changes(folder: RunFolder, before: Config, now: Config, volatile: Co
         raise ConfigError(
             f"{folder.path} holds a run with other settings:{listed}\nTo resume it, put them back: only "
             f"{', '.join(sorted(MAY_CHANGE_ON_RESUME))} may change. {otherwise} For a new run, choose another "
-            "hydra.run.dir, with init_from=THIS_FOLDER to start from its weights."
+            "hydra.run.dir (in Python, run_dir), with init_from=THIS_FOLDER to start from its weights."
         )
 
 

@@ -44,6 +44,9 @@ class SettingChanges:
     def write(self, folder: RunFolder) -> None:
         for change in self.newest:
             log.info("From step {steps:,} on, {key} is {new}. It was {old}.".format(**change))
+            scale = self._values.get(f"{change['key']}_final_scale", 1)
+            if scale != 1:
+                log.info("Its schedule goes on, and ends at %g times that (%s_final_scale).", scale, change["key"])
         with folder.writing():
             if self.all:
                 write_atomically(folder.changes, (json.dumps(self.all, indent=2) + "\n").encode())

@@ -1,12 +1,15 @@
-"""`pipeline.train`, the way to start a run from Python, and `pipeline.new_policy`."""
+"""`pipeline.train`, the way to start a run from Python, `pipeline.new_policy` and `pipeline.evaluate`."""
 
+import copy
 import signal
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from omegaconf import DictConfig
 
+from pipeline.config.arguments import whole_number
 from pipeline.config.given import Given, Overrides, read_overrides
 from pipeline.config.hydra.naming import folder_of_call
 from pipeline.config.hydra.settings import compose_settings, job_config, run_dir_of
@@ -87,12 +90,45 @@ def new_policy(
     return Policy(checkpoint, extensions=model.spec.extensions)
 
 
-def _compose(env: object, given: Given) -> DictConfig:
+def evaluate(
+    policy: "Policy",
+    env: str | Callable[..., Any] | None = None,
+    episodes: int = 10,
+    sample: bool = False,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Score a policy on whole episodes, as `pipeline eval --json` does. `env` is as for `train`."""
+    import torch
+
+    from pipeline.evaluation import Evaluation
+
+    _require_id_or_function(env, "evaluate")
+    first = whole_number("seed", seed, least=0)
+    seeds = range(first, first + whole_number("episodes", episodes, least=1))
+    config = copy.deepcopy(policy.config)
+    if env is None and not (config.env.id or config.env.factory):
+        raise ConfigError("This policy was trained on a function's environment. Give it: evaluate(policy, make_env).")
+    recipe = Recipe.from_config(config.env, _use_env(config, env))
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # more threads only slow down a batch of one
+    try:
+        with closing(recipe.build_for_evaluation(0)) as built:
+            return Evaluation(policy, sample, limit_name="evaluate").run(built, recipe.name, seeds).summary()
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _require_id_or_function(env: object, caller: str) -> None:
     if not (env is None or isinstance(env, str) or callable(env)):
+        example = "train(lambda: MyEnv(), ...). Overrides are the second argument"
         raise ConfigError(
-            f"train() got a {type(env).__name__} as its environment. Each actor builds its own, so give an id "
-            "or a function: train(lambda: MyEnv(), ...). Overrides are the second argument."
+            f"{caller}() got a {type(env).__name__} as its environment. It builds its own, so give an id or a "
+            f"function: {example if caller == 'train' else 'evaluate(policy, lambda: MyEnv())'}."
         )
+
+
+def _compose(env: object, given: Given) -> DictConfig:
+    _require_id_or_function(env, "train")
     add_to_path(Path.cwd())
     has_preset = any(override.startswith("env=") for override in given.overrides)
     return compose_settings(

@@ -124,6 +124,8 @@ class Pipeline:
             images = describe_images(spec.input_space, spec.config.images)
             if images:
                 log.info(images)
+            if spec.config.encoder:
+                log.info("model.encoder is the whole encoder: no layers of model.hidden follow it in the policy.")
 
     def make_trainer(self) -> Trainer:
         """Open the logs and start the clock, on the first rank."""

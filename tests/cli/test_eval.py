@@ -145,3 +145,20 @@ def test_it_plays_the_atari_presets_vector_environment(evaluate):
     pytest.importorskip("ale_py")
     result = train_inline(None, "env=atari", "total_steps=1", "topology.envs_per_actor=1")
     assert evaluate(result.run_dir, "--episodes", 2, "--max-steps", 10)["lengths"] == [10, 10]
+
+
+def test_the_function_scores_as_the_command_does(evaluate, run_dir):
+    policy = pipeline.load_policy(run_dir)
+    scores = pipeline.evaluate(policy, episodes=3, sample=True, seed=5)
+    assert scores.items() < evaluate(run_dir, "--episodes=3", "--sample", "--seed=5").items()
+    with pytest.raises(ConfigError, match="episodes"):
+        pipeline.evaluate(policy, episodes=0)
+
+
+def test_the_function_needs_the_environment_of_a_policy_that_a_function_trained():
+    policy = pipeline.new_policy(lambda: Paid(pay=3))
+    with pytest.raises(ConfigError, match=r"evaluate\(policy, make_env\)"):
+        pipeline.evaluate(policy)
+    with pytest.raises(ConfigError, match="give an id or a function"):
+        pipeline.evaluate(policy, Paid(pay=2))
+    assert pipeline.evaluate(policy, lambda: Paid(pay=2))["mean_return"] == 2 * LENGTH
