@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
     known = "; ".join(f"{name}: {title}" for name, title in TITLES.items())
     add = parser.add_argument
-    add("workloads", nargs="*", default=DEFAULT_WORKLOADS, help=f"{known} (default: all but G1, L2, O1 and O2)")
+    add("workloads", nargs="*", default=DEFAULT_WORKLOADS, help=f"{known} (default: all but W4, G1, L2, O1 and O2)")
     add("--rounds", type=int, default=3, help="measurements of each trainer (default: 3)")
     add("--seconds", type=float, default=20, help="length of a speed measurement (default: 20)")
     add("--cap", type=float, default=150, help="seconds before a run counts as unsolved (default: 150)")

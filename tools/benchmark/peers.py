@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmark import logs
 from benchmark.arithmetic import UNSOLVED, Episode, Progress, iteration_progress, solve_time
 from benchmark.job import TOOLS, Job, start
-from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, SAC_ENVS, TARGET_EPISODES, Workload
+from benchmark.workloads import PEER_ENVS, SAC_ENVS, TARGET_EPISODES, Workload
 
 TUNED_ON_CORES = 2
 
@@ -34,7 +34,7 @@ class Peer:
         return str(self.venv / "bin" / "python")
 
     def can_run(self, workload: Workload) -> bool:
-        return workload.has_peers and (bool(self.sac_driver) or not workload.is_off_policy)
+        return self.key in workload.peers
 
     def start(self, workload: Workload, device: str, seed: int) -> AbstractContextManager[Job]:
         driver = f"benchmark.drivers.{self.sac_driver if workload.is_off_policy else self.driver}"
@@ -48,7 +48,8 @@ class Peer:
         times = [float(line) for line in logs.whole_lines(job.folder / logs.UPDATES)]
         if workload.is_off_policy:
             return iteration_progress(times, SAC_ENVS, 1)
-        return iteration_progress(times, PEER_ENVS[workload.name] * ROLLOUT // BATCH_SIZE, BATCH_SIZE)
+        updates = PEER_ENVS[workload.name] * workload.rollout // workload.batch_size
+        return iteration_progress(times, updates, workload.batch_size)
 
     def solve_seconds(self, job: Job, workload: Workload, cap_s: float) -> float:
         """Return the seconds until the deciding episode ended, which include neither polling nor the shutdown."""
@@ -77,7 +78,7 @@ PEERS = {
                 "sample-factory==2.1.1 gymnasium==0.29.1 numpy==1.26.4 opencv-python==4.11.0.86",
                 # These come without their dependencies, so that the pins above stay. The headless OpenCV overwrites
                 # the one that Sample Factory requires, which needs libGL.
-                "--no-deps ale-py==0.12.1 opencv-python-headless==4.11.0.86",
+                "--no-deps ale-py==0.12.1 opencv-python-headless==4.11.0.86 popgym==1.0.7",
             ),
             variables={"OMP_NUM_THREADS": "1"},
         ),

@@ -16,6 +16,10 @@ def make_environment(workload: str) -> gym.Env:
         from benchmark.drivers.pong import Pong
 
         env = Pong()
+    elif workload == "W4":
+        from popgym.envs.repeat_previous import RepeatPreviousMedium
+
+        env = WithPreviousAction(RepeatPreviousMedium())
     else:
         env = gym.make("Pendulum-v1" if WORKLOADS[workload].is_off_policy else "CartPole-v1")
     if workload == "L2":
@@ -33,3 +37,24 @@ class HideVelocities(gym.ObservationWrapper):
 
     def observation(self, observation: Any) -> Any:
         return observation * self._VISIBLE
+
+
+class WithPreviousAction(gym.Wrapper):
+    """A wrapper that shows a Discrete observation and the previous action, each one-hot, as W4's network sees them."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        observations, actions = env.observation_space.n, env.action_space.n
+        self.observation_space = gym.spaces.Box(0, 1, (observations + actions,), np.float32)
+        # By observation and action. The last action stands for none.
+        self._table = np.array(
+            [[[*seen, *done] for done in np.eye(actions + 1, actions)] for seen in np.eye(observations)], np.float32
+        )
+
+    def reset(self, **arguments: Any) -> Any:
+        observation, info = self.env.reset(**arguments)
+        return self._table[observation, -1], info
+
+    def step(self, action: Any) -> Any:
+        observation, *rest = self.env.step(action)
+        return self._table[observation, action], *rest

@@ -11,7 +11,7 @@ from sample_factory.train import run_rl
 
 from benchmark.drivers.environments import make_environment
 from benchmark.drivers.events import report_updates
-from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT
+from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, WORKLOADS
 
 # This runs at import, because the learner is a spawned process that imports this module but does not run main().
 report_updates()
@@ -30,15 +30,20 @@ TUNED = (
 NO_MEMORY = "--use_rnn=False --recurrence=1"
 LSTM = f"--use_rnn=True --rnn_type=lstm --recurrence={ROLLOUT}"
 NATURE_CNN = "--encoder_conv_architecture=convnet_atari --encoder_conv_mlp_layers 512 --nonlinearity=relu"
+W4 = WORKLOADS["W4"]
+LONG_GRU = (
+    f"--rollout={W4.rollout} --recurrence={W4.rollout} --batch_size={W4.batch_size} --use_rnn=True --rnn_type=gru"
+)
 FLAGS = {
     "W1": f"{SPEED} {TWO_GROUPS} {NO_MEMORY} --encoder_mlp_layers 64 64 --nonlinearity=tanh",
     "W2": f"{SPEED} {TWO_GROUPS} {LSTM} --rnn_size=256 --encoder_mlp_layers 64 --nonlinearity=tanh",
     "W3": f"{SPEED} {NATURE_CNN} {LSTM} --rnn_size=256 --obs_scale=255 --num_workers=2 "
     f"--num_envs_per_worker={PEER_ENVS['W3'] // 2}",
+    "W4": f"{SPEED} {TWO_GROUPS} {LONG_GRU} --rnn_size=256 --encoder_mlp_layers 32 --nonlinearity=tanh",
     "L1": f"{TUNED} {NO_MEMORY} --with_vtrace=False --encoder_mlp_layers 64 64",
     "L2": f"{TUNED} {LSTM} --rnn_size=64 --encoder_mlp_layers 64",
 }
-GROUP_SIZES = {"W1": PEER_ENVS["W1"] // 2, "W2": PEER_ENVS["W2"] // 2, "L1": 32, "L2": 32}
+GROUP_SIZES = {name: PEER_ENVS[name] // 2 for name in ("W1", "W2", "W4")} | {"L1": 32, "L2": 32}
 
 
 class Group(gym.Env):
