@@ -10,7 +10,9 @@ _NATURE_CNN = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)]  # channels, kernel,
 _SMALL_CNN = [(16, 8, 4, 2), (32, 4, 2, 2)]  # A3C's, padded to the sizes that TensorFlow's SAME gives at 84x84
 _SMALLEST_FOR_NATURE_CNN = 36
 _LARGEST_FEATURE_MAP = 128  # places; the dense layer grows with them
-_CPU_CHUNK = 32  # images; more of them as floats overflow the cache
+# The learner on a CPU convolves a few images at a time. More overflow the cache, and fewer spend their time in calls.
+_LEAST_CHUNK = 32  # images
+_CHUNK_PIXELS = 2**14
 
 
 class ConvEncoder(nn.Module):
@@ -21,6 +23,7 @@ class ConvEncoder(nn.Module):
         super().__init__()
         self._image = image
         self._scale = 1 / brightest
+        self._chunk = max(_LEAST_CHUNK, _CHUNK_PIXELS // (image.height * image.width))
         large = min(image.height, image.width) >= _SMALLEST_FOR_NATURE_CNN
         plan = list(_SMALL_CNN if small else _NATURE_CNN) if large else [(16, 3, 1, 1), (32, 3, 2, 1)]
         layers: list[nn.Module] = []
@@ -42,7 +45,7 @@ class ConvEncoder(nn.Module):
         self.norm = nn.LayerNorm(features, elementwise_affine=False) if small else nn.Identity()
 
     def forward(self, images: Tensor) -> Tensor:
-        chunks = images.split(_CPU_CHUNK) if images.is_cpu and torch.is_grad_enabled() else [images]
+        chunks = images.split(self._chunk) if images.is_cpu and torch.is_grad_enabled() else [images]
         maps = [self._convolve(self._channels_last(chunk)).permute(0, 2, 3, 1).flatten(1) for chunk in chunks]
         return self.norm(self.dense(join(maps, dim=0))).relu_()
 
