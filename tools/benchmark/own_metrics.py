@@ -63,7 +63,7 @@ def _preemption(title: str, workload: Workload) -> Metric:
 def _tuned_speed(name: str, *initial: str) -> Metric:
     title = f"topology.autotune=true on {name}, from {' '.join(initial)}"
     measure = partial(share_of_the_best, WORKLOADS[name], initial)
-    return Metric(title, "Of the best fixed topology's speed (target 90%)", "{:.0%}", "ratios", measure)
+    return Metric(title, "Of the best fixed topology's speed", "{:.0%}", "ratios", measure)
 
 
 def _against_w1(title: str, workload: Workload) -> Metric:
