@@ -19,8 +19,13 @@ rows:
     published:
       - {score: -16.3, source: "MARLlib's MAPPO, 20M steps", second_hand: false}
   - label: simple_tag
-    overrides: env=mpe env.factory=mpe2.simple_tag_v4:parallel_env model.critic=central total_steps=2e6
-    seeds: [101]
+    # The pools span the whole run, so that neither side forgets how to play against a weak opponent.
+    overrides: >-
+      env=mpe env.factory=mpe2.simple_tag_v4:parallel_env model.critic=central total_steps=null
+      algo.gamma=0.95 algo.gae_lambda=0.9 algo.batch_size=1024 algo.lr=1e-3 algo.entropy_coef=0.02
+      callbacks=[selfplay,checkpoint,progress] callbacks.checkpoint.args.save_freq=50000
+      callbacks.selfplay.args.save_freq=100000 callbacks.selfplay.args.sample_strategy=RandomOpponent
+    seeds: [102]
     minutes: 10
     judge: scoring.cross_play:judge
   - label: connect_four
