@@ -40,6 +40,7 @@ def ranks(*arguments, interfaces=("lo", "lo"), script=SCRIPT):
             psutil.Popen(
                 [sys.executable, script, *arguments[rank % len(arguments)]],
                 env=common | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": interfaces[rank]},
+                process_group=0,  # the kernel sends SIGHUP to a group that is orphaned while a member is stopped
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 text=True,

@@ -123,7 +123,8 @@ def test_what_the_callers_signal_handler_raises_reaches_it_after_the_save():
 
 def test_a_suspension_does_not_count_towards_max_seconds():
     command = [*PIPELINE, "train", *INLINE, "total_steps=null", "max_seconds=2.5", "hydra.run.dir=run"]
-    with subprocess.Popen(command, env=environ(), stdout=subprocess.DEVNULL) as job:
+    # In a group of its own: the kernel sends SIGHUP to a group that is orphaned while a member is stopped.
+    with subprocess.Popen(command, env=environ(), stdout=subprocess.DEVNULL, process_group=0) as job:
         assert eventually(Path("run/episodes.csv").exists)
         job.send_signal(signal.SIGSTOP)
         time.sleep(3)
