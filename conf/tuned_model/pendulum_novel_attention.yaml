@@ -3,4 +3,4 @@ memory:
   widths: [64]
   window: 8
 previous_action: true
-critic_hidden: [128, 128]
+critic_hidden: [64, 64]

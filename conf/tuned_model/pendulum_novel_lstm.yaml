@@ -1,4 +1,4 @@
 hidden: [64]
 lstm: [64]
 previous_action: true
-critic_hidden: [128, 128]
+critic_hidden: [64, 64]

@@ -2,4 +2,4 @@ hidden: [64]
 memory:
   widths: [64]
 previous_action: true
-critic_hidden: [128, 128]
+critic_hidden: [64, 64]

@@ -1,13 +1,17 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a tuned temperature."""
 
+from collections.abc import Iterator
+
 import torch
 
+from pipeline.algorithms.interface import Progress, Update
 from pipeline.algorithms.losses import average, mean_weights
 from pipeline.algorithms.off_policy import Losses, OffPolicy
 from pipeline.algorithms.q_learning import soft_policy_loss, soft_targets, td_loss, temperature_loss
 from pipeline.algorithms.replayed import next_only, present_and_next
 from pipeline.algorithms.settings import ON_POLICY_SETTINGS, R2D2_SETTINGS
 from pipeline.config.schema import Config
+from pipeline.data.batch import Batch
 from pipeline.envs.actions import ActionCodec
 from pipeline.models.soft_actor_critic import SoftActorCritic
 from pipeline.ranks.collective import Collective
@@ -25,6 +29,16 @@ class SAC(OffPolicy):
     def __init__(self, model: SoftActorCritic, config: Config, collective: Collective) -> None:
         self._action_size = ActionCodec(model.spec.action_space).size
         super().__init__(model, config, collective, noise_size=2 * self._action_size)
+
+    def train(self, batch: Batch, progress: Progress) -> Iterator[Update]:
+        if self.model.spec.config.normalize_returns:
+            algo = self.hyperparameters
+            rewards = (
+                batch.reward if algo.reward_clip is None else batch.reward.clamp(-algo.reward_clip, algo.reward_clip)
+            )
+            all_reduce = self.collective.all_reduce if self.collective.size > 1 else None
+            self.model.critics.fit_unit(rewards.flatten(), batch.valid.flatten(), algo.gamma, all_reduce)
+        return super().train(batch, progress)
 
     def losses(self, sample: Sample) -> Losses:
         algo = self.hyperparameters
@@ -48,7 +62,7 @@ class SAC(OffPolicy):
             targets = soft_targets(returns, sample.discounts.flatten(), next_q, next_log_probs, temperature)
         q = critics(summary, sample.trained(sample.action).flatten(0, 1))  # [2, L x B]
         errors = q - targets
-        q_loss = td_loss(errors, weights)
+        q_loss = td_loss(errors / critics.unit, weights)
 
         action, log_probs = actor.policy(summary.detach()).sample_with_log_prob(noise)
         policy_loss = soft_policy_loss(critics(summary.detach(), action, frozen=True), log_probs, temperature, weights)

@@ -77,7 +77,7 @@ class ModelConfig:
     normalize_observations: bool = True
     # Whether each pixel is standardised by its own running moments, so that what moves stands out.
     normalize_pixels: bool = False
-    # Whether an on-policy algorithm's critic predicts standardised returns.
+    # Whether an on-policy algorithm's critic predicts standardised returns, and SAC's critics scaled ones.
     normalize_returns: bool = True
     # The first standard deviation of continuous actions, whose bounds count as -1 and 1.
     initial_std: float = 1.0

@@ -15,9 +15,11 @@ from pipeline.models.continuous import SquashedGaussians
 from pipeline.models.distributions import PolicyHead
 from pipeline.models.interface import Outputs, PolicyModel
 from pipeline.models.layers import mlp
+from pipeline.models.normalizers import AllReduce, RunningMoments
 from pipeline.models.spec import ModelSpec
 
 _CRITICS = 2
+_MOST_TERMS = 100  # that a discounted sum counts as, so that it is finite without a discount too
 
 
 class SoftActor(Backbone):
@@ -73,7 +75,12 @@ class SoftActor(Backbone):
 
 
 class TwinCritics(nn.Module):
-    """Two MLPs with ReLUs, whose layers are stacked so that one operation computes both."""
+    """Two MLPs with ReLUs, whose layers are stacked so that one operation computes both.
+
+    Their outputs count in `unit`. To reach hundreds by its weights alone, a critic would saturate the core before it.
+    """
+
+    unit: Tensor
 
     def __init__(self, input_size: int, hidden: list[int]) -> None:
         super().__init__()
@@ -83,6 +90,16 @@ class TwinCritics(nn.Module):
             bound = 1 / math.sqrt(inputs)  # as in nn.Linear
             self.weights.append(torch.empty(_CRITICS, inputs, outputs).uniform_(-bound, bound))
             self.biases.append(torch.empty(_CRITICS, 1, outputs).uniform_(-bound, bound))
+        self.reward_moments = RunningMoments(())
+        self.register_buffer("unit", torch.ones(()))
+
+    @torch.no_grad()
+    def fit_unit(self, rewards: Tensor, valid: Tensor, gamma: float, all_reduce: AllReduce | None) -> None:
+        """Add rewards, [N], and make the unit the size of a discounted sum of independent ones, or at least 1."""
+        moments = self.reward_moments
+        moments.update(rewards, valid, all_reduce)
+        terms = 1 / max(1 - gamma**2, 1 / _MOST_TERMS)
+        self.unit.copy_(((moments.variance + moments.mean.square()) * terms).sqrt().clamp(min=1))
 
     def forward(self, summary: Tensor, action: Tensor, frozen: bool = False) -> Tensor:
         """Map [B, size] and [B, action size] to [2, B]. If `frozen`, no gradient goes to the critics' weights."""
@@ -93,7 +110,8 @@ class TwinCritics(nn.Module):
         )
         for weight, bias in hidden:
             x = torch.bmm(x, weight).add_(bias).relu_()
-        return (x * last_weight.mT).sum(-1) + last_bias[:, 0]  # a product with one column is several times slower
+        q = (x * last_weight.mT).sum(-1) + last_bias[:, 0]  # a product with one column is several times slower
+        return q * self.unit
 
 
 class SoftActorCritic(PolicyModel):

@@ -67,6 +67,14 @@ def test_r2d2s_value_is_in_the_environments_units():
     assert policy_after(Rich, R2D2 | {"algo.lr": 0.03}, 2000).act([1]).value == pytest.approx(300, rel=0.02)
 
 
+def test_sacs_value_is_in_the_environments_units():
+    class Rich(SteadyPay):
+        def judge(self, action):
+            return 3000.0, True, False
+
+    assert policy_after(Rich, SAC | COLD, 1000).act([1]).value == pytest.approx(3000, rel=0.02)
+
+
 def test_each_agent_explores_with_its_own_epsilon():
     run = Recorder()
     settings = {"algo.replay_start": 10**9, "algo.rollout": 512, "algo.batch_size": 4096, "total_steps": 16_000}
@@ -117,7 +125,7 @@ def test_the_replay_ratio_is_held_whichever_side_is_faster(ratio):
 
 
 def test_only_sacs_actor_goes_to_the_predictor():
-    policy = pipeline.new_policy(Aim, ["algo=sac"])
+    policy = pipeline.new_policy(Aim, ["algo=sac", "model.hidden=[64,64]", "model.critic_hidden=[256,256]"])
     algorithm = build_algorithm(policy.config, policy.model, torch.device("cpu"), Collective())
     published = algorithm.weights.named(algorithm.weights.to_arrays())
     parameters = {name for name, _ in policy.model.named_parameters()}

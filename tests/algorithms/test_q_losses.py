@@ -16,11 +16,13 @@ from pipeline.algorithms.q_learning import sequence_priorities
 from pipeline.envs.probe import probe
 from pipeline.envs.recipe import Recipe
 from pipeline.models.q_network import rescale, unrescale
+from pipeline.models.soft_actor_critic import TwinCritics
 from pipeline.ranks.collective import Collective
 from tests.learning.harness import SETTINGS, one_thread  # noqa: F401
 from tests.replay.collecting import rounds_of
 from tests.support.probes import Counter
 
+UNIT = 3.0  # of SAC's critics
 CORES = {
     "none": {},
     "lstm": {"model.lstm": "[6]", "model.previous_action": True, "model.previous_reward": True},
@@ -62,6 +64,9 @@ def prepared(name, core, device="cpu"):
     with torch.no_grad():
         for parameter in (*algorithm.model.parameters(), *algorithm.target.parameters()):
             parameter += 0.2 * torch.randn_like(parameter)
+    if name == "sac":
+        algorithm.model.critics.unit.fill_(UNIT)
+        algorithm.target.critics.unit.fill_(UNIT)
     algorithm.replay_source.prioritize(np.arange(1.0, 1 + algorithm.replay_source.take().valid.shape[1]))
     return algorithm
 
@@ -131,7 +136,7 @@ def twin_q(critics, summary, action, change=lambda weight: weight):
         [change(each) for each in kind] for kind in (critics.weights, critics.biases)
     )
     inputs = torch.cat([summary[0], action])
-    return [((inputs @ first[i] + first_bias[i, 0]).relu() @ last[i] + last_bias[i, 0])[0] for i in range(2)]
+    return [UNIT * ((inputs @ first[i] + first_bias[i, 0]).relu() @ last[i] + last_bias[i, 0])[0] for i in range(2)]
 
 
 def slow_sac(algorithm, sample):
@@ -147,7 +152,7 @@ def slow_sac(algorithm, sample):
             wanted = (sample.returns[row, column] + sample.discounts[row, column] * next_value).item()
             summary = actor.summary(own[row])
             taken = sample.action[sample.burn_in + row, column]
-            critics_loss = sum((q - wanted) ** 2 / 2 for q in twin_q(model.critics, summary, taken))
+            critics_loss = sum(((q - wanted) / UNIT) ** 2 / 2 for q in twin_q(model.critics, summary, taken))
             action, log_prob = drawn(actor, own[row], noise[:2])
             actors_loss = temperature * log_prob - min(twin_q(model.critics, summary.detach(), action, torch.detach))
             loss = loss + sample.weights[row, column] * (critics_loss + actors_loss)
@@ -220,3 +225,20 @@ def test_a_priority_mixes_the_largest_and_the_mean_error_of_the_valid_rows():
     errors = torch.tensor([[1.0, -4, 9], [-3, 99, 9]])
     valid = torch.tensor([[True, True, False], [True, False, False]])
     torch.testing.assert_close(sequence_priorities(errors, valid), torch.tensor([2.9, 4, 3.45]))
+
+
+@pytest.mark.parametrize(("gamma", "terms"), [(0.0, 1), (0.9, sum(0.81**step for step in range(500))), (1.0, 100)])
+def test_the_critics_unit_follows_all_valid_rewards_so_far(gamma, terms):
+    random = np.random.default_rng(0)
+    rewards = random.normal(5, 20, (3, 200)).astype(np.float32)
+    valid = random.random((3, 200)) < 0.7
+    critics = TwinCritics(2, [4])
+    for own_rewards, own_valid in zip(rewards, valid, strict=True):
+        critics.fit_unit(torch.tensor(own_rewards), torch.tensor(own_valid), gamma, None)
+    assert critics.unit.item() == pytest.approx(math.sqrt(terms * np.mean(rewards[valid] ** 2)), rel=1e-3)
+
+
+def test_small_rewards_leave_the_critics_unit_at_one():
+    critics = TwinCritics(2, [4])
+    critics.fit_unit(torch.full((50,), 0.001), torch.ones(50, dtype=torch.bool), 0.99, None)
+    assert critics.unit == 1

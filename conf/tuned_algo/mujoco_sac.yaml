@@ -1,0 +1,1 @@
+replay_start: 10_000

@@ -1,0 +1,2 @@
+gamma: 0.98
+target_tau: 0.02
