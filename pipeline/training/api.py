@@ -98,37 +98,31 @@ def evaluate(
     seed: int = 0,
 ) -> dict[str, Any]:
     """Score a policy on whole episodes, as `pipeline eval --json` does. `env` is as for `train`."""
-    import torch
-
+    from pipeline.accel.devices import one_thread
     from pipeline.evaluation import Evaluation
 
-    _require_id_or_function(env, "evaluate")
+    _require_id_or_function(env, "evaluate", "evaluate(policy, lambda: MyEnv())")
     first = whole_number("seed", seed, least=0)
     seeds = range(first, first + whole_number("episodes", episodes, least=1))
     config = copy.deepcopy(policy.config)
     if env is None and not (config.env.id or config.env.factory):
         raise ConfigError("This policy was trained on a function's environment. Give it: evaluate(policy, make_env).")
     recipe = Recipe.from_config(config.env, _use_env(config, env))
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # more threads only slow down a batch of one
-    try:
-        with closing(recipe.build_for_evaluation(0)) as built:
-            return Evaluation(policy, sample, limit_name="evaluate").run(built, recipe.name, seeds).summary()
-    finally:
-        torch.set_num_threads(threads)
+    # More threads only slow down a batch of one.
+    with one_thread(), closing(recipe.build_for_evaluation(0)) as built:
+        return Evaluation(policy, sample, limit_name="evaluate").run(built, recipe.name, seeds).summary()
 
 
-def _require_id_or_function(env: object, caller: str) -> None:
+def _require_id_or_function(env: object, caller: str, example: str) -> None:
     if not (env is None or isinstance(env, str) or callable(env)):
-        example = "train(lambda: MyEnv(), ...). Overrides are the second argument"
         raise ConfigError(
             f"{caller}() got a {type(env).__name__} as its environment. It builds its own, so give an id or a "
-            f"function: {example if caller == 'train' else 'evaluate(policy, lambda: MyEnv())'}."
+            f"function: {example}."
         )
 
 
 def _compose(env: object, given: Given) -> DictConfig:
-    _require_id_or_function(env, "train")
+    _require_id_or_function(env, "train", "train(lambda: MyEnv(), ...). Overrides are the second argument")
     add_to_path(Path.cwd())
     has_preset = any(override.startswith("env=") for override in given.overrides)
     return compose_settings(
