@@ -3,7 +3,7 @@
 env:
   name: minatar
   id: MinAtar/Breakout-v0
-  num_envs: 32
+  num_envs: 128
   preset_wrappers:
     - {_target_: pipeline.envs.minatar.ForgetLastAction}
 model:

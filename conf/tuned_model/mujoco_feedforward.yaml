@@ -1,2 +1,2 @@
 shared_encoder: false
-initial_std: 0.6
+initial_std: 0.4

@@ -29,7 +29,7 @@ rows:
     minutes: 10
     judge: scoring.cross_play:judge
   - label: connect_four
-    overrides: env=connect_four callbacks=[selfplay,checkpoint,progress] total_steps=null
-    seeds: [101]
+    overrides: env=connect_four total_steps=null
+    seeds: [102]
     minutes: 30
     judge: scoring.connect_four:judge

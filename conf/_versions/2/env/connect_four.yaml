@@ -1,0 +1,7 @@
+# @package _global_
+# Add callbacks=[selfplay] to train against a pool of past selves. Without it, the learner takes both seats.
+env:
+  name: connect_four
+  factory: pettingzoo.classic.connect_four.connect_four:env
+  num_envs: 256
+total_steps: 2_000_000

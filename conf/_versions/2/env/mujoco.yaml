@@ -1,0 +1,6 @@
+# @package _global_
+env:
+  name: mujoco
+  id: HalfCheetah-v5
+  num_envs: 64
+total_steps: 10_000_000

@@ -1,0 +1,2 @@
+shared_encoder: false
+initial_std: 0.6

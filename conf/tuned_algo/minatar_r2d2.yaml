@@ -1,0 +1,11 @@
+minibatches: 4
+lr: 2e-3
+lr_final_scale: 0.1
+optimizer_eps: 1e-8
+replay_size: 100_000
+replay_ratio: 2
+n_step: 8
+target_period: 20
+priority_exponent: 0.6
+epsilon: 0.1
+epsilon_exponent: 2

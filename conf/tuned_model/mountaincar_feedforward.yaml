@@ -1,0 +1,1 @@
+shared_encoder: false
