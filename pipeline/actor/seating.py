@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from pipeline.config.schema import Config
 from pipeline.envs.probe import EnvFacts
 from pipeline.transport.blocks import Layout
 
@@ -19,6 +20,9 @@ class Seating:
     def adapt(self, facts: EnvFacts, env_name: str) -> EnvFacts:
         """Return the facts with their number of frozen seats, or refuse the environment."""
         return facts
+
+    def require_trainable(self, config: Config) -> None:
+        """Refuse settings with which a seat of the learner's would train nothing. `adapt` has been called."""
 
     def episode_fields(self) -> Layout:
         """Return further `episode_NAME` fields of a row, each of which reaches `Episodes.NAME`."""

@@ -6,7 +6,7 @@ from torch import Tensor
 from pipeline.algorithms import losses, returns
 from pipeline.algorithms.heads import add_head_losses, rows_of
 from pipeline.config.schema import AlgoConfig
-from pipeline.data.batch import BONUS, Batch
+from pipeline.data.batch import Batch
 from pipeline.models.actor_critic import ActorCritic, Unrolled
 from pipeline.models.auxiliary import Features
 from pipeline.models.normalizers import AllReduce
@@ -94,9 +94,7 @@ class Objective:
 
 
 def _estimate(batch: Batch, values: Tensor, ratios: Tensor, algo: AlgoConfig) -> returns.Estimate:
-    rewards = batch.reward if algo.reward_clip is None else batch.reward.clamp(-algo.reward_clip, algo.reward_clip)
-    if BONUS in batch.extras:
-        rewards = rewards + batch.extras[BONUS]
+    rewards = batch.trained_rewards(algo.reward_clip)
     steps = returns.link_steps(rewards, values, batch.next_value, batch.valid, batch.terminated, batch.ended)
     if algo.returns == "vtrace":
         return returns.vtrace(steps, ratios, algo.gamma, algo.gae_lambda, algo.vtrace_rho, algo.vtrace_c)

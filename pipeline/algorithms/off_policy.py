@@ -21,9 +21,11 @@ from pipeline.algorithms.schedules import scheduled_rates
 from pipeline.config.schema import Config
 from pipeline.data.batch import Batch
 from pipeline.envs.spaces import nest
+from pipeline.errors import ConfigError
 from pipeline.models.auxiliary import Features, Heads, PolicyFeatures, TrainingRows
 from pipeline.models.backbone import Backbone, TowerOutput
 from pipeline.models.interface import PolicyModel
+from pipeline.models.normalizers import AllReduce
 from pipeline.ranks.collective import Collective
 from pipeline.replay.sample import Sample
 from pipeline.replay.source import ReplaySource
@@ -54,6 +56,11 @@ class OffPolicy(Algorithm):
     def __init__(self, model: PolicyModel, config: Config, collective: Collective, noise_size: int = 0) -> None:
         """Each row of a sample gets `noise_size` random numbers."""
         super().__init__(model, config, collective)
+        if model.spec.config.critic_has_own_inputs:
+            raise ConfigError(
+                "model.critic=central and model.critic_only are for a critic that is apart from the policy, which "
+                f"{type(self).__name__} does not have. Use algo=appo, or leave them out."
+            )
         assert isinstance(model.acting_part, Backbone) and isinstance(model.acting_part.auxiliary, Heads)
         self._backbone = model.acting_part
         self._heads = model.acting_part.auxiliary
@@ -67,6 +74,9 @@ class OffPolicy(Algorithm):
     def losses(self, sample: Sample) -> Losses:
         """Compute the loss of a sample, without reading anything back from the device."""
 
+    def observe(self, batch: Batch, all_reduce: AllReduce | None) -> None:
+        """Take note of a new round, with its bonuses, before it goes into replay."""
+
     def use_graphs(self, recorder: Recorder) -> None:
         # A graph would freeze whatever a user's Python decides, and cannot hold the waits for other ranks.
         if self.model.runs_users_code or self.collective.size > 1:
@@ -79,6 +89,7 @@ class OffPolicy(Algorithm):
         all_reduce = self.collective.all_reduce if self.collective.size > 1 else None
         self._backbone.update_observation_moments(batch.observations, batch.valid, all_reduce)
         batch, bonuses = with_bonus(batch, self._heads, self.model.spec, self._head_features)
+        self.observe(batch, all_reduce)
         self.replay_source.add(batch)
         while sample := self.replay_source.take():
             metrics = self.update(sample, progress)

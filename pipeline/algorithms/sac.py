@@ -1,10 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a tuned temperature."""
 
-from collections.abc import Iterator
-
 import torch
 
-from pipeline.algorithms.interface import Progress, Update
 from pipeline.algorithms.losses import average, mean_weights
 from pipeline.algorithms.off_policy import Losses, OffPolicy
 from pipeline.algorithms.q_learning import soft_policy_loss, soft_targets, td_loss, temperature_loss
@@ -13,6 +10,7 @@ from pipeline.algorithms.settings import ON_POLICY_SETTINGS, R2D2_SETTINGS
 from pipeline.config.schema import Config
 from pipeline.data.batch import Batch
 from pipeline.envs.actions import ActionCodec
+from pipeline.models.normalizers import AllReduce
 from pipeline.models.soft_actor_critic import SoftActorCritic
 from pipeline.ranks.collective import Collective
 from pipeline.replay.sample import Sample
@@ -30,15 +28,12 @@ class SAC(OffPolicy):
         self._action_size = ActionCodec(model.spec.action_space).size
         super().__init__(model, config, collective, noise_size=2 * self._action_size)
 
-    def train(self, batch: Batch, progress: Progress) -> Iterator[Update]:
+    def observe(self, batch: Batch, all_reduce: AllReduce | None) -> None:
         if self.model.spec.config.normalize_returns:
             algo = self.hyperparameters
-            rewards = (
-                batch.reward if algo.reward_clip is None else batch.reward.clamp(-algo.reward_clip, algo.reward_clip)
-            )
-            all_reduce = self.collective.all_reduce if self.collective.size > 1 else None
+            rewards = batch.trained_rewards(algo.reward_clip)
             self.model.critics.fit_unit(rewards.flatten(), batch.valid.flatten(), algo.gamma, all_reduce)
-        return super().train(batch, progress)
+            self.target.critics.change_unit(self.model.critics.unit)
 
     def losses(self, sample: Sample) -> Losses:
         algo = self.hyperparameters

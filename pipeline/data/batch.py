@@ -89,6 +89,11 @@ class Batch:
         """The action mask that goes with `next_observations`."""
         return self._next_rows(self.mask, self.last_mask)
 
+    def trained_rewards(self, clip: float | None) -> Tensor:
+        """Return the rewards, clipped to plus or minus `clip`, with any bonuses added."""
+        rewards = self.reward if clip is None else self.reward.clamp(-clip, clip)
+        return rewards + self.extras[BONUS] if BONUS in self.extras else rewards
+
     def tensors(self) -> list[Tensor]:
         return [
             *self.observations,

@@ -73,6 +73,7 @@ def _check_run(
         seating = run.seating(run_dir)
         facts = seating.adapt(facts, run.recipe.name)
         require_fitting_roles(config, facts)
+        seating.require_trainable(config)
         if is_auto and chosen_device(replace(config, device="auto"), facts, 1, {}) == "cpu":
             device = torch.device("cpu")
         predictor = config.topology.predictor_device

@@ -99,7 +99,14 @@ class TwinCritics(nn.Module):
         moments = self.reward_moments
         moments.update(rewards, valid, all_reduce)
         terms = 1 / max(1 - gamma**2, 1 / _MOST_TERMS)
-        self.unit.copy_(((moments.variance + moments.mean.square()) * terms).sqrt().clamp(min=1))
+        self.change_unit(((moments.variance + moments.mean.square()) * terms).sqrt().clamp(min=1))
+
+    @torch.no_grad()
+    def change_unit(self, unit: Tensor) -> None:
+        """Rescale the last layer too, so that every Q stays as it is (PopArt; van Hasselt et al., 2016)."""
+        for last in (self.weights[-1], self.biases[-1]):
+            last.mul_(self.unit / unit)
+        self.unit.copy_(unit)
 
     def forward(self, summary: Tensor, action: Tensor, frozen: bool = False) -> Tensor:
         """Map [B, size] and [B, action size] to [2, B]. If `frozen`, no gradient goes to the critics' weights."""

@@ -60,4 +60,6 @@ def restore_fitting_layers(model: PolicyModel, checkpoint: Checkpoint) -> None:
 
 
 def _layer_of(tensor_name: str) -> str:
+    if tensor_name.startswith("critics."):  # the unit of SAC's critics fits only the weights that were trained with it
+        return "critics"
     return tensor_name.rpartition(".")[0] or tensor_name

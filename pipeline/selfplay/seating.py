@@ -10,8 +10,11 @@ from urllib.parse import quote
 import numpy as np
 
 from pipeline.actor.seating import Seating
+from pipeline.config.roles import role_settings
+from pipeline.config.schema import Config
 from pipeline.envs.game import learners_seat
 from pipeline.envs.probe import EnvFacts
+from pipeline.errors import ConfigError
 from pipeline.selfplay.sides import Side, find_sides
 from pipeline.transport.blocks import Layout
 from pipeline.transport.ring import NOBODY, Ring
@@ -47,6 +50,14 @@ class SelfplaySeating(Seating):
             seats = max(len(set(role.names) & set(side.agents)) for side in self.sides)
             roles.append(replace(role, learner_seats=seats, frozen_seats=seats))
         return replace(facts, roles=tuple(roles)) if facts.roles else roles[0]
+
+    def require_trainable(self, config: Config) -> None:
+        for side in self.sides:
+            if all(role_settings(config, role).frozen for role in side.roles):
+                raise ConfigError(
+                    f"Every role of the side {side.name} is frozen, so half of the games of self-play would train "
+                    "nothing. Leave the selfplay callback out to train against that side, or unfreeze it."
+                )
 
     def episode_fields(self) -> Layout:
         return {"episode_opponents": ((), _LONG), "episode_outcomes": ((), _LONG)}

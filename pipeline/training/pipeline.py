@@ -98,6 +98,7 @@ class Pipeline:
         for caution in self._facts.cautions:
             log.warning(caution)
         require_fitting_roles(config, self._facts, resumed)
+        seating.require_trainable(config)
         device = chosen_device(config, self._facts, collective.size, self._earlier)
         self._devices = resolve_devices(config, collective.local_rank, device)
         self._on_gpu = OnGpu(*(each.type == "cuda" for each in self._devices))

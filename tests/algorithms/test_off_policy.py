@@ -75,6 +75,16 @@ def test_sacs_value_is_in_the_environments_units():
     assert policy_after(Rich, SAC | COLD, 1000).act([1]).value == pytest.approx(3000, rel=0.02)
 
 
+def test_critics_that_start_afresh_forget_their_unit():
+    old = pipeline.new_policy(Aim, ["algo=sac", "model.critic_hidden=[4,4]"])
+    old.model.critics.unit.fill_(1e6)
+    old.save("old.safetensors")
+    settings = {"algo": "sac", "init_from": "old.safetensors", "init_strict": False, "total_steps": 1}
+    run = Recorder()
+    train(Aim, settings, [run])
+    assert run.initial_weights["critics.unit"] == 1
+
+
 def test_each_agent_explores_with_its_own_epsilon():
     run = Recorder()
     settings = {"algo.replay_start": 10**9, "algo.rollout": 512, "algo.batch_size": 4096, "total_steps": 16_000}

@@ -1,6 +1,8 @@
 """R2D2's and SAC's losses on real samples, against references that take one step of one sequence at a time."""
 
 import math
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from pipeline.accel.recording import RECORDERS
 from pipeline.algorithms.build import build_algorithm
 from pipeline.algorithms.interface import Progress
 from pipeline.algorithms.q_learning import sequence_priorities
+from pipeline.data.batch import BONUS
 from pipeline.envs.probe import probe
 from pipeline.envs.recipe import Recipe
 from pipeline.models.q_network import rescale, unrescale
@@ -242,3 +245,15 @@ def test_small_rewards_leave_the_critics_unit_at_one():
     critics = TwinCritics(2, [4])
     critics.fit_unit(torch.full((50,), 0.001), torch.ones(50, dtype=torch.bool), 0.99, None)
     assert critics.unit == 1
+
+
+def test_a_sudden_large_reward_changes_the_unit_and_no_q():
+    algorithm = prepared("sac", "none")
+    networks = algorithm.model.critics, algorithm.target.critics
+    inputs = torch.randn(5, algorithm.model.actor.summary_size), torch.rand(5, 2)
+    shutil.rmtree("collected")
+    batch, *_ = rounds_of(Steered, {"algo": "sac", "total_steps": 128})
+    before = [critics(*inputs) for critics in networks]
+    algorithm.observe(replace(batch, extras={BONUS: torch.tensor(1e4)}), None)
+    assert networks[0].unit == networks[1].unit > 1000
+    torch.testing.assert_close([critics(*inputs) for critics in networks], before)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.algorithms.r2d2 import R2D2
 from pipeline.trajectories import Trajectory
 
 pytest.importorskip("mpe2")
@@ -28,6 +29,10 @@ TOGETHER = {
 REPLAY = {"algo.replay_start": 16, "algo.replay_size": 2000, "algo.replay_ratio": 1}
 
 
+class OwnR2D2(R2D2):
+    pass
+
+
 def stand_still(observation, env, agent):
     space = env.action_space(agent)
     return np.zeros(space.shape, space.dtype)
@@ -47,3 +52,14 @@ def test_a_core_roles_a_script_self_play_determinism_and_snapshots_go_together(s
     assert (result.status, set(result.roles)) == ("finished", {"adversary", "agent"})
     assert all(pipeline.load_policy("run", role=role).weights_version for role in result.roles)
     Trajectory.find("run")[0].verify()
+
+
+def test_self_play_with_a_wholly_frozen_side_is_refused():
+    with pytest.raises(pipeline.ConfigError, match="Every role of the side agent is frozen"):
+        pipeline.train(None, TOGETHER | {"policies": {"agent": {"frozen": True}}}, run_dir="run")
+
+
+def test_a_subclass_of_r2d2_refuses_a_central_critic():
+    own = {"algo": "r2d2", "algo._target_": f"{__name__}.OwnR2D2", "model.critic": "central"}
+    with pytest.raises(pipeline.ConfigError, match="which OwnR2D2 does not have"):
+        pipeline.train(None, TOGETHER | own, run_dir="run")
