@@ -1,5 +1,4 @@
-hidden: [32]  # for the action mask alone, since the board gets convolutions
-activation: relu
+encoder:
+  _target_: pipeline.models.connect_four.ColumnEncoder
 shared_encoder: true
-conv_features: 256
 normalize_observations: false  # they are flags

@@ -30,6 +30,6 @@ rows:
     judge: scoring.cross_play:judge
   - label: connect_four
     overrides: env=connect_four total_steps=null
-    seeds: [102]
+    seeds: [103]
     minutes: 30
     judge: scoring.connect_four:judge
