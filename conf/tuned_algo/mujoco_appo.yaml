@@ -3,8 +3,8 @@ rollout: 64
 batch_size: 256
 minibatches: 8
 epochs: 5
-gamma: 0.995
-gae_lambda: 0.95
+gamma: 0.993
+gae_lambda: 0.94
 # A batch has four sequences. Standardising so few would shrink the advantages of just those in which the robot falls.
 normalize_advantages: false
 lr: 6e-4

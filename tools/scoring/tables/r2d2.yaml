@@ -2,7 +2,7 @@
 rows:
   - label: CartPole without velocities
     overrides: env=cartpole_novel algo=r2d2
-    seeds: [101, 102, 103]
+    seeds: [201, 202, 203]
     minutes: 5
     evaluate: 100
   - label: Breakout
