@@ -20,7 +20,7 @@ rows:
       - {score: 1327, source: "RL Zoo's PPO, v3, 1M steps, one greedy seed", second_hand: false}
   - label: HalfCheetah 5 minutes
     overrides: env=mujoco env.id=HalfCheetah-v5 total_steps=null
-    seeds: [301]
+    seeds: [301, 302, 303]
     minutes: 5
     target: 5900
     published:
