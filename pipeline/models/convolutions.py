@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from pipeline.envs.images import Image
 from pipeline.models.layers import initialized, join
+from pipeline.models.products import Linear
 
 _NATURE_CNN = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)]  # channels, kernel, stride, padding
 _SMALL_CNN = [(16, 8, 4, 2), (32, 4, 2, 2)]  # A3C's, padded to the sizes that TensorFlow's SAME gives at 84x84
@@ -40,7 +41,7 @@ class ConvEncoder(nn.Module):
             channels = outputs
         # Twice as fast as the default layout on a CPU, and what tensor cores want.
         self.convolutions = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.dense = initialized(nn.Linear(channels * height * width, features))
+        self.dense = initialized(Linear(channels * height * width, features))
         # Without it, a depth loss soon turns a few units into large constants, which jam an LSTM, and kills the rest.
         self.norm = nn.LayerNorm(features, elementwise_affine=False) if small else nn.Identity()
 

@@ -9,6 +9,7 @@ from gymnasium import Space
 from torch import Tensor, nn
 
 from pipeline.envs.spaces import leaves_of
+from pipeline.models.products import Linear
 
 _ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
 
@@ -25,7 +26,7 @@ def mlp(widths: list[int], activation: str) -> nn.Sequential:
     """Return the layers from the first width through the others, each with the activation after it."""
     layers = nn.Sequential()
     for inputs, outputs in pairwise(widths):
-        layers.extend([initialized(nn.Linear(inputs, outputs)), _ACTIVATIONS[activation]()])
+        layers.extend([initialized(Linear(inputs, outputs)), _ACTIVATIONS[activation]()])
     return layers
 
 

@@ -14,6 +14,7 @@ from pipeline.models.auxiliary import Heads
 from pipeline.models.backbone import Backbone, TowerOutput
 from pipeline.models.interface import Outputs
 from pipeline.models.layers import initialized
+from pipeline.models.products import Linear
 from pipeline.models.spec import ModelSpec
 
 _LINEAR_SHARE = 1e-3  # of the rescaling, which keeps its inverse from growing too steep
@@ -79,8 +80,8 @@ class QNetwork(Backbone):
         width = self.feature_size
         self.hidden = nn.Sequential()
         if spec.config.has_core:  # without one, the encoder's layers come just before the head
-            self.hidden.extend([initialized(nn.Linear(width, width)), nn.ReLU()])
-        self.q_head = initialized(nn.Linear(width, 1 + sum(codec.choice_counts)), gain=0.1)
+            self.hidden.extend([initialized(Linear(width, width)), nn.ReLU()])
+        self.q_head = initialized(Linear(width, 1 + sum(codec.choice_counts)), gain=0.1)
         self.auxiliary = Heads(spec.extensions.heads, self.sizes)
         # Buffers, so that predictors get the algorithm's live settings with the weights.
         self.register_buffer("epsilon", torch.tensor(AlgoConfig.epsilon))

@@ -12,6 +12,7 @@ from pipeline.models.cores.interface import Core
 from pipeline.models.cores.readout import GatedReadout
 from pipeline.models.cores.widths import layer_widths
 from pipeline.models.layout import require_state_fits
+from pipeline.models.products import Linear
 from pipeline.transport.caches import Cache
 
 _MASKED = -1e9  # a score whose weight is exactly 0
@@ -132,8 +133,8 @@ class _Layer(nn.Module):
         self._key_size = width // 2
         periods = torch.logspace(math.log10(3), math.log10(4 * window), width // 4)
         self.register_buffer("frequencies", 2 * math.pi / periods, persistent=False)
-        self.query = nn.Linear(input_size + self._key_size, heads * self._key_size)
-        self.entry = nn.Linear(input_size, width)
+        self.query = Linear(input_size + self._key_size, heads * self._key_size)
+        self.entry = Linear(input_size, width)
         self.age_bias = nn.Parameter(torch.zeros(heads, window))
         self.readout = GatedReadout(heads * self._key_size, input_size, width)
 

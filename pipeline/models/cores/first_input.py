@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from pipeline.models.products import Linear
+
 
 class FirstInput(nn.Module):
     """Keeps a summary of the first input unchanged. A summary of all zeros means that there has been no input yet.
@@ -13,7 +15,7 @@ class FirstInput(nn.Module):
     def __init__(self, input_size: int, size: int) -> None:
         super().__init__()
         self.size = size
-        self.summary = nn.Linear(input_size, size)
+        self.summary = Linear(input_size, size)
         nn.init.orthogonal_(self.summary.weight, gain=2)
 
     def forward(self, x: Tensor, kept: Tensor) -> Tensor:

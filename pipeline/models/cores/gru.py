@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.widths import layer_widths
 from pipeline.models.layers import initialize_recurrent, join
+from pipeline.models.products import GRUCell, linear, weight_gradient
 
 
 class GRUStack(Core):
@@ -19,7 +19,7 @@ class GRUStack(Core):
     def __init__(self, input_size: int, widths: Sequence[int] = (256,)) -> None:
         super().__init__()
         self._widths = layer_widths(widths)
-        self.cells = nn.ModuleList(nn.GRUCell(inputs, width) for inputs, width in pairwise([input_size, *self._widths]))
+        self.cells = nn.ModuleList(GRUCell(inputs, width) for inputs, width in pairwise([input_size, *self._widths]))
         self.output_size = self._widths[-1]
         self.state_size = sum(self._widths)
         initialize_recurrent(self)
@@ -37,7 +37,7 @@ class GRUStack(Core):
     def unroll(self, x: Tensor, state: Tensor, first: Tensor) -> Tensor:
         kept = (~first)[..., None].to(x.dtype)  # [T, B, 1]
         for cell, h in zip(self.cells, state.split(self._widths, dim=1), strict=True):
-            assert isinstance(cell, nn.GRUCell)
+            assert isinstance(cell, GRUCell)
             # The inputs' share of all T steps is one matrix product.
             x = _Recurrence.apply(linear(x, cell.weight_ih, cell.bias_ih), h, kept, cell.weight_hh, cell.bias_hh)
         return x
@@ -95,7 +95,7 @@ class _Recurrence(torch.autograd.Function):
             parts.mul_(total_by_part)
             torch.mul(total, update, out=carried).addmm_(share, weight).mul_(keep)
         flat = shares.flatten(2).flatten(0, 1)
-        weight_gradient = flat.T @ before.flatten(0, 1)
-        bias_gradient = flat.sum(0)
+        to_weight = weight_gradient(flat, before.flatten(0, 1))
+        to_bias = flat.sum(0)
         torch.mul(totals, by_candidate, out=shares[:, :, 2])  # the reset gate does not act on the inputs' share
-        return shares.flatten(2), carried, None, weight_gradient, bias_gradient
+        return shares.flatten(2), carried, None, to_weight, to_bias

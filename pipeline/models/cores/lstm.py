@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pipeline.models.cores.interface import Core
 from pipeline.models.layers import initialize_recurrent
+from pipeline.models.products import LSTMCell
 
 _SHUT = -1e30  # no input outweighs it, so the gate's sigmoid is exactly zero
 
@@ -20,7 +21,7 @@ class LSTMStack(Core):
 
     def __init__(self, input_size: int, widths: list[int]) -> None:
         super().__init__()
-        self.cells = nn.ModuleList(nn.LSTMCell(inputs, width) for inputs, width in pairwise([input_size, *widths]))
+        self.cells = nn.ModuleList(LSTMCell(inputs, width) for inputs, width in pairwise([input_size, *widths]))
         self.output_size = widths[-1] if widths else input_size
         self.state_size = 2 * sum(widths)
         self._widths = list(widths)
@@ -55,7 +56,7 @@ class LSTMStack(Core):
         flags = torch.cat([first[1:], torch.zeros_like(first[:1])])[..., None].to(x.dtype)  # [T, B, 1]
         parts = [part[None].contiguous() for part in state.split(self._part_sizes, dim=1)]
         for cell, c, h in zip(self.cells, parts[::2], parts[1::2], strict=True):
-            assert isinstance(cell, nn.LSTMCell)
+            assert isinstance(cell, LSTMCell)
             flag_weights = x.new_zeros(4 * cell.hidden_size, 1)
             flag_weights[: 2 * cell.hidden_size] = _SHUT  # torch's order is input, forget, cell, output
             weights = [torch.cat([cell.weight_ih, flag_weights], 1), cell.weight_hh, cell.bias_ih, cell.bias_hh]

@@ -4,17 +4,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, leaky_relu
 
+from pipeline.models.products import Linear
+
 
 class GatedReadout(nn.Module):
     """Two layers with products in them, so that the input can choose which part of the memory is read."""
 
     def __init__(self, memory_size: int, input_size: int, output_size: int) -> None:
         super().__init__()
-        self.select = nn.Linear(input_size, memory_size)
+        self.select = Linear(input_size, memory_size)
         nn.init.ones_(self.select.bias)
-        self.from_memory = nn.Linear(memory_size, 2 * output_size, bias=False)
-        self.from_input = nn.Linear(input_size, 2 * output_size)
-        self.output = nn.Linear(output_size, output_size)
+        self.from_memory = Linear(memory_size, 2 * output_size, bias=False)
+        self.from_input = Linear(input_size, 2 * output_size)
+        self.output = Linear(output_size, output_size)
 
     def forward(self, memory: Tensor, x: Tensor) -> Tensor:
         """Map [..., memory_size] and [..., input_size] to [..., output_size]."""

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from pipeline.models.cores.first_input import FirstInput
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.readout import GatedReadout
 from pipeline.models.cores.scan import as_complex, linear_scan
 from pipeline.models.cores.widths import layer_widths
+from pipeline.models.products import Linear, linear
 
 _SLOWEST_RATE = 0.002  # of decay at the start of training: a memory of 500 steps
 _FASTEST_RATE = 0.05  # and of 20 steps
@@ -66,7 +66,7 @@ class _Layer(nn.Module):
         phases = torch.empty(units).uniform_(0, math.pi)
         phases[: units // 4] = 0  # these units count, and the others tell how long ago an input came
         self.phase = nn.Parameter(phases * _PHASE_SCALE)
-        self.write = nn.Linear(input_size, width, bias=False)
+        self.write = Linear(input_size, width, bias=False)
         self.readout = GatedReadout(width, input_size + _FIRST_INPUT_SIZE, _output_size(width))
 
     def forward(self, x: Tensor, h: Tensor) -> Tensor:

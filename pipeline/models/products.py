@@ -1,0 +1,89 @@
+"""Dense layers and cells whose large matrix products go to oneDNN on a CPU.
+
+torch gives them to MKL, which is half as fast on AMD's processors. oneDNN already computes its convolutions.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_HAS_BOTH_LIBRARIES = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+_LEAST_WORK = 2**21  # multiply-adds; below it, oneDNN's slower call outweighs its faster kernel
+_LEAST_SIDE = 16
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Compute `torch.nn.functional.linear`: [..., inputs] and [outputs, inputs] -> [..., outputs]."""
+    if not _suits_onednn(x, weight):
+        return functional.linear(x, weight, bias)
+    return _Product.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+class LSTMCell(nn.LSTMCell):
+    def forward(self, x: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        if hx is None or not _suits_onednn(hx[0], self.weight_hh):
+            return super().forward(x, hx)
+        h, c = hx
+        sums = linear(x, self.weight_ih, self.bias_ih) + linear(h, self.weight_hh, self.bias_hh)  # [B, 4 H]
+        write, keep, candidate, read = sums.chunk(4, dim=1)
+        c = torch.addcmul(keep.sigmoid() * c, write.sigmoid(), candidate.tanh())
+        return read.sigmoid() * c.tanh(), c
+
+
+class GRUCell(nn.GRUCell):
+    def forward(self, x: Tensor, hx: Tensor | None = None) -> Tensor:
+        if hx is None or not _suits_onednn(hx, self.weight_hh):
+            return super().forward(x, hx)
+        sizes = [2 * self.hidden_size, self.hidden_size]
+        input_gates, input_candidate = linear(x, self.weight_ih, self.bias_ih).split(sizes, dim=1)
+        state_gates, state_candidate = linear(hx, self.weight_hh, self.bias_hh).split(sizes, dim=1)
+        reset, update = (input_gates + state_gates).sigmoid().chunk(2, dim=1)
+        return torch.lerp(torch.addcmul(input_candidate, reset, state_candidate).tanh(), hx, update)
+
+
+def weight_gradient(gradient: Tensor, x: Tensor) -> Tensor:
+    """Return the gradient of a weight, [outputs, inputs], from [N, outputs] and [N, inputs]."""
+    # The left operand is copied into the order of its rows, so it is the narrower one.
+    return linear(gradient.T, x.T) if gradient.shape[1] <= x.shape[1] else linear(x.T, gradient.T).T
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return (
+        _HAS_BOTH_LIBRARIES
+        and not torch.compiler.is_compiling()  # an export needs standard operators
+        and x.numel() * weight.shape[0] >= _LEAST_WORK
+        and min(*weight.shape, x.numel() // weight.shape[1]) >= _LEAST_SIDE
+        and x.shape[-1] == weight.shape[1]  # torch's own error is the clearer one
+        and x.is_cpu
+        and x.dtype == weight.dtype == torch.float32
+        and bool(torch.backends.mkldnn.enabled)
+        and not torch.is_autocast_enabled("cpu")
+        and not (torch._C._is_tracing() or torch._C._are_functorch_transforms_active())  # they cannot follow it
+    )
+
+
+class _Product(torch.autograd.Function):
+    """oneDNN's product, to which torch gives no gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        dense = weight if weight.T.is_contiguous() else weight.contiguous()  # oneDNN is fast in either order
+        return torch.ops.mkldnn._linear_pointwise(x, dense, bias, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        for_input, for_weight, for_bias = ctx.needs_input_grad
+        return (
+            linear(gradient, weight.T) if for_input else None,
+            weight_gradient(gradient, x) if for_weight else None,
+            gradient.sum(0) if for_bias else None,
+        )
