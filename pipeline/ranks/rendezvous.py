@@ -4,6 +4,7 @@ import functools
 import os
 import socket
 import time
+import uuid
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -19,18 +20,61 @@ _POLL_SECONDS = 0.02
 def meet(launch: Launch, prefix: str, check_signals: Callable[[], None]) -> tuple[dist.Store, list[str]]:
     """Wait for all ranks. Returns their store, and a description of the address at which each listens."""
     ask = functools.partial(call_in_background, seconds=JOIN_SECONDS, check_signals=check_signals)
-    store = dist.PrefixStore(prefix, ask(lambda: open_store(launch)))
-    ask(lambda: store.set(f"addresses/{launch.rank}", _own_address()))
-    joined = ask(lambda: store.add("joined", 1))
+    arrival = _Arrival(dist.PrefixStore(prefix, ask(lambda: open_store(launch))), launch)
+    ask(arrival.announce)
     waited = 0.0
-    while joined < launch.size:
+    while (joined := ask(arrival.count_joined)) < launch.size:
         check_signals()
         if waited > JOIN_SECONDS:
             raise RuntimeError(f"only {joined} have come in {JOIN_SECONDS:g} s.")
         time.sleep(_POLL_SECONDS)
         waited += _POLL_SECONDS
-        joined = ask(lambda: store.add("joined", 0))
+    store = arrival.shared_store
     return store, ask(lambda: [store.get(f"addresses/{rank}").decode() for rank in range(launch.size)])
+
+
+class _Arrival:
+    """One rank's way to a part of the store that no earlier start has used.
+
+    torchrun keeps its store when it restarts the ranks, and each node counts its restarts by itself. So every rank
+    takes a random name, and rank 0 invites those names to the part under its own.
+    """
+
+    shared_store: dist.Store
+
+    def __init__(self, store: dist.Store, launch: Launch) -> None:
+        self._store = store
+        self._launch = launch
+        self._name = uuid.uuid4().hex
+        self._invited: set[str] = set()
+        self._host: str | None = None  # the name of the rank 0 whose invitation it has taken
+
+    def announce(self) -> None:
+        self._store.set(f"names/{self._launch.rank}", self._name)
+
+    def count_joined(self) -> int:
+        """Take any new invitation, and return the number of ranks that are known to have come."""
+        if self._launch.rank == 0:
+            self._invite()
+        host = self._read(f"invitations/{self._name}")
+        if host is None:
+            return 1
+        if host == self._host:
+            return self.shared_store.add("joined", 0)
+        self._host = host
+        self.shared_store = dist.PrefixStore(host, self._store)
+        self.shared_store.set(f"addresses/{self._launch.rank}", _own_address())
+        return self.shared_store.add("joined", 1)
+
+    def _invite(self) -> None:
+        for rank in range(self._launch.size):
+            name = self._read(f"names/{rank}")
+            if name and name not in self._invited:
+                self._store.set(f"invitations/{name}", self._name)
+                self._invited.add(name)
+
+    def _read(self, key: str) -> str | None:
+        return self._store.get(key).decode() if self._store.check([key]) else None
 
 
 @functools.cache

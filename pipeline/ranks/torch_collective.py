@@ -3,7 +3,6 @@
 import ctypes
 import itertools
 import math
-import os
 import pickle
 import time
 from collections.abc import Callable
@@ -46,9 +45,8 @@ class TorchCollective(Collective):
         self._patience = max(_SHORTEST_SILENCE, min(timeout_seconds, _LONGEST_SILENCE)) if timeout_seconds else math.inf
 
     def __enter__(self) -> Self:
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", 0)
         try:
-            prefix = f"pipeline/{attempt}/{next(_runs)}"
+            prefix = f"pipeline/{next(_runs)}"
             self._store, self._addresses = rendezvous.meet(self._launch, prefix, self._check_signals)
         except RuntimeError as error:
             host, port = self._launch.rendezvous_address

@@ -190,3 +190,15 @@ def test_a_rank_that_is_left_alone_names_the_address_that_it_tried(rank, never, 
     alone = TorchCollective(Launch(rank, 2, rank, True), 30, lambda: None)
     with pytest.raises(WorkerError, match=f"127.0.0.1:{os.environ['MASTER_PORT']}"), alone:
         pass
+
+
+def test_ranks_that_start_again_meet_each_other_and_not_what_the_store_holds_of_earlier_starts(monkeypatch):
+    def exchange(collective):
+        assert collective.gather(collective.rank) == [0, 1]
+
+    monkeypatch.setattr(rendezvous, "JOIN_SECONDS", 1.0)
+    with pytest.raises(WorkerError), TorchCollective(Launch(0, 2, 0, True), 30, lambda: None):
+        pass  # its partner never came
+    monkeypatch.setattr(rendezvous, "JOIN_SECONDS", 30.0)
+    for _ in range(2):
+        assert on_both(exchange) == [None] * 2
