@@ -15,7 +15,7 @@ _MOST_BYTES = 2**20  # of each graph
 
 
 class CpuPass(ForwardPass):
-    """The pass for built-in networks only, since a graph would freeze whatever a user's Python decides."""
+    """The pass for a model that `is_recordable`."""
 
     def __init__(self, model: PolicyModel, layout: RingLayout, capacity: int, fallback: Fallback | None = None) -> None:
         super().__init__(model, layout, capacity)

@@ -17,6 +17,8 @@ from pipeline.transport.ring import RingLayout
 
 Graphs = dict[int, tuple[Graph, Outputs]]  # by padded size
 
+_POLL_SECONDS = 2e-4  # a small pass is over by then, and waking from a sleep would make its actors wait longer
+
 
 def padded_sizes(smallest: int, capacity: int) -> list[int]:
     """Return sizes that double from one group to a full batch, so that less than half of any batch is padding."""
@@ -65,7 +67,7 @@ class CudaPass(ForwardPass):
         else:
             outputs = self._predict(first_rows(self._on_device, padded))
         _copy(outputs, self._results, size)
-        wait_for(torch.cuda.current_stream())
+        wait_for(torch.cuda.current_stream(), _POLL_SECONDS)
         return self._outputs
 
     def _record_and_check(self) -> Graphs:

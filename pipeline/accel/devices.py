@@ -84,6 +84,8 @@ def computing_on(device: torch.device) -> Iterator[None]:
             # cuBLAS repeats its results only with this. Every run sets it, because torch may read it only once.
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             _open_gpu(device, undo)
+            undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+            torch.backends.cudnn.benchmark = True  # a run has few shapes, so timing the kernels for each is cheap
             # The learner's LSTM is cuDNN's and the predictor's is not. With TF32 they would differ by about 1e-3.
             with suppress(RuntimeError):  # the user has chosen, by the settings for single operators
                 undo.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from pipeline.accel import cuda
+from pipeline.accel.exchanges import Graph as Graph
+from pipeline.accel.exchanges import record_in_parts
 
 log = logging.getLogger(__name__)
 
@@ -14,11 +16,6 @@ T = TypeVar("T")
 GraphStatus = Literal["used", "unused", "paused", "failed"]
 
 _RECORDINGS, _FAILURES = range(2)
-
-
-class Graph(Protocol):
-    def replay(self) -> None:
-        """Repeat the recorded operations on the same memory."""
 
 
 class TooLarge(Exception):
@@ -36,8 +33,7 @@ class Recorder(NamedTuple):
 def _capture_on_cpu(work: Callable[[], T], most_bytes: float) -> tuple[Graph, T]:
     from pipeline.accel import cpu_graph  # it imports parts of torch that a later release may move
 
-    with cpu_graph.CpuGraph(most_bytes) as graph:
-        return graph, work()
+    return record_in_parts(work, lambda: cpu_graph.CpuGraph(most_bytes))
 
 
 def _capture_on_cuda(work: Callable[[], T], most_bytes: float) -> tuple[Graph, T]:

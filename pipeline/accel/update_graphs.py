@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, Self
 import torch
 from torch import Tensor, nn
 
+from pipeline.accel.exchanges import without_exchanges
 from pipeline.accel.recording import Fallback, Graph, Recorder
 
 Metrics = dict[str, Tensor]
@@ -73,7 +74,8 @@ class GraphedFunction:
         """Return the function's metrics, which last until the next call."""
         if not self._has_tried:
             self._has_tried = True
-            self.recording = self._fallback.attempt(partial(self._record_and_check, batch, numbers))
+            with without_exchanges():
+                self.recording = self._fallback.attempt(partial(self._record_and_check, batch, numbers))
         if self.recording and self.recording.batch.valid.shape == batch.valid.shape:
             return self.recording.replay(batch, *numbers)
         return self._function(batch, *numbers)
@@ -100,7 +102,8 @@ class GraphedFunction:
         with self._undoing_changes():
             metrics = function(batch, *numbers)
             return _Effects(
-                changes=[tensor.to(torch.float64, copy=True) for tensor in self._changes],
+                # A mask in a user's buffer may hold infinities, whose difference would be NaN.
+                changes=[tensor.double().nan_to_num(torch.nan, posinf=0, neginf=0) for tensor in self._changes],
                 metrics={name: tensor.to(torch.float64, copy=True) for name, tensor in metrics.items()},
             )
 
@@ -136,10 +139,11 @@ class UpdateGraphs:
         self._most_bytes = most_bytes
         self._fallback = fallback
         self._parameters = list(model.parameters())
+        self._modules = list(model.modules())
         self._buffers = [
-            (module._buffers, name) for module in model.modules() for name, _ in module.named_buffers(recurse=False)
+            (module._buffers, name) for module in self._modules for name, _ in module.named_buffers(recurse=False)
         ]
-        self._hooks = [getattr(module, name) for module in model.modules() for name in _MODULE_HOOKS]
+        self._hooks = [getattr(module, name) for module in self._modules for name in _MODULE_HOOKS]
         self._hooks += [getattr(nn.modules.module, f"_global{name}") for name in _MODULE_HOOKS]
         self._has_hooks()  # it reads private attributes, so it fails here if torch has renamed one
         self.graphed: dict[str, GraphedFunction] = {}
@@ -167,7 +171,7 @@ class UpdateGraphs:
         """Return what a graph freezes. `to()` replaces buffers, and a graph would go on updating the old ones."""
         trainable = [parameter.requires_grad for parameter in self._parameters]
         addresses = [owner[name].data_ptr() for owner, name in self._buffers]  # type: ignore[union-attr]
-        return self._settings(), trainable, addresses
+        return self._settings(), trainable, addresses, [module.training for module in self._modules]
 
     def _has_hooks(self) -> bool:
         return any(self._hooks) or any(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from pipeline.accel.exchanges import between_graphs
 from pipeline.accel.flat import FlatWeights
 from pipeline.algorithms.interface import Algorithm, Progress
 from pipeline.algorithms.optimizers import build_optimizer
@@ -55,11 +56,14 @@ class GradientDescent:
         if self._collective.size == 1:
             return rows
         packet = torch.cat([self.gradients * rows if is_mean else self.gradients, rows[None]])
+        between_graphs(self._exchange)(packet)
+        self.gradients.copy_(packet[:-1] / packet[-1].clamp(min=1) if is_mean else packet[:-1])
+        return packet[-1]
+
+    def _exchange(self, packet: Tensor) -> None:
         self._collective.all_reduce(packet)
         for name in self._users_buffers:  # such as batch norm's, which only this rank's rows have moved
             self._collective.broadcast(self._model.get_buffer(name))
-        self.gradients.copy_(packet[:-1] / packet[-1].clamp(min=1) if is_mean else packet[:-1])
-        return packet[-1]
 
     def norm(self) -> Tensor:
         return torch.linalg.vector_norm(self.gradients)

@@ -20,6 +20,11 @@ def rows_of(batch: Batch, spec: ModelSpec) -> TrainingRows:
     )
 
 
+def head_weights(spec: ModelSpec) -> dict[str, float]:
+    """Return the weight of each head's loss, which a callback may have changed."""
+    return {name: float(entry.get("weight", 1)) for name, entry in spec.config.auxiliary.items() if entry is not None}
+
+
 def add_head_losses(
     loss: Tensor, heads: Heads, spec: ModelSpec, features: Features, rows: Rows
 ) -> tuple[Tensor, dict[str, Tensor]]:
@@ -30,7 +35,7 @@ def add_head_losses(
         # Selected, not only weighted: a head may give anything for a row that is not valid.
         means = {key: losses.average(each.float().where(rows.valid, 0), weights) for key, each in metrics.items()}
         parts = {f"{name}_{key}": mean for key, mean in means.items()} | parts
-        loss = loss + float(spec.config.auxiliary[name].get("weight", 1)) * means["loss"]
+        loss = loss + head_weights(spec)[name] * means["loss"]
     return loss, parts
 
 

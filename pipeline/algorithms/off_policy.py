@@ -13,7 +13,7 @@ from pipeline.accel.flat import FlatWeights
 from pipeline.accel.recording import Recorder
 from pipeline.accel.update_graphs import Metrics, UpdateGraphs
 from pipeline.algorithms.descent import GradientDescent
-from pipeline.algorithms.heads import add_head_losses, with_bonus
+from pipeline.algorithms.heads import add_head_losses, head_weights, with_bonus
 from pipeline.algorithms.interface import Algorithm, Progress, Update
 from pipeline.algorithms.q_learning import sequence_priorities
 from pipeline.algorithms.saved_state import from_tensors, to_tensors
@@ -78,8 +78,7 @@ class OffPolicy(Algorithm):
         """Take note of a new round, with its bonuses, before it goes into replay."""
 
     def use_graphs(self, recorder: Recorder) -> None:
-        # A graph would freeze whatever a user's Python decides, and cannot hold the waits for other ranks.
-        if self.model.runs_users_code or self.collective.size > 1:
+        if not self.model.is_recordable:
             return
         arguments = {"update": self._differentiate}, self.model, self._descent.gradients, recorder, self.graph_fallback
         build = partial(UpdateGraphs, *arguments, self._settings_in_graphs, _LARGEST_CPU_GRAPH)
@@ -126,7 +125,8 @@ class OffPolicy(Algorithm):
 
     def _settings_in_graphs(self) -> object:
         algo = self.hyperparameters
-        return algo.burn_in, algo.initial_temperature, algo.target_entropy, dict(vars(self.model.spec.config))
+        spec = self.model.spec
+        return algo.burn_in, algo.initial_temperature, algo.target_entropy, dict(vars(spec.config)), head_weights(spec)
 
     @torch.no_grad()
     def _move_target(self, share: float) -> None:

@@ -6,10 +6,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from pipeline.accel.exchanges import between_graphs
 from pipeline.accel.recording import Recorder
 from pipeline.accel.update_graphs import Function, Metrics, UpdateGraphs
 from pipeline.algorithms.descent import GradientDescent
-from pipeline.algorithms.heads import with_bonus
+from pipeline.algorithms.heads import head_weights, with_bonus
 from pipeline.algorithms.interface import Algorithm, Progress, Update
 from pipeline.algorithms.objective import Objective
 from pipeline.algorithms.schedules import scheduled_rates
@@ -48,8 +49,7 @@ class OnPolicy(Algorithm):
 
     def __init__(self, model: ActorCritic, config: Config, collective: Collective) -> None:
         super().__init__(model, config, collective)
-        self._has_ranks = collective.size > 1
-        self._all_reduce = collective.all_reduce if self._has_ranks else None
+        self._all_reduce = between_graphs(collective.all_reduce) if collective.size > 1 else None
         self._objective = Objective(model, self._all_reduce)
         self.descent = GradientDescent(self)
         self._shuffler = torch.Generator()
@@ -62,8 +62,7 @@ class OnPolicy(Algorithm):
         self.graphs: UpdateGraphs | None = None
 
     def use_graphs(self, recorder: Recorder) -> None:
-        # A graph would freeze whatever a user's Python decides, and cannot hold the waits for other ranks.
-        if self.model.runs_users_code or self._has_ranks:
+        if not self.model.is_recordable:
             return
         functions = dict(self._functions)
         standardizes = any(isinstance(normalizer, Standardize) for normalizer in self.model.normalizers)
@@ -131,7 +130,7 @@ class OnPolicy(Algorithm):
 
     def _settings_in_graphs(self) -> object:
         algo = {name: value for name, value in vars(self.hyperparameters).items() if name not in _OUTSIDE_GRAPHS}
-        return algo, dict(vars(self.model.spec.config))
+        return algo, dict(vars(self.model.spec.config)), head_weights(self.model.spec)
 
     def _observe(self, batch: Batch) -> Metrics:
         self.model.update_observation_moments(batch.observations, batch.valid, self._all_reduce)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from pipeline.errors import ConfigError, TrainingError
 from pipeline.models.distributions import Distribution
+from pipeline.models.extension import HoldsExtensions
 from pipeline.models.spec import HeadFactory
 
 
@@ -77,7 +78,7 @@ class TrainingRows(Rows):
         return self
 
 
-class Heads(nn.ModuleDict):
+class Heads(nn.ModuleDict, HoldsExtensions):
     """A model's auxiliary heads, by name."""
 
     def __init__(self, factories: Mapping[str, HeadFactory], sizes: Sizes) -> None:
@@ -93,6 +94,9 @@ class Heads(nn.ModuleDict):
                 self[name] = head
             except KeyError as error:
                 raise ConfigError(f"model.auxiliary.{name} cannot name a head ({error}). Use another name.") from None
+
+    def held(self) -> list[nn.Module]:
+        return list(self.values())
 
     @property
     def give_bonus(self) -> bool:

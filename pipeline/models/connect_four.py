@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 
 from pipeline.errors import ConfigError
 from pipeline.models.layers import initialized
+from pipeline.models.products import Linear
 
 _KERNEL = 7  # it covers every line of four through its centre
 _PLANES = 3  # own, the opponent's and empty cells, so that only the padding is all zeros
@@ -16,6 +17,8 @@ _VIEWS = 3  # of a column: where a piece would land, the cell above that, and al
 
 class ColumnEncoder(nn.Module):
     """Describes each column by the lines through its empty cells, and adds features of the whole board."""
+
+    recordable = True
 
     def __init__(
         self, observation_space: Space, filters: int = 64, column_features: int = 32, board_features: int = 128
@@ -29,8 +32,8 @@ class ColumnEncoder(nn.Module):
             )
         columns = board.shape[1]
         self.lines = initialized(nn.Conv2d(_PLANES, filters, _KERNEL, padding=_KERNEL // 2))
-        self.column = initialized(nn.Linear(_VIEWS * filters, column_features))
-        self.board = initialized(nn.Linear(columns * column_features, board_features))
+        self.column = initialized(Linear(_VIEWS * filters, column_features))
+        self.board = initialized(Linear(columns * column_features, board_features))
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
         # The comparison undoes any standardisation.

@@ -12,6 +12,7 @@ from pipeline.models.auxiliary import Features, Sizes, TrainingRows
 from pipeline.models.encoders import DefaultEncoder
 from pipeline.models.layers import blank_observations, initialized
 from pipeline.models.normalizers import RunningMoments, Standardize, leaf_normalizer
+from pipeline.models.products import Linear
 
 
 class RandomDistillation(nn.Module):
@@ -19,6 +20,8 @@ class RandomDistillation(nn.Module):
 
     The bonus is `scale` times that error, over the root mean square of all errors so far. So it fades with them.
     """
+
+    recordable = True
 
     def __init__(self, sizes: Sizes, scale: float = 1.0, width: int = 64) -> None:
         super().__init__()
@@ -57,4 +60,4 @@ class RandomDistillation(nn.Module):
 
 def _network(encoder: DefaultEncoder, samples: list[Tensor]) -> nn.Module:
     width = encoder(samples).shape[1]
-    return nn.Sequential(encoder, initialized(nn.Linear(width, width)))
+    return nn.Sequential(encoder, initialized(Linear(width, width)))

@@ -10,6 +10,7 @@ from pipeline.config.arguments import whole_number
 from pipeline.errors import ConfigError
 from pipeline.models.auxiliary import Features, Rows, Sizes
 from pipeline.models.layers import initialized
+from pipeline.models.products import Linear
 
 _COUNT_DECAY = 0.99  # of the counts behind the baseline, per gradient step
 
@@ -17,6 +18,7 @@ _COUNT_DECAY = 0.99  # of the counts behind the baseline, per gradient step
 class DepthHeads(nn.Module):
     """Two classifiers of each pixel's bin: one on the encoder, and one on the last LSTM."""
 
+    recordable = True
     counts: Tensor
 
     def __init__(self, sizes: Sizes, key: str = "depth", bins: int = 8, hidden: int = 128) -> None:
@@ -27,9 +29,9 @@ class DepthHeads(nn.Module):
         self._shape = _pixels(sizes, key, bins), bins
         self.from_encoder, self.from_core = (
             nn.Sequential(
-                initialized(nn.Linear(inputs, hidden)),
+                initialized(Linear(inputs, hidden)),
                 nn.ReLU(),
-                initialized(nn.Linear(hidden, math.prod(self._shape)), gain=0.1),
+                initialized(Linear(hidden, math.prod(self._shape)), gain=0.1),
             )
             for inputs in (sizes.encoder, sizes.core)
         )

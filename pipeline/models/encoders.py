@@ -11,6 +11,7 @@ from pipeline.envs.images import as_image, brightest
 from pipeline.envs.spaces import Leaf, nest
 from pipeline.errors import ConfigError
 from pipeline.models.convolutions import ConvEncoder
+from pipeline.models.extension import HoldsExtensions
 from pipeline.models.layers import join, mlp
 
 
@@ -38,7 +39,7 @@ class DefaultEncoder(nn.Module):
         return join(features)
 
 
-class UserEncoder(nn.Module):
+class UserEncoder(nn.Module, HoldsExtensions):
     """Gives a user's module its input nested as the observation space is."""
 
     def __init__(self, build: Callable[[Space], nn.Module], space: Space) -> None:
@@ -48,6 +49,9 @@ class UserEncoder(nn.Module):
         self.module = build(space)
         if not isinstance(self.module, nn.Module):
             raise ConfigError(f"model.encoder built a {type(self.module).__name__}. It must build an nn.Module.")
+
+    def held(self) -> list[nn.Module]:
+        return [self.module]
 
     def forward(self, leaves: list[Tensor]) -> Tensor:
         try:

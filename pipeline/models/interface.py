@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from torch import Tensor, nn
 
+from pipeline.models.extension import HoldsExtensions, declared
 from pipeline.models.layout import ModelLayout
 from pipeline.models.spec import ModelSpec
 
@@ -31,6 +32,15 @@ class PolicyModel(nn.Module, ABC):
     def runs_users_code(self) -> bool:
         """Whether any part may decide things in Python, or draw random numbers."""
         return self.spec.extensions.has_users_code
+
+    @property
+    def is_recordable(self) -> bool:
+        """Whether a graph may stand in for it. A graph freezes whatever Python decides."""
+        if not self.runs_users_code:
+            return True
+        holders = [module for module in self.modules() if isinstance(module, HoldsExtensions)]
+        all_say_so = all(declared(module, "recordable") for holder in holders for module in holder.held())
+        return all_say_so and not self.spec.extensions.has_users_model
 
     @property
     def acting_part(self) -> "PolicyModel":

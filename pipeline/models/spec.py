@@ -57,8 +57,11 @@ class Extensions:
     @property
     def has_users_code(self) -> bool:
         has_users_core = self.core is not None and not self.core_is_shipped
-        has_users_model = self.model_class is not None and not self.algorithm_is_shipped
-        return bool(self.encoder or self.heads or has_users_core or has_users_model)
+        return bool(self.encoder or self.heads or has_users_core or self.has_users_model)
+
+    @property
+    def has_users_model(self) -> bool:
+        return self.model_class is not None and not self.algorithm_is_shipped
 
 
 def _model_class_of(algorithm: str) -> Callable[["ModelSpec"], Any]:

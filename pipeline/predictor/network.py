@@ -46,7 +46,7 @@ class Network:
         self.forward: ForwardPass
         if spec.device.type == "cuda":
             self.forward = CudaPass(acting, layout, capacity, smallest, spec.device, spec.accelerate, fallback)
-        elif spec.accelerate and not acting.runs_users_code:
+        elif spec.accelerate and acting.is_recordable:
             self.forward = CpuPass(acting, layout, capacity, fallback)
         else:
             self.forward = ForwardPass(acting, layout, capacity)

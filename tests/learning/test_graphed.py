@@ -5,8 +5,9 @@ from torch.nn.modules.module import register_module_forward_hook
 from pipeline.accel import cpu_graph, update_graphs
 from pipeline.accel.recording import RECORDERS, Fallback
 from pipeline.accel.update_graphs import GraphedFunction
+from pipeline.models import products
 from tests.learning.algorithms import ALGORITHMS, CASES, DESCENT, runtime_of, train_round, updates_on
-from tests.models.builders import KINDS, Dense, build_model, dtypes_of_the_encoder, play
+from tests.models.builders import KINDS, Attending, Dense, build_model, dtypes_of_the_encoder, play
 from tests.support.paper_cuda import gpu  # noqa: F401
 
 
@@ -151,8 +152,78 @@ def test_observing_has_a_graph_only_if_there_is_something_to_count(settings):
     assert ("observe" in learner.algorithm.graphs.graphed) == (not settings)
 
 
-def test_a_users_encoder_is_never_captured():
-    assert not learner_of({"encoder": Dense}, RECORDERS["cpu"]).algorithm.graphs
+class RecordableEncoder(Attending):
+    recordable = True
+
+
+class InheritingEncoder(RecordableEncoder):
+    pass
+
+
+class RecordableCore(torch.nn.Module):
+    recordable = True
+    output_size = state_size = 8
+
+    def __init__(self, input_size):
+        super().__init__()
+        self.write = torch.nn.Linear(input_size, 8)
+
+    def forward(self, x, state):
+        state = (state + self.write(x)).tanh()
+        return state, state
+
+
+class RewardHead(torch.nn.Module):
+    def __init__(self, sizes):
+        super().__init__()
+        self.layer = torch.nn.Linear(sizes.core, 1)
+
+    def loss(self, features, rows):
+        return (self.layer(features.core)[..., 0] - rows.reward).square()
+
+
+class RecordableHead(RewardHead):
+    recordable = True
+
+
+def users_modules(encoder=RecordableEncoder, head=RecordableHead):
+    return {
+        "encoder": encoder,
+        "memory": {"_target_": f"{__name__}.RecordableCore"},
+        "auxiliary": {"reward": {"_target_": f"{__name__}.{head.__name__}"}},
+    }
+
+
+@pytest.mark.parametrize("odd_one", [{"encoder": Dense}, {"encoder": InheritingEncoder}, {"head": RewardHead}])
+def test_a_users_module_is_never_captured_unless_its_own_class_says_so(odd_one):
+    assert not learner_of(users_modules(**odd_one), RECORDERS["cpu"]).algorithm.graphs
+
+
+@pytest.mark.parametrize("device", RECORDERS)
+def test_users_modules_that_say_so_train_from_graphs_as_without_them(device, gpu):  # noqa: F811
+    place = gpu if device == "cuda" else "cpu"
+    learners = [learner_of(users_modules(), each, place, **DESCENT) for each in (RECORDERS[device], None)]
+    graphed, eager = (train(learner, users_modules()) for learner in learners)
+    assert learners[0].algorithm.graph_fallback.status == "used"
+    torch.testing.assert_close(graphed, eager, rtol=1e-3, atol=1e-4)
+
+
+def test_a_heads_weight_that_a_callback_changes_takes_effect():
+    def raise_the_weight(algorithm):
+        algorithm.model.spec.config.auxiliary["reward"]["weight"] = 50
+
+    graphed, eager = (
+        train(learner_of(users_modules(), each), users_modules(), between=raise_the_weight)
+        for each in (RECORDERS["cpu"], None)
+    )
+    torch.testing.assert_close(graphed, eager, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("core", ["mlp", "gru", "ssm"])
+def test_graphs_give_the_very_bits_with_onednn_too(core, monkeypatch):
+    monkeypatch.setattr(products, "_LEAST_WORK", 1)
+    monkeypatch.setattr(products, "_LEAST_SIDE", 2)
+    torch.testing.assert_close(*with_and_without(RECORDERS["cpu"], "cpu", core, "appo"), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("flaw", ["bakes a value in", "reads a value"])

@@ -27,6 +27,20 @@ class Unrolling(Leaky):
         return torch.stack(outputs)
 
 
+class UsesSpareRows(Unrolling):
+    calls = 0
+
+    def unroll_with_spare_rows(self, x, state, first):
+        UsesSpareRows.calls += 1
+        is_spare = torch.cat([first[1:], torch.zeros_like(first[:1])])
+        return self.unroll(x, state, first).masked_fill(is_spare[..., None], 7)
+
+
+class WastesOtherRows(Unrolling):
+    def unroll_with_spare_rows(self, x, state, first):
+        return self.unroll(x, state, first).masked_fill(first[..., None], 7)
+
+
 class NeverResets(Unrolling):
     def unroll(self, x, state, first):
         return super().unroll(x, state, torch.zeros_like(first))

@@ -12,7 +12,7 @@ from pipeline import ConfigError
 from pipeline.algorithms.objective import Objective
 from pipeline.models.cores.gru import GRUStack
 from tests.learning.harness import FROZEN, PROCESSES, Recorder, one_thread, train  # noqa: F401
-from tests.memory.cores import Unrolling
+from tests.memory.cores import Unrolling, UsesSpareRows
 from tests.memory.uses import resume_evaluate_play_and_export
 from tests.support.probes import Constant, Counter, Cue, laid_out
 
@@ -54,7 +54,11 @@ def test_it_remembers_a_cue(settings):
 
 @pytest.mark.parametrize("layout", ["single", "SAME_STEP"])
 @pytest.mark.parametrize("shared", [True, False])
-@pytest.mark.parametrize("settings", [GRU, users("Leaky"), users("Unrolling")], ids=["gru", "loop", "unroll"])
+@pytest.mark.parametrize(
+    "settings",
+    [GRU, users("Leaky"), users("Unrolling"), users("UsesSpareRows")],
+    ids=["gru", "loop", "unroll", "spare rows"],
+)
 def test_the_learner_sees_what_the_predictor_saw(settings, shared, layout):
     run = Recorder()
     train(laid_out(layout, Counter), settings | FROZEN | {"model.shared_encoder": shared, "total_steps": 200}, [run])
@@ -65,10 +69,11 @@ def test_the_learner_sees_what_the_predictor_saw(settings, shared, layout):
         torch.testing.assert_close(values[batch.valid], batch.value[batch.valid])
 
 
-def test_a_users_unroll_is_what_the_learner_runs():
-    run, before = Recorder(), Unrolling.calls
-    train(Counter, users("Unrolling"), [run])
-    assert Unrolling.calls - before >= len(run.batches)
+@pytest.mark.parametrize("kind", [Unrolling, UsesSpareRows])
+def test_a_users_unroll_is_what_the_learner_runs(kind):
+    run, before = Recorder(), kind.calls
+    train(Counter, users(kind.__name__), [run])
+    assert kind.calls - before >= len(run.batches)
 
 
 def test_a_users_core_replaces_the_lstm():
@@ -89,6 +94,7 @@ def test_a_core_in_the_users_own_file_resumes_exactly_evaluates_plays_and_export
         ("NeverResets", r"unroll\(\) disagrees with forward\(\)"),
         ("MissesTheFirstReset", r"unroll\(\) disagrees with forward\(\)"),
         ("StartsFromZero", r"unroll\(\) disagrees with forward\(\)"),
+        ("WastesOtherRows", r"unroll_with_spare_rows\(\) disagrees with forward\(\)"),
         ("UnrollsToAPair", "unroll's result is a tuple"),
         ("GrowsItsState", r"next state is .*\[3, 16\]. With state_size=8"),
         ("WrongOutput", r"output is .*\[3, 8\]. With output_size=40"),

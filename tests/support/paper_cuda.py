@@ -33,6 +33,9 @@ class Event:
     def record(self, stream):
         self._number = self._detector.record_event(stream.number)
 
+    def query(self):
+        return True
+
     def synchronize(self):
         self._detector.host_waits(self._number)
 
@@ -68,6 +71,7 @@ class PaperCuda:
             monkeypatch.setattr(torch.cuda, name, partial(kind, self._detector))
         for name in ("current_stream", "stream", "graph", "get_sync_debug_mode", "set_sync_debug_mode"):
             monkeypatch.setattr(torch.cuda, name, getattr(self, name))
+        monkeypatch.setattr(torch.cuda, "graph_pool_handle", object)
 
     def current_stream(self, device=None):
         return Stream(self._detector, device, self._detector.current)
@@ -76,7 +80,7 @@ class PaperCuda:
         return self._detector.on_stream(stream.number)
 
     @contextmanager
-    def graph(self, graph, stream, capture_error_mode="global"):
+    def graph(self, graph, pool, stream, capture_error_mode="global"):
         self.captures += 1
         self._detector.synchronize()  # as torch.cuda.graph does
         with self._detector.capturing() as graph.accesses, graph:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pipeline.errors import ConfigError
 from pipeline.models.cores.interface import Core
+from pipeline.models.extension import HoldsExtensions, declared
 from pipeline.models.layout import require_state_fits
 
 _TRIAL_STEPS = 6
@@ -15,8 +16,8 @@ _TRIAL_BATCH = 3
 _TOLERANCE = 1e-3  # of the largest output
 
 
-class UserCore(Core):
-    """Makes a `Core` of any module that has `output_size`, `state_size`, `forward` and perhaps `unroll`."""
+class UserCore(Core, HoldsExtensions):
+    """Makes a `Core` of any module that has `output_size`, `state_size`, `forward` and perhaps the unrolls."""
 
     def __init__(self, module: Any, input_size: int) -> None:
         super().__init__()
@@ -28,10 +29,14 @@ class UserCore(Core):
         self.state_size = self._declared_size("state_size", least=0)
         require_state_fits(self.state_size)
         self._has_unroll = callable(getattr(module, "unroll", None))
+        self._uses_spare_rows = callable(declared(module, "unroll_with_spare_rows"))
         # In evaluation mode, so that dropout does not make two passes differ, and no running statistic moves.
         with torch.no_grad():
             self.eval()._check(input_size)
         self.train()
+
+    def held(self) -> list[nn.Module]:
+        return [self.module]
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         return self.module(x, state.contiguous())
@@ -40,6 +45,11 @@ class UserCore(Core):
         if self._has_unroll:
             return self.module.unroll(x, state.clone(), first)  # a copy, as later epochs start from the same state
         return super().unroll(x, state, first)
+
+    def unroll_with_spare_rows(self, x: Tensor, state: Tensor, first: Tensor) -> Tensor:
+        if self._uses_spare_rows:
+            return self.module.unroll_with_spare_rows(x, state.clone(), first)
+        return self.unroll(x, state, first)
 
     def _declared_size(self, attribute: str, least: int) -> int:
         size = getattr(self.module, attribute, None)
@@ -62,7 +72,9 @@ class UserCore(Core):
                 _, state = self._checked_step(inputs, state)
             self._check_one_row(x[_TRIAL_STEPS], state)
             if self._has_unroll:
-                self._check_unroll(x[_TRIAL_STEPS:], state)
+                self._check_unroll("unroll", x[_TRIAL_STEPS:], state, spare_rows=False)
+            if self._uses_spare_rows:
+                self._check_unroll("unroll_with_spare_rows", x[_TRIAL_STEPS:], state, spare_rows=True)
         except ConfigError:
             raise
         except Exception as error:
@@ -97,18 +109,21 @@ class UserCore(Core):
         self._require_shape(next_state, "forward's next state", "state_size", [len(x), self.state_size])
         return output, next_state
 
-    def _check_unroll(self, x: Tensor, state: Tensor) -> None:
+    def _check_unroll(self, method: str, x: Tensor, state: Tensor, spare_rows: bool) -> None:
         # One sequence begins with a reset, one has two in a row, and one has none.
         first = torch.zeros(_TRIAL_STEPS, _TRIAL_BATCH, dtype=torch.bool)
         first[0, 0] = True
         first[2:4, 1] = True
         expected = super().unroll(x, state, first)
-        given = self.unroll(x, state, first)
-        self._require_shape(given, "unroll's result", "output_size", list(expected.shape))
+        given = getattr(self, method)(x, state, first)
+        self._require_shape(given, f"{method}'s result", "output_size", list(expected.shape))
+        if spare_rows:
+            used = ~torch.cat([first[1:], torch.zeros_like(first[:1])])
+            given, expected = given[used], expected[used]
         if not _are_close(given, expected):
             difference = (given - expected).abs().max()
             raise ConfigError(
-                f"{self._name}: unroll() disagrees with forward(), by up to {difference:.3g}. It must start from "
+                f"{self._name}: {method}() disagrees with forward(), by up to {difference:.3g}. It must start from "
                 "`state`, and zero the state before each row where `first` is true. Fix it, or remove it."
             )
 
