@@ -19,7 +19,7 @@ from pipeline.accel.recording import TooLarge
 _COPIES = {"_to_copy", "clone"}
 _CONSTANTS = {"scalar_tensor", "zeros", "zeros_like", "ones_like", "new_zeros", "new_full", "empty", "empty_like"}
 # The commonest operators. Their ordinary bindings take the same arguments, and are twice as quick to call.
-_METHODS = {"add_", "clamp_", "copy_", "mul_", "zero_"}
+_METHODS = {"add_", "clamp_", "copy_", "mul_", "sigmoid_", "sub_", "zero_"}
 _FUNCTIONS = {
     *["add", "addcmul", "addmm", "amax", "bitwise_not", "cat", "clamp", "cumsum", "div", "eq", "exp", "gather", "ge"],
     *["gt", "le", "lt", "mm", "mul", "ne", "neg", "pow", "sign", "sqrt", "sub", "sum", "tanh", "where"],

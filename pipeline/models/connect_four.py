@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from pipeline.errors import ConfigError
+from pipeline.models.kernels import Linear
 from pipeline.models.layers import initialized
-from pipeline.models.products import Linear
 
 _KERNEL = 7  # it covers every line of four through its centre
 _PLANES = 3  # own, the opponent's and empty cells, so that only the padding is all zeros

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.envs.images import Image
+from pipeline.models.kernels import Linear
 from pipeline.models.layers import initialized, join
-from pipeline.models.products import Linear
 
 _NATURE_CNN = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)]  # channels, kernel, stride, padding
 _SMALL_CNN = [(16, 8, 4, 2), (32, 4, 2, 2)]  # A3C's, padded to the sizes that TensorFlow's SAME gives at 84x84

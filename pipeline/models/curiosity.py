@@ -10,9 +10,9 @@ from pipeline.config.schema import ModelConfig
 from pipeline.envs.spaces import leaves_of
 from pipeline.models.auxiliary import Features, Sizes, TrainingRows
 from pipeline.models.encoders import DefaultEncoder
+from pipeline.models.kernels import Linear
 from pipeline.models.layers import blank_observations, initialized
 from pipeline.models.normalizers import RunningMoments, Standardize, leaf_normalizer
-from pipeline.models.products import Linear
 
 
 class RandomDistillation(nn.Module):

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from pipeline.config.arguments import whole_number
 from pipeline.errors import ConfigError
 from pipeline.models.auxiliary import Features, Rows, Sizes
+from pipeline.models.kernels import Linear
 from pipeline.models.layers import initialized
-from pipeline.models.products import Linear
 
 _COUNT_DECAY = 0.99  # of the counts behind the baseline, per gradient step
 

@@ -9,9 +9,9 @@ from gymnasium import Space
 from torch import Tensor, nn
 
 from pipeline.envs.spaces import leaves_of
-from pipeline.models.products import Linear
+from pipeline.models.kernels import Linear, Tanh
 
-_ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
+_ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": Tanh, "relu": nn.ReLU, "elu": nn.ELU}
 
 
 def initialized(layer: nn.Linear | nn.Conv2d, gain: float = math.sqrt(2)) -> nn.Linear | nn.Conv2d:

@@ -13,8 +13,8 @@ from pipeline.errors import ConfigError
 from pipeline.models.auxiliary import Heads
 from pipeline.models.backbone import Backbone, TowerOutput
 from pipeline.models.interface import Outputs
+from pipeline.models.kernels import Linear
 from pipeline.models.layers import initialized
-from pipeline.models.products import Linear
 from pipeline.models.spec import ModelSpec
 
 _LINEAR_SHARE = 1e-3  # of the rescaling, which keeps its inverse from growing too steep

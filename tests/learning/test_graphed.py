@@ -5,7 +5,7 @@ from torch.nn.modules.module import register_module_forward_hook
 from pipeline.accel import cpu_graph, update_graphs
 from pipeline.accel.recording import RECORDERS, Fallback
 from pipeline.accel.update_graphs import GraphedFunction
-from pipeline.models import products
+from pipeline.models import kernels
 from tests.learning.algorithms import ALGORITHMS, CASES, DESCENT, runtime_of, train_round, updates_on
 from tests.models.builders import KINDS, Attending, Dense, build_model, dtypes_of_the_encoder, play
 from tests.support.paper_cuda import gpu  # noqa: F401
@@ -220,9 +220,10 @@ def test_a_heads_weight_that_a_callback_changes_takes_effect():
 
 
 @pytest.mark.parametrize("core", ["mlp", "gru", "ssm"])
-def test_graphs_give_the_very_bits_with_onednn_too(core, monkeypatch):
-    monkeypatch.setattr(products, "_LEAST_WORK", 1)
-    monkeypatch.setattr(products, "_LEAST_SIDE", 2)
+def test_graphs_give_the_very_bits_with_the_kernels_for_large_tensors_too(core, monkeypatch):
+    monkeypatch.setattr(kernels, "_LEAST_WORK", 1)
+    monkeypatch.setattr(kernels, "_LEAST_SIDE", 2)
+    monkeypatch.setattr(kernels, "_LEAST_TANH", 1)
     torch.testing.assert_close(*with_and_without(RECORDERS["cpu"], "cpu", core, "appo"), rtol=0, atol=0)
 
 

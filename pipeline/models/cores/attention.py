@@ -11,8 +11,8 @@ from pipeline.config.arguments import whole_number
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.readout import GatedReadout
 from pipeline.models.cores.widths import layer_widths
+from pipeline.models.kernels import Linear
 from pipeline.models.layout import require_state_fits
-from pipeline.models.products import Linear
 from pipeline.transport.caches import Cache
 
 _MASKED = -1e9  # a score whose weight is exactly 0

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pipeline.models.products import Linear
+from pipeline.models.kernels import Linear, tanh
 
 
 class FirstInput(nn.Module):
@@ -20,7 +20,7 @@ class FirstInput(nn.Module):
 
     def forward(self, x: Tensor, kept: Tensor) -> Tensor:
         """Take one step: [B, input size] and [B, size] -> [B, size]."""
-        return torch.where((kept != 0).any(dim=1, keepdim=True), kept, self.summary(x).tanh())
+        return torch.where((kept != 0).any(dim=1, keepdim=True), kept, tanh(self.summary(x)))
 
     def unroll(
         self,
@@ -28,7 +28,7 @@ class FirstInput(nn.Module):
         kept: Tensor,  # [B, size], from before row 0
         first: Tensor,  # [T, B] bool
     ) -> Tensor:  # [T, B, size]
-        summaries = torch.cat([self(x[0], kept)[None], self.summary(x).tanh()])  # [1 + T, B, size]
+        summaries = torch.cat([self(x[0], kept)[None], tanh(self.summary(x))])  # [1 + T, B, size]
         rows = torch.arange(1, len(summaries), device=x.device)
         sources = (rows[:, None] * first).cummax(dim=0).values  # [T, B]; 0 until an episode begins
         return summaries.gather(0, sources[..., None].expand(-1, -1, self.size))

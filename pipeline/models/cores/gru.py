@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from pipeline.models.cores.interface import Core
 from pipeline.models.cores.widths import layer_widths
+from pipeline.models.kernels import GRUCell, linear, weight_gradient
 from pipeline.models.layers import initialize_recurrent, join
-from pipeline.models.products import GRUCell, linear, weight_gradient
 
 
 class GRUStack(Core):

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.models.cores.interface import Core
+from pipeline.models.kernels import LSTMCell
 from pipeline.models.layers import initialize_recurrent
-from pipeline.models.products import LSTMCell
 
 _SHUT = -1e30  # no input outweighs it, so the gate's sigmoid is exactly zero
 

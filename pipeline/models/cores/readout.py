@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, leaky_relu
 
-from pipeline.models.products import Linear
+from pipeline.models.kernels import Linear
 
 
 class GatedReadout(nn.Module):

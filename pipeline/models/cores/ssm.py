@@ -11,7 +11,7 @@ from pipeline.models.cores.interface import Core
 from pipeline.models.cores.readout import GatedReadout
 from pipeline.models.cores.scan import as_complex, linear_scan
 from pipeline.models.cores.widths import layer_widths
-from pipeline.models.products import Linear, linear
+from pipeline.models.kernels import Linear, linear
 
 _SLOWEST_RATE = 0.002  # of decay at the start of training: a memory of 500 steps
 _FASTEST_RATE = 0.05  # and of 20 steps

@@ -1,4 +1,4 @@
-"""oneDNN's products against torch's own, in float64."""
+"""The layers for large tensors on a CPU against torch's own, in float64."""
 
 import copy
 
@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch import nn
 
-from pipeline.models import products
+from pipeline.models import kernels
 from pipeline.models.cores.gru import GRUStack
 
-pytestmark = pytest.mark.skipif(not products._HAS_BOTH_LIBRARIES, reason="this torch does not multiply with MKL")
+pytestmark = pytest.mark.skipif(not kernels._HAS_BOTH_LIBRARIES, reason="this torch does not multiply with MKL")
 
 INPUTS = {
     "rows": lambda: torch.randn(512, 70),
@@ -47,7 +47,7 @@ def plain_twin(layer, kind):
 @pytest.mark.parametrize(("outputs", "bias"), [(64, True), (200, False)])
 @pytest.mark.parametrize("form", INPUTS)
 def test_a_dense_layer_and_its_gradients(form, outputs, bias, finish):
-    layer, x = products.Linear(70, outputs, bias), INPUTS[form]()
+    layer, x = kernels.Linear(70, outputs, bias), INPUTS[form]()
     assert operators_in(lambda: results(layer, x, finish)).count("mkldnn::_linear_pointwise") == 3
     expected = results(plain_twin(layer, nn.Linear), x.double(), finish)
     torch.testing.assert_close(results(layer, x, finish), expected, rtol=1e-4, atol=1e-3)
@@ -58,19 +58,28 @@ def test_a_gradient_can_be_differentiated_again():
         (slopes,) = torch.autograd.grad(layer(x.requires_grad_()).tanh().sum(), x, create_graph=True)
         return torch.autograd.grad(slopes.square().mean(), layer.weight)[0].double()
 
-    layer, x = products.Linear(70, 64), torch.randn(512, 70)
+    layer, x = kernels.Linear(70, 64), torch.randn(512, 70)
     expected = penalty_gradient(plain_twin(layer, nn.Linear), x.double())
     torch.testing.assert_close(penalty_gradient(layer, x), expected, rtol=1e-4, atol=1e-6)
 
 
+def test_tanh_and_its_gradient():
+    x = torch.cat([torch.linspace(-12, 12, 2**14), torch.tensor([0, 1e-6, 1e30, -1e30, torch.inf, -torch.inf])])
+    assert "aten::tanh" not in operators_in(lambda: kernels.Tanh()(x))
+    expected = results(nn.Tanh(), x.double(), torch.sum)
+    output, gradient = results(kernels.Tanh(), x, torch.sum)
+    torch.testing.assert_close(output, expected[0], rtol=0, atol=2e-7)
+    torch.testing.assert_close(gradient, expected[1], rtol=0, atol=5e-7)
+
+
 def test_torchs_transforms_still_work():
-    layer, x = products.Linear(70, 64), torch.randn(2, 512, 70)
+    layer, x = kernels.Linear(70, 64), torch.randn(2, 512, 70)
     torch.testing.assert_close(torch.func.vmap(layer)(x), layer(x), rtol=1e-4, atol=1e-5)
 
 
 def test_inputs_of_the_wrong_width_get_torchs_error():
     with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
-        products.Linear(70, 64)(torch.randn(512, 71))
+        kernels.Linear(70, 64)(torch.randn(512, 71))
 
 
 @pytest.mark.parametrize("name", ["LSTMCell", "GRUCell"])
@@ -78,7 +87,7 @@ def test_a_cell_takes_the_step_of_torchs(name):
     def step(cell, x, h, c):
         return torch.cat(cell(x, (h, c))) if name == "LSTMCell" else cell(x, h)
 
-    cell, tensors = getattr(products, name)(64, 128), [torch.randn(128, size) for size in (64, 128, 128)]
+    cell, tensors = getattr(kernels, name)(64, 128), [torch.randn(128, size) for size in (64, 128, 128)]
     assert "mkldnn::_linear_pointwise" in operators_in(lambda: step(cell, *tensors))
     expected = step(plain_twin(cell, getattr(nn, name)), *(tensor.double() for tensor in tensors))
     torch.testing.assert_close(step(cell, *tensors).double(), expected, rtol=1e-4, atol=1e-5)
