@@ -46,6 +46,7 @@ class Job:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
+        self._sessions = {self._process.pid}
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started
@@ -55,6 +56,9 @@ class Job:
 
     def error(self, what: str) -> JobError:
         return JobError("\n".join([f"{what}. Its output ended with:", *self.output()[-20:]]))
+
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
 
     def exits_within(self, seconds: float) -> bool:
         """Return whether the command ends within `seconds`. Raise JobError if its status is not 0."""
@@ -132,9 +136,11 @@ class Job:
             self._unlink_segments()
 
     def _processes(self) -> Iterator[psutil.Process]:
+        with suppress(OSError, psutil.Error):  # torchrun gives each rank a session of its own
+            self._sessions.update(os.getsid(child.pid) for child in psutil.Process(self._process.pid).children())
         for pid in psutil.pids():
             with suppress(OSError, psutil.Error):
-                if os.getsid(pid) == self._process.pid:
+                if os.getsid(pid) in self._sessions:
                     yield psutil.Process(pid)
 
     def _kill(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from benchmark import scale
+from benchmark import nodes, scale
 from benchmark.job import TIMEOUT_S
 from benchmark.measure import WARM_UP_S
 from benchmark.ours import RUN_FOLDER, Pipeline
@@ -76,7 +76,42 @@ def _sleepers(detail: str, slow_actors: int) -> Metric:
     return Metric(title, "Of the rate that their sleep allows", "{:.0%}", "ratios", measure)
 
 
+_USERS_W2 = WORKLOADS["W2"].with_overrides(
+    "model.encoder={_target_: benchmark.users_modules.Encoder}",
+    "model.memory={_target_: benchmark.users_modules.Core}",
+    "+model.auxiliary.reward={_target_: benchmark.users_modules.RewardHead}",
+)
+_POPGYM = replace(WORKLOADS["W4"], overrides=("env=popgym", "callbacks=[]"))
+
 OWN_METRICS = {
+    "U1": Metric(
+        "W2 with a user's encoder, core and head",
+        "Of W2's speed",
+        "{:.0%}",
+        "ratios",
+        partial(speed_ratio, _USERS_W2, WORKLOADS["W2"]),
+    ),
+    "K1": Metric(
+        "model=ssm on env=popgym, with rollouts of 128",
+        "Of the speed of an LSTM of the same width",
+        "{:.2f}x",
+        "ratios",
+        partial(speed_ratio, _POPGYM, _POPGYM.with_overrides("model=lstm", "model.lstm=[256]")),
+    ),
+    "N1": Metric(
+        "W2 on two torchrun agents",
+        "Of the speed of two independent runs",
+        "{:.0%}",
+        "ratios",
+        partial(nodes.share_of_independent_runs, WORKLOADS["W2"]),
+    ),
+    "N2": Metric(
+        "from the loss of either of two torchrun agents on W1 until the run is past its steps",
+        "Seconds",
+        "{:.0f}",
+        "seconds",
+        partial(nodes.seconds_to_recover, scale.W1),
+    ),
     "V1": _against_w1("W1 on Gymnasium's native vector CartPole", scale.W1.with_overrides("env.vector=true")),
     "A1": _against_w1("W1 with ten times the agents", scale.TEN_TIMES),
     "M1": Metric(

@@ -5,6 +5,7 @@ with the others suspended, and the same drift affects each.
 """
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from benchmark.job import Job
@@ -38,23 +39,32 @@ def suspend(job: Job, stack: ExitStack) -> None:
 
 def speeds_in_turns(jobs: dict[Workload, Job], seconds: float) -> dict[Workload, float]:
     """Let the suspended jobs take turns until each has run for `seconds`, and return their steps per second."""
+
+    def read_steps() -> list[int]:
+        return [Pipeline().progress(job, workload)[-1].steps for workload, job in jobs.items()]
+
+    return dict(zip(jobs, rates_in_turns([[job] for job in jobs.values()], read_steps, seconds), strict=True))
+
+
+def rates_in_turns(groups: list[list[Job]], read_steps: Callable[[], list[int]], seconds: float) -> list[float]:
+    """Do the same for groups of jobs that run together, and return the rate of each count of `read_steps`."""
+
+    def steps_before_a_turn() -> list[int]:
+        time.sleep(_ROW_INTERVAL_S)
+        _take_turns(groups)
+        return read_steps()
+
     turns = max(1, round(seconds / _TURN_S))
-    before = _read_steps(jobs)
+    before = steps_before_a_turn()
     for _ in range(turns - 1):
-        _take_turns(jobs)
-    after = _read_steps(jobs)
-    return {workload: (after[workload] - before[workload]) / (turns * _TURN_S) for workload in jobs}
+        _take_turns(groups)
+    return [(end - start) / (turns * _TURN_S) for start, end in zip(before, steps_before_a_turn(), strict=True)]
 
 
-def _take_turns(jobs: dict[Workload, Job]) -> None:
-    for job in jobs.values():
-        job.resume()
+def _take_turns(groups: list[list[Job]]) -> None:
+    for group in groups:
+        for job in group:
+            job.resume()
         time.sleep(_TURN_S)
-        job.suspend()
-
-
-def _read_steps(jobs: dict[Workload, Job]) -> dict[Workload, int]:
-    """Give each job one turn, and return the steps that it had trained on when that turn began."""
-    time.sleep(_ROW_INTERVAL_S)
-    _take_turns(jobs)
-    return {workload: Pipeline().progress(job, workload)[-1].steps for workload, job in jobs.items()}
+        for job in group:
+            job.suspend()
