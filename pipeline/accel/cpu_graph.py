@@ -35,7 +35,7 @@ class CpuGraph(TorchDispatchMode):
     def __init__(self, most_bytes: float) -> None:
         super().__init__()
         self._calls: list[Callable[[], object]] = []
-        self._bytes_left = most_bytes
+        self.bytes_left = most_bytes
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -50,8 +50,12 @@ class CpuGraph(TorchDispatchMode):
         if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.intersection(op.tags):
             raise RuntimeError(f"{op} lets values decide what runs next.")
         result = op(*args, **kwargs or {})
+        if op is torch.ops.aten.lift_fresh.default:  # from torch.tensor(), whose result may then be changed in place
+            self._calls.append(partial(_fixed_alias(result).copy_, result.clone()))
         # A view goes on showing the memory under it, so it needs no call.
-        if not (op.is_view or torch.Tag.inplace_view in op.tags or op.__name__.startswith(("_unsafe_view", "unsafe_"))):
+        elif not (
+            op.is_view or torch.Tag.inplace_view in op.tags or op.__name__.startswith(("_unsafe_view", "unsafe_"))
+        ):
             self._record(op, *tree_map_only(Tensor, _fixed_alias, (args, kwargs or {}, tree_leaves(result))))
         return result
 
@@ -61,8 +65,8 @@ class CpuGraph(TorchDispatchMode):
         if op._schema.is_mutable:
             self._calls.append(partial(getattr(Tensor, name) if name in _METHODS else op, *args, **kwargs))
             return
-        self._bytes_left -= sum(result.nbytes for result in results if result is not None)
-        if self._bytes_left < 0:
+        self.bytes_left -= sum(result.nbytes for result in results if result is not None)
+        if self.bytes_left < 0:
             raise TooLarge
         if name in _COPIES | _CONSTANTS:
             self._calls.append(partial(results[0].copy_, args[0] if name in _COPIES else results[0].clone()))

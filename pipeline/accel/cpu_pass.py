@@ -1,5 +1,7 @@
 """The predictor's forward pass on a CPU, with a graph for each size of batch that is small enough to gain from one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -34,18 +36,32 @@ class CpuPass(ForwardPass):
 
     def _record_and_check(self, size: int) -> tuple[Graph, Arrays]:
         # It is recorded on zeros, so that the check on the real requests shows up a value that was baked in.
-        requests = {name: values[:size].copy() for name, values in self.inputs.items()}
-        try:
+        with self._keeping_requests(size):
             for values in self.inputs.values():
                 values[:size] = 0
             work = partial(self._predict, first_rows(self._staging, size))
             graph, tensors = RECORDERS["cpu"].capture(work, _MOST_BYTES)
+        outputs = {name: tensor.numpy() for name, tensor in tensors.items()}
+        with self._keeping_requests(size):
+            graph.replay()
+            replayed = _copies(outputs, size)
+        with self._keeping_requests(size):
+            plain = _copies(super().run(size), size)
+        for name, expected in plain.items():
+            if not np.array_equal(replayed[name], expected, equal_nan=True):
+                raise RuntimeError(f"a replay gave another {name}.")
+        return graph, outputs
+
+    @contextmanager
+    def _keeping_requests(self, size: int) -> Iterator[None]:
+        """Put the requests back afterwards. A user's core may change its state in place."""
+        requests = _copies(self.inputs, size)
+        try:
+            yield
         finally:
             for name, values in requests.items():
                 self.inputs[name][:size] = values
-        graph.replay()
-        outputs = {name: tensor.numpy() for name, tensor in tensors.items()}
-        for name, expected in super().run(size).items():
-            if not np.array_equal(outputs[name], expected, equal_nan=True):
-                raise RuntimeError(f"a replay gave another {name}.")
-        return graph, outputs
+
+
+def _copies(arrays: Arrays, size: int) -> Arrays:
+    return {name: values[:size].copy() for name, values in arrays.items()}

@@ -33,7 +33,13 @@ class Recorder(NamedTuple):
 def _capture_on_cpu(work: Callable[[], T], most_bytes: float) -> tuple[Graph, T]:
     from pipeline.accel import cpu_graph  # it imports parts of torch that a later release may move
 
-    return record_in_parts(work, lambda: cpu_graph.CpuGraph(most_bytes))
+    parts: list[cpu_graph.CpuGraph] = []
+
+    def next_part() -> cpu_graph.CpuGraph:
+        parts.append(cpu_graph.CpuGraph(parts[-1].bytes_left if parts else most_bytes))
+        return parts[-1]
+
+    return record_in_parts(work, next_part)
 
 
 def _capture_on_cuda(work: Callable[[], T], most_bytes: float) -> tuple[Graph, T]:

@@ -88,6 +88,7 @@ class GraphedFunction:
             graph, metrics = self._recorder.capture(lambda: self._function(blank, *zeros), self._most_bytes)
         recording = _Recording(graph, blank, zeros, metrics)
         plain = self._effects(self._function, batch, numbers)
+        self._effects(recording.replay, batch, numbers)  # anything that this leaves behind shows in the next
         replayed = self._effects(recording.replay, batch, numbers)
         tolerance = self._recorder.tolerance
         for expected, actual in zip(plain.changes, replayed.changes, strict=True):

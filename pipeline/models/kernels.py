@@ -20,6 +20,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Compute `torch.nn.functional.linear`: [..., inputs] and [outputs, inputs] -> [..., outputs]."""
     if not _suits_onednn(x, weight):
         return functional.linear(x, weight, bias)
+    if x.ndim == 2:
+        return _Product.apply(x, weight, bias)
     return _Product.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
 
 
@@ -28,13 +30,13 @@ def tanh(x: Tensor) -> Tensor:
 
 
 class Tanh(nn.Tanh):
-    def forward(self, x: Tensor) -> Tensor:
-        return tanh(x)
+    def forward(self, input: Tensor) -> Tensor:
+        return tanh(input)
 
 
 class Linear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 class LSTMCell(nn.LSTMCell):
@@ -78,8 +80,9 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
 def _may_leave_mkl(x: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch._C._is_tracing() or torch._C._are_functorch_transforms_active():
         return False  # these, and so exports, need torch's standard operators
-    is_plain_float = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_plain_float and _HAS_BOTH_LIBRARIES and bool(torch.backends.mkldnn.enabled)
+    if type(x) is not Tensor or not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        return False
+    return _HAS_BOTH_LIBRARIES and bool(torch.backends.mkldnn.enabled)
 
 
 class _Product(torch.autograd.Function):

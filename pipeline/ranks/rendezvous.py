@@ -26,7 +26,8 @@ def meet(launch: Launch, prefix: str, check_signals: Callable[[], None]) -> tupl
     while (joined := ask(arrival.count_joined)) < launch.size:
         check_signals()
         if waited > JOIN_SECONDS:
-            raise RuntimeError(f"only {joined} have come in {JOIN_SECONDS:g} s.")
+            missing = f"only {joined} have come" if joined else "rank 0 has not come"
+            raise RuntimeError(f"{missing} in {JOIN_SECONDS:g} s.")
         time.sleep(_POLL_SECONDS)
         waited += _POLL_SECONDS
     store = arrival.shared_store
@@ -53,12 +54,12 @@ class _Arrival:
         self._store.set(f"names/{self._launch.rank}", self._name)
 
     def count_joined(self) -> int:
-        """Take any new invitation, and return the number of ranks that are known to have come."""
+        """Take any new invitation, and return the number of ranks that have taken it, or 0 without one."""
         if self._launch.rank == 0:
             self._invite()
         host = self._read(f"invitations/{self._name}")
         if host is None:
-            return 1
+            return 0
         if host == self._host:
             return self.shared_store.add("joined", 0)
         self._host = host

@@ -106,8 +106,8 @@ class Pipeline:
 
         topology = self._plan_topology(resumed)
         stack.enter_context(tuned_torch(topology.learner_threads, config.topology.accelerate))
-        stack.enter_context(mode.torch_settings(self._devices.learner))
         stack.enter_context(computing_on(self._devices.learner))
+        stack.enter_context(mode.torch_settings(self._devices.learner))  # after that, as it overrides some of it
         algorithms = [build_algorithm(role, self._devices.learner, collective, resumed) for role in self._facts.by_role]
         require_room_for_replay(algorithms, collective)
         for place, algorithm in enumerate(algorithms):

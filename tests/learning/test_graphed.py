@@ -3,7 +3,8 @@ import torch
 from torch.nn.modules.module import register_module_forward_hook
 
 from pipeline.accel import cpu_graph, update_graphs
-from pipeline.accel.recording import RECORDERS, Fallback
+from pipeline.accel.exchanges import between_graphs
+from pipeline.accel.recording import RECORDERS, Fallback, TooLarge
 from pipeline.accel.update_graphs import GraphedFunction
 from pipeline.models import kernels
 from tests.learning.algorithms import ALGORITHMS, CASES, DESCENT, runtime_of, train_round, updates_on
@@ -239,6 +240,26 @@ def test_a_function_that_no_graph_can_stand_for_is_called_as_it_is(flaw, caplog)
     assert [graphed(batch, number)["total"].item() for number in (1.0, 2.0)] == [1.0, 3.0]
     assert not graphed.recording
     assert caplog.text.count("without graphs") == 1
+
+
+def test_a_new_tensor_that_is_changed_in_place_is_new_in_each_replay():
+    def measure(batch):
+        return {"total": torch.tensor(1.0).add_(batch.reward.sum())}
+
+    batch = play(build_model())
+    graphed = GraphedFunction(measure, [], RECORDERS["cpu"], Fallback("learner"))
+    assert [graphed(batch)["total"].item() for _ in range(3)] == [measure(batch)["total"].item()] * 3
+    assert graphed.recording
+
+
+def test_the_parts_of_a_graph_share_its_limit():
+    def work():
+        for _ in range(3):
+            between_graphs(torch.Tensor.zero_)(torch.ones(100) * 2)
+
+    RECORDERS["cpu"].capture(work, 2400)
+    with pytest.raises(TooLarge):
+        RECORDERS["cpu"].capture(work, 2000)
 
 
 @pytest.mark.parametrize("device", RECORDERS)

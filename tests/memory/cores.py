@@ -41,6 +41,25 @@ class WastesOtherRows(Unrolling):
         return self.unroll(x, state, first).masked_fill(first[..., None], 7)
 
 
+class SpoilsSpareRows(UsesSpareRows):
+    def unroll_with_spare_rows(self, x, state, first):
+        outputs = super().unroll_with_spare_rows(x, state, first)
+        return outputs.masked_fill(outputs == 7, torch.nan)
+
+
+class CountsInPlace(nn.Module):
+    recordable = True
+    state_size = 1
+
+    def __init__(self, input_size):
+        super().__init__()
+        self.output_size = input_size + 1
+
+    def forward(self, x, state):
+        state += 1
+        return torch.cat([x, state], dim=-1), state
+
+
 class NeverResets(Unrolling):
     def unroll(self, x, state, first):
         return super().unroll(x, state, torch.zeros_like(first))

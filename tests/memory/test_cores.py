@@ -76,6 +76,15 @@ def test_a_users_unroll_is_what_the_learner_runs(kind):
     assert kind.calls - before >= len(run.batches)
 
 
+def test_recording_a_core_that_changes_its_state_in_place_changes_no_result():
+    settings = users("CountsInPlace") | {"deterministic": True, "total_steps": 200}
+    graphed, plain = (
+        train(Cue, settings | {"topology.accelerate": each}, run_dir=f"run{each}") for each in (True, False)
+    )
+    assert [graphed.graphs["predictor"], plain.graphs["predictor"]] == ["used", "unused"]
+    assert graphed.weights_sha256 == plain.weights_sha256
+
+
 def test_a_users_core_replaces_the_lstm():
     result = train(Constant, users("Leaky") | {"model": "lstm", "model.lstm": "[64]", "total_steps": 1})
     assert pipeline.load_policy(result.run_dir).act([1]).state.shape == (8,)
@@ -95,6 +104,7 @@ def test_a_core_in_the_users_own_file_resumes_exactly_evaluates_plays_and_export
         ("MissesTheFirstReset", r"unroll\(\) disagrees with forward\(\)"),
         ("StartsFromZero", r"unroll\(\) disagrees with forward\(\)"),
         ("WastesOtherRows", r"unroll_with_spare_rows\(\) disagrees with forward\(\)"),
+        ("SpoilsSpareRows", "Give spare rows finite outputs"),
         ("UnrollsToAPair", "unroll's result is a tuple"),
         ("GrowsItsState", r"next state is .*\[3, 16\]. With state_size=8"),
         ("WrongOutput", r"output is .*\[3, 8\]. With output_size=40"),

@@ -118,6 +118,8 @@ class UserCore(Core, HoldsExtensions):
         given = getattr(self, method)(x, state, first)
         self._require_shape(given, f"{method}'s result", "output_size", list(expected.shape))
         if spare_rows:
+            if not given.isfinite().all():  # the loss gives a spare row a weight of zero, which leaves a NaN as it is
+                raise ConfigError(f"{self._name}: {method}() gives NaN or infinity. Give spare rows finite outputs.")
             used = ~torch.cat([first[1:], torch.zeros_like(first[:1])])
             given, expected = given[used], expected[used]
         if not _are_close(given, expected):
