@@ -70,6 +70,11 @@ def _against_w1(title: str, workload: Workload) -> Metric:
     return Metric(title, "Of W1's speed", "{:.2f}x", "ratios", partial(speed_ratio, workload, scale.W1))
 
 
+def _two_nodes(name: str) -> Metric:
+    measure = partial(nodes.share_of_independent_runs, WORKLOADS[name])
+    return Metric(f"{name} on two torchrun agents", "Of the speed of two independent runs", "{:.0%}", "ratios", measure)
+
+
 def _sleepers(detail: str, slow_actors: int) -> Metric:
     title = f"{scale.SLEEPING_ACTORS} actors whose environments sleep {scale.SLEEP_S * 1000:g} ms a step{detail}"
     measure = partial(scale.share_of_what_sleep_allows, slow_actors)
@@ -98,14 +103,9 @@ OWN_METRICS = {
         "ratios",
         partial(speed_ratio, _POPGYM, _POPGYM.with_overrides("model=lstm", "model.lstm=[256]")),
     ),
-    "N1": Metric(
-        "W2 on two torchrun agents",
-        "Of the speed of two independent runs",
-        "{:.0%}",
-        "ratios",
-        partial(nodes.share_of_independent_runs, WORKLOADS["W2"]),
-    ),
-    "N2": Metric(
+    "N1": _two_nodes("W1"),
+    "N2": _two_nodes("W2"),
+    "N3": Metric(
         "from the loss of either of two torchrun agents on W1 until the run is past its steps",
         "Seconds",
         "{:.0f}",
