@@ -1,9 +1,10 @@
-"""Layers that avoid MKL for large tensors on a CPU. They have the weights of torch's own, and its results to rounding.
+"""Layers that avoid MKL for large tensors on AMD's processors. They have torch's weights, and its results to rounding.
 
-torch gives matrix products and tanh to MKL, which is slow on AMD's processors. There oneDNN multiplies twice as fast,
-and torch's own sigmoid gives a tanh three times as fast.
+torch gives matrix products and tanh to MKL. On an EPYC, oneDNN multiplies twice as fast, and torch's own sigmoid gives
+a tanh three times as fast. On Intel's processors MKL is the faster one, so there these layers are torch's own.
 """
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _HAS_BOTH_LIBRARIES = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+with Path("/proc/cpuinfo").open() as _processors:
+    _MKL_IS_SLOW = "AuthenticAMD" in _processors.read(256)  # the second line names the maker
 _LEAST_WORK = 2**21  # multiply-adds; below it, oneDNN's slower call outweighs its faster kernel
 _LEAST_SIDE = 16
 _LEAST_TANH = 2**13  # elements
@@ -78,6 +81,8 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
 
 
 def _may_leave_mkl(x: Tensor) -> bool:
+    if not _MKL_IS_SLOW:
+        return False
     if torch.compiler.is_compiling() or torch._C._is_tracing() or torch._C._are_functorch_transforms_active():
         return False  # these, and so exports, need torch's standard operators
     if type(x) is not Tensor or not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):

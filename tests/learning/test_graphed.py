@@ -222,6 +222,7 @@ def test_a_heads_weight_that_a_callback_changes_takes_effect():
 
 @pytest.mark.parametrize("core", ["mlp", "gru", "ssm"])
 def test_graphs_give_the_very_bits_with_the_kernels_for_large_tensors_too(core, monkeypatch):
+    monkeypatch.setattr(kernels, "_MKL_IS_SLOW", True)
     monkeypatch.setattr(kernels, "_LEAST_WORK", 1)
     monkeypatch.setattr(kernels, "_LEAST_SIDE", 2)
     monkeypatch.setattr(kernels, "_LEAST_TANH", 1)

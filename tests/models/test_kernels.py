@@ -21,8 +21,9 @@ INPUTS = {
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded_and_as_on_amd(monkeypatch):
     torch.manual_seed(0)
+    monkeypatch.setattr(kernels, "_MKL_IS_SLOW", True)
 
 
 def operators_in(work):
@@ -51,6 +52,13 @@ def test_a_dense_layer_and_its_gradients(form, outputs, bias, finish):
     assert operators_in(lambda: results(layer, x, finish)).count("mkldnn::_linear_pointwise") == 3
     expected = results(plain_twin(layer, nn.Linear), x.double(), finish)
     torch.testing.assert_close(results(layer, x, finish), expected, rtol=1e-4, atol=1e-3)
+
+
+def test_mkl_keeps_the_work_where_it_is_fast(monkeypatch):
+    monkeypatch.setattr(kernels, "_MKL_IS_SLOW", False)
+    operators = operators_in(lambda: nn.Sequential(kernels.Linear(70, 64), kernels.Tanh())(torch.randn(512, 70)))
+    assert {"aten::addmm", "aten::tanh"} <= set(operators)
+    assert "mkldnn::_linear_pointwise" not in operators
 
 
 def test_a_gradient_can_be_differentiated_again():
