@@ -11,3 +11,14 @@ class ChartSpec(NamedTuple):
     unit: str  # the title of the y axis
     axis: str = "steps"  # or seconds
     from_zero: bool = False  # whether the y axis includes 0
+
+
+# Each algorithm logs some of these.
+LEARNER_CHARTS = [
+    ChartSpec("Entropy", "entropy", "Nats"),
+    ChartSpec("Value loss", "value_loss", "Loss"),
+    ChartSpec("Approximate KL", "approx_kl", "Nats"),
+    ChartSpec("Q loss", "q_loss", "Loss"),
+    ChartSpec("Mean Q", "q", "Value"),
+    ChartSpec("Temperature", "temperature", "Weight of the entropy"),
+]

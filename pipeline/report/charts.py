@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pipeline.report import ratings, traces
 from pipeline.report.axes import as_numbers, is_logarithmic
-from pipeline.report.chart_spec import ChartSpec
+from pipeline.report.chart_spec import LEARNER_CHARTS, ChartSpec
 from pipeline.report.groups import Comparison, RunGroup
 from pipeline.report.methods import GREY
 from pipeline.report.run import BUSY
@@ -35,17 +35,11 @@ _SECTIONS = {
         ChartSpec("Evaluation return", "Eval/episode_reward", "Mean return"),
         ChartSpec("Evaluation success rate", "Eval/success_rate", "Share of episodes", from_zero=True),
     ],
-    "ratings": ratings.CHARTS,
     "speed": [
         ChartSpec("Throughput", "steps_per_second", "Steps per second", "seconds", from_zero=True),
         ChartSpec("Policy lag", "policy_lag", "Gradient steps", "seconds", from_zero=True),
     ],
-    "training": [
-        ChartSpec("Episode length", "length", "Steps"),
-        ChartSpec("Entropy", "entropy", "Nats"),
-        ChartSpec("Value loss", "value_loss", "Loss"),
-        ChartSpec("Approximate KL", "approx_kl", "Nats"),
-    ],
+    "training": [ChartSpec("Episode length", "length", "Steps"), *LEARNER_CHARTS],
 }
 
 
@@ -53,7 +47,10 @@ def charts_of(comparison: Comparison) -> dict[str, list[Chart]]:
     """Return the charts by section of the page. A chart for which no run has data is left out."""
     available = {key for run in comparison.runs for key in run.curves}
     infos = sorted(metric for metric, _ in available if metric.startswith("info/"))[:_MAX_INFO_CHARTS]
-    sections = _SECTIONS | {"infos": [ChartSpec(metric, metric, "Mean") for metric in infos]}
+    sections = _SECTIONS | {
+        "ratings": ratings.charts_for(metric for metric, _ in available),
+        "infos": [ChartSpec(metric, metric, "Mean") for metric in infos],
+    }
     charts = {
         name: [_curves(comparison, spec) for spec in specs if (spec.metric, spec.axis) in available]
         for name, specs in sections.items()

@@ -44,7 +44,7 @@ def name_methods(runs: Sequence[Run], keys_by_task: Mapping[str, Sequence[str]])
     A name has the algorithm and the core where those differ, and then the settings that are still needed to tell apart
     the runs of a task. What differs only between tasks, such as a preset's tuning, is not in it.
     """
-    traits = [(_algorithm(run.settings), _core(run.settings), _member(run.settings)) for run in runs]
+    traits = [(_algorithm(own), _core(own), _member(own)) for own in map(_own_settings, runs)]
     differs = [len(set(values)) > 1 for values in zip(*traits, strict=True)]
     families: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
     for number, family in enumerate(traits):
@@ -76,6 +76,13 @@ def natural_order(name: str) -> list[str | float]:
     """Return a key for sorting, by which `lr=1e-05` comes before `lr=0.001`."""
     parts = re.split(r"(\d+(?:\.\d+)?(?:e[-+]\d+)?)", name)
     return [float(part) if number % 2 else part for number, part in enumerate(parts)]
+
+
+def _own_settings(run: Run) -> Settings:
+    """Return the settings with what the run's role overrides in their place."""
+    prefix = f"policies.{run.role}."
+    own = {key.removeprefix(prefix): value for key, value in run.settings.items() if key.startswith(prefix)}
+    return run.settings | own
 
 
 def _algorithm(settings: Settings) -> str:

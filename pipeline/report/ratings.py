@@ -1,19 +1,21 @@
-"""All that the report knows of self-play: its folder, its metrics and charts, and the standings of its pool."""
+"""All that the report knows of self-play: its folder, its metrics and charts, and the standings of its pools."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from pipeline.report.chart_spec import ChartSpec
 from pipeline.selfplay.players import LEARNER_ID, Opponent, Player
 
 FOLDER = "selfplay"
-POOL_INDEX = Path(FOLDER, "pool.json")  # relative to the run folder
 METRIC_PREFIX = "Selfplay/"
-CHARTS = [
-    ChartSpec("The learner's rating", "Selfplay/rating", "Rating"),
-    ChartSpec("Wins against the pool", "Selfplay/win_rate", "Share of games", from_zero=True),
-    ChartSpec("Losses against the pool", "Selfplay/loss_rate", "Share of games", from_zero=True),
+_POOL_INDEX = "pool.json"
+_CHARTS = [
+    ChartSpec("The learner's rating", "rating", "Rating"),
+    ChartSpec("Wins against the pool", "win_rate", "Share of games", from_zero=True),
+    ChartSpec("Losses against the pool", "loss_rate", "Share of games", from_zero=True),
 ]
 
 
@@ -27,6 +29,29 @@ class Standing(NamedTuple):
     wins: int
     draws: int
     losses: int
+
+
+def side_of(metric: str) -> str:
+    """Return the side whose learner a metric of self-play measures. It is empty where both sides share one pool."""
+    return metric.removeprefix(METRIC_PREFIX).rpartition("/")[0]
+
+
+def charts_for(metrics: Iterable[str]) -> list[ChartSpec]:
+    """Return the charts of each side that is among these metrics."""
+    sides = sorted({side_of(metric) for metric in metrics if metric.startswith(METRIC_PREFIX)})
+    return [
+        chart._replace(title=f"{chart.title}: {side}", metric=f"{METRIC_PREFIX}{side}/{chart.metric}")
+        if side
+        else chart._replace(metric=METRIC_PREFIX + chart.metric)
+        for side in sides
+        for chart in _CHARTS
+    ]
+
+
+def pool_indexes(run: Path) -> dict[str, Path]:
+    """Return the index of each pool, by the side whose earlier weights it holds. A shared pool's side is empty."""
+    own = {unquote(index.parent.name): index for index in sorted((run / FOLDER).glob(f"*/{_POOL_INDEX}"))}
+    return own or {"": run / FOLDER / _POOL_INDEX}
 
 
 def read_standings(index: Path) -> list[Standing]:

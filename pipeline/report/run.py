@@ -9,6 +9,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from pipeline.report import ratings, roles
+from pipeline.report.chart_spec import LEARNER_CHARTS
 from pipeline.report.curves import Curve, held_until, thinned
 from pipeline.report.evaluations import Scores, archived_evaluations, logged_evaluations
 from pipeline.report.faults import Fault, abridged, read_faults
@@ -44,7 +45,7 @@ class Run:
     stats: dict[str, float] = field(default_factory=dict)  # one number each, for the tables
     curves: dict[tuple[str, str], Curve] = field(default_factory=dict)  # by metric and axis; none is empty
     faults: list[Fault] = field(default_factory=list)
-    standings: list[ratings.Standing] = field(default_factory=list)
+    pools: dict[str, list[ratings.Standing]] = field(default_factory=dict)  # by the side of their opponents
     notes: list[str] = field(default_factory=list)  # what was left out, and why
     role: str = ""  # set if this is one role's part of a run
     roles: list["Run"] = field(default_factory=list)  # a run that has these parts has no statistics or curves itself
@@ -83,7 +84,9 @@ def read_run(name: str, path: Path, points: int) -> Run:
     environment = value_of(settings, "env.factory") or value_of(settings, "env.id") or starts.environment
     run = Run(name, path, str(environment or "Unnamed environment"), settings)
     run.faults = _unless_damaged(run, read_faults, folder.crashes) or []
-    run.standings = _unless_damaged(run, ratings.read_standings, folder.path / ratings.POOL_INDEX) or []
+    for side, index in ratings.pool_indexes(folder.path).items():
+        if standings := _unless_damaged(run, ratings.read_standings, index):
+            run.pools[side] = standings
     for table, file in ((metrics, folder.metrics), (episodes, folder.episodes)):
         if table.damaged:
             run.notes.append(f"{table.damaged:,} damaged row(s) of {file.name} are left out.")
@@ -99,10 +102,12 @@ def read_run(name: str, path: Path, points: int) -> Run:
 
 def _read_role(run: Run, role: str, metrics: Table, episodes: Table, points: int) -> Run:
     """Return the part of a run that belongs to one role, as a run of its own."""
-    shared = [*_SPEEDS, *(key for key in metrics.columns if key.startswith(ratings.METRIC_PREFIX))]
-    metrics = roles.metrics_of(role, metrics, shared)
+    selfplay = [key for key in metrics.columns if key.startswith(ratings.METRIC_PREFIX)]
+    own_side = [key for key in selfplay if ratings.side_of(key) == role]  # a team's name is not a role's
+    metrics = roles.metrics_of(role, metrics, [*_SPEEDS, *(own_side or selfplay)])
     episodes = roles.episodes_of(role, episodes)
     part = replace(run, role=role, episodes=len(episodes["steps"]), stats={}, curves={}, notes=[*run.notes])
+    part.pools = {side: standings for side, standings in run.pools.items() if side != role}  # those that it plays
     _add_evaluations(part, {}, metrics, points)  # the archive does not tell roles apart
     _add_training(part, metrics, episodes, points)
     return part
@@ -113,7 +118,7 @@ def _add_training(run: Run, metrics: Table, episodes: Table, points: int) -> Non
     few_points = min(points, _POINTS_OF_A_METRIC)
     _add_speeds(run, metrics, few_points)
     for key in metrics.columns:
-        if key in ("entropy", "value_loss", "approx_kl") or key.startswith(("info/", ratings.METRIC_PREFIX)):
+        if key in {chart.metric for chart in LEARNER_CHARTS} or key.startswith(("info/", ratings.METRIC_PREFIX)):
             run.curves[key, "steps"] = thinned(metrics["steps"], metrics[key], few_points)
     run.curves = {key: curve for key, curve in run.curves.items() if len(curve.x) > 0}
 

@@ -128,6 +128,13 @@ def test_speeds_are_over_all_starts_and_weighted_by_time():
     assert "learner, 58%" in report("run").text
 
 
+def test_an_off_policy_run_has_charts_of_its_own_metrics():
+    write_run("run")
+    add_metrics("run", steps=2000, seconds=2, q=7.0, q_loss=0.5)
+    page = report("run")
+    assert [page.lines(title)["run"] for title in ("Mean Q", "Q loss")] == [{2000: 7}, {2000: 0.5}]
+
+
 def test_faults_of_any_rank_and_ratings_are_shown():
     folder = write_run("run", restarts=1)
     (crash := folder.crashes / "0001_actor0_rank1").mkdir(parents=True)

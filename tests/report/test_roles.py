@@ -1,8 +1,10 @@
 import json
+from dataclasses import asdict
 
 import pytest
 
 import pipeline
+from pipeline.selfplay.players import Player
 from tests.report.folders import add_metrics, append, configure, report, study, table, write_run
 
 
@@ -39,6 +41,29 @@ def test_each_role_has_its_own_curves():
     assert [("info/caught", "steps") in run.curves for run in (hunters, prey)] == [False, True]
     page = report("run")
     assert "1 finished 2,000 steps" in page.text and page.lines() == {"run": {1000: -10, 2000: -20}}
+
+
+def test_each_side_has_its_own_rating_and_the_pool_that_it_plays():
+    folder = write_game("run")
+    add_metrics("run", steps=2000, seconds=2, **{"Selfplay/hunters/rating": 31.0, "Selfplay/prey/rating": 19.0})
+    for side, rating in (("hunters", 19.0), ("prey", 31.0)):
+        (pool := folder.path / "selfplay" / side).mkdir(parents=True)
+        standings = {"learner": asdict(Player(mu=rating)), "opponents": []}
+        (pool / "pool.json").write_text(json.dumps({"standings": standings}))
+    hunters, prey = (task.runs[0] for task in study("run").comparisons)
+    assert [{side: rows[0].mu for side, rows in run.pools.items()} for run in (hunters, prey)] == [
+        {"prey": 31},
+        {"hunters": 19},
+    ]
+    assert ("Selfplay/prey/rating", "steps") not in hunters.curves
+    page = report("run")
+    assert page.lines("The learner's rating: prey") == {"run": {2000: 19}} and "The pool of run: prey" in page.text
+
+
+def test_a_role_is_named_after_its_own_algorithm_and_core():
+    own = {"algo": {"_target_": "pipeline.algorithms.r2d2.R2D2"}, "model": {"lstm": [64]}}
+    configure(write_game("run"), **{"policies.prey": own})
+    assert [row["method"] for row in table("run")][:2] == ["APPO, Feed-forward", "R2D2, LSTM"]
 
 
 def test_no_score_mixes_roles():
