@@ -73,7 +73,8 @@ class GradientDescent:
         if not math.isfinite(norm):
             raise TrainingError(
                 f"The gradient is {norm} at update {updates + 1}, so training has stopped with the weights "
-                "from before it. Lower algo.lr, or check the size of the rewards and a custom encoder's output."
+                "from before it. Lower algo.lr, or check the size of the rewards and the output of your own "
+                "encoder, core or loss."
             )
         algo = self._config.algo
         if algo.max_grad_norm is not None and norm > algo.max_grad_norm:

@@ -47,6 +47,7 @@ class Algorithm(ABC):
 
     model_class: ClassVar[type[PolicyModel]] = ActorCritic
     supports_ranks: ClassVar[bool] = False  # whether it combines the ranks' gradients through `collective`
+    uses_replay: ClassVar[bool] = False  # whether learning is most of a run's work, and policy lag does no harm
     keeps_final_observations: ClassVar[bool] = False  # whether batches must hold what every truncated step returned
     unused_settings: ClassVar[tuple[str, ...]] = ()  # keys of `algo` that get a warning if they are set
 

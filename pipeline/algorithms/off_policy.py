@@ -50,6 +50,7 @@ class OffPolicy(Algorithm):
     """
 
     supports_ranks = True
+    uses_replay = True
     keeps_final_observations = True
     replay_source: ReplaySource
 
@@ -67,7 +68,7 @@ class OffPolicy(Algorithm):
         self.target = copy.deepcopy(model, {id(model.spec): model.spec}).requires_grad_(False).eval()
         self._target_weights = FlatWeights(self.target)
         self.replay_source = ReplaySource(config, collective, model.state_size, noise_size)
-        self._descent = GradientDescent(self)
+        self.descent = GradientDescent(self)
         self.graphs: UpdateGraphs | None = None
 
     @abstractmethod
@@ -80,7 +81,7 @@ class OffPolicy(Algorithm):
     def use_graphs(self, recorder: Recorder) -> None:
         if not self.model.is_recordable:
             return
-        arguments = {"update": self._differentiate}, self.model, self._descent.gradients, recorder, self.graph_fallback
+        arguments = {"update": self._differentiate}, self.model, self.descent.gradients, recorder, self.graph_fallback
         build = partial(UpdateGraphs, *arguments, self._settings_in_graphs, _LARGEST_CPU_GRAPH)
         self.graphs = self.graph_fallback.prepare(build)
 
@@ -108,17 +109,17 @@ class OffPolicy(Algorithm):
         priorities = results.pop(_PRIORITIES)
         metrics = self.read(results)
         lr = scheduled_rates(self.config, progress.steps, progress.seconds).lr
-        self._descent.apply(metrics["grad_norm"], lr, progress.updates)
+        self.descent.apply(metrics["grad_norm"], lr, progress.updates)
         self.replay_source.prioritize(priorities.numpy(force=True))
         return metrics | {"lr": lr}
 
     def state_dict(self) -> dict[str, Tensor]:
-        return to_tensors({"target": self.target.state_dict(), "optimizer": self._descent.state_dict()})
+        return to_tensors({"target": self.target.state_dict(), "optimizer": self.descent.state_dict()})
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         parts = from_tensors(state)
         self.target.load_state_dict(parts["target"])
-        self._descent.load_state_dict(parts["optimizer"])
+        self.descent.load_state_dict(parts["optimizer"])
 
     def _upload(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device)
@@ -145,11 +146,11 @@ class OffPolicy(Algorithm):
             features = PolicyFeatures(*self._backbone.head_inputs(tower))
             loss, head_metrics = add_head_losses(loss, self._heads, spec, features, self._head_rows(sample))
             metrics = head_metrics | metrics
-        self._descent.backward(loss)
-        self._descent.combine_ranks(sample.valid.sum().float())
+        self.descent.backward(loss)
+        self.descent.combine_ranks(sample.valid.sum().float())
         return {
             **{name: metric.detach() for name, metric in metrics.items()},
-            "grad_norm": self._descent.norm(),
+            "grad_norm": self.descent.norm(),
             _PRIORITIES: sequence_priorities(errors.detach(), sample.valid),
         }
 

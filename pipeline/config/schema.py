@@ -11,6 +11,10 @@ EPISODE_COLUMNS = ("steps", "seconds", "agent", "return", "length")  # of episod
 REPLAY_ALGORITHMS = "pipeline.algorithms.r2d2.R2D2", "pipeline.algorithms.sac.SAC"  # the shipped ones
 
 
+def is_shipped_algorithm(target: str | None) -> bool:
+    return (target or "").replace(":", ".") in REPLAY_ALGORITHMS
+
+
 @dataclass
 class EnvConfig:
     # The preset's name, which names the default run folder.
@@ -197,7 +201,8 @@ class AlgoConfig:
 
     @property
     def uses_replay(self) -> bool:
-        return self._target_ in REPLAY_ALGORITHMS
+        """Whether this is one of the shipped off-policy algorithms. A user's class says so itself."""
+        return is_shipped_algorithm(self._target_)
 
     @property
     def sequences_per_batch(self) -> int:
@@ -290,7 +295,7 @@ class Config:
     seed: int = 0
     # Whether the run is reproducible, so that the same seed gives the same weights.
     deterministic: bool = False
-    # The learner's device. `cuda` without a GPU is an error.
+    # The learner's device. `auto` takes a GPU unless the network is a small MLP. `cuda` without a GPU is an error.
     device: str = "auto"
     # Whether the encoder of large images runs in bf16, on an Ampere or newer GPU.
     bf16: bool = True

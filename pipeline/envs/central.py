@@ -28,7 +28,7 @@ class CentralInput:
 def find_central_input(game: Any, acts_together: bool) -> CentralInput:
     """Look at a `Game` that has been reset."""
     size = sum(
-        flat_size(leaf) for name in game.names for leaf in leaves_of(game.spaces_of_agent(name)[0], "observation")
+        leaf.flat_size for name in game.names for leaf in leaves_of(game.spaces_of_agent(name)[0], "observation")
     )
     observations = Box(-np.inf, np.inf, (size,), np.float32)
     try:
@@ -44,12 +44,6 @@ def find_central_input(game: Any, acts_together: bool) -> CentralInput:
     is_picture = state.dtype == np.uint8 and state.ndim > 1
     space = Box(0, 255, state.shape, np.uint8) if is_picture else Box(-np.inf, np.inf, (state.size,), np.float32)
     return CentralInput(space, True, acts_together)
-
-
-def flat_size(leaf: Leaf) -> int:
-    if isinstance(leaf.space, Box | MultiBinary):
-        return int(np.prod(leaf.shape))
-    return int(leaf.choices()[1].sum())
 
 
 def flattened(leaves: Sequence[Leaf], arrays: Sequence[np.ndarray]) -> np.ndarray:

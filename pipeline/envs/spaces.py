@@ -1,5 +1,6 @@
 """Nested Gymnasium spaces as flat lists of leaves, and back."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,13 @@ class Leaf:
         if not isinstance(self.space, Box | MultiBinary) or own.itemsize == 8:
             return np.dtype(np.int64)
         return own if own.itemsize == 1 else np.promote_types(own, np.int8)  # torch lacks wide unsigned types
+
+    @property
+    def flat_size(self) -> int:
+        """The number of floats that it becomes. Choices become one for each of their values."""
+        if isinstance(self.space, Box | MultiBinary):
+            return math.prod(self.shape)
+        return sum(self.choices()[1].ravel().tolist())
 
     def choices(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the lowest value and the number of values of each element. The leaf must not be a Box."""

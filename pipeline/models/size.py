@@ -1,16 +1,13 @@
 """Refusing a network that cannot fit in memory, before any of it is allocated."""
 
-import math
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gymnasium.spaces import Box, MultiBinary
-
 from pipeline.config.schema import ModelConfig
 from pipeline.envs.actions import ActionCodec
 from pipeline.envs.images import as_image
-from pipeline.envs.spaces import Leaf, leaves_of
+from pipeline.envs.spaces import leaves_of
 from pipeline.errors import ConfigError
 from pipeline.models.spec import ModelSpec
 
@@ -48,10 +45,10 @@ def _layers(spec: ModelSpec) -> Iterator[_Layer]:
     leaves = leaves_of(spec.input_space, "observation")
     vectors = [leaf for leaf in leaves if not as_image(leaf, config.images)]
     for leaf in vectors:
-        yield _Layer(f"{leaf.name}, which becomes {_inputs_of(leaf):,} inputs", _inputs_of(leaf), 0)
+        yield _Layer(f"{leaf.name}, which becomes {leaf.flat_size:,} inputs", leaf.flat_size, 0)
     width = 1
     if spec.extensions.encoder is None:
-        width = sum(map(_inputs_of, vectors))
+        width = sum(leaf.flat_size for leaf in vectors)
         for outputs in config.hidden if vectors else ():
             yield _Layer(f"model.hidden={config.hidden}", outputs, width * outputs)
             width = outputs
@@ -75,13 +72,6 @@ def _layers(spec: ModelSpec) -> Iterator[_Layer]:
 
 def _least_parameters(config: ModelConfig, inputs: int, width: int) -> int:
     """Return a lower bound on the parameters of one layer of a shipped core."""
-    if config.memory and not config.memory["_target_"].endswith(".GRUStack"):
+    if config.memory and not config.memory["_target_"].endswith("GRUStack"):
         return (inputs + width // 2) * width  # the layers before and after the memory
     return 3 * (inputs + width) * width  # a GRU's gates; an LSTM has 4
-
-
-def _inputs_of(leaf: Leaf) -> int:
-    """Return the number of floats that a leaf becomes. Choices become one for each of their values."""
-    if isinstance(leaf.space, Box | MultiBinary):
-        return math.prod(leaf.shape)
-    return sum(leaf.choices()[1].ravel().tolist())

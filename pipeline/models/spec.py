@@ -9,7 +9,7 @@ from typing import Any, Self
 from gymnasium import Space
 from gymnasium.spaces import Dict, Tuple
 
-from pipeline.config.schema import REPLAY_ALGORITHMS, ModelConfig
+from pipeline.config.schema import ModelConfig, is_shipped_algorithm
 from pipeline.envs.masks import MASK_KEY
 from pipeline.errors import ConfigError, did_you_mean
 from pipeline.imports import bind_target, import_callable
@@ -51,7 +51,7 @@ class Extensions:
             core=bind_target(config.memory, "model.memory") if config.memory else None,
             core_is_shipped=config.memory is not None and config.memory["_target_"].startswith(_SHIPPED_CORES),
             model_class=_model_class_of(algorithm) if algorithm else None,
-            algorithm_is_shipped=algorithm in REPLAY_ALGORITHMS,
+            algorithm_is_shipped=is_shipped_algorithm(algorithm),
         )
 
     @property
@@ -65,7 +65,7 @@ class Extensions:
 
 
 def _model_class_of(algorithm: str) -> Callable[["ModelSpec"], Any]:
-    if algorithm in REPLAY_ALGORITHMS:  # importing it now would load torch before the workers have started
+    if is_shipped_algorithm(algorithm):  # importing it now would load torch before the workers have started
         return partial(_build_shipped_model, algorithm)
     found = import_callable(algorithm, "algo._target_")
     if not hasattr(found, "model_class"):

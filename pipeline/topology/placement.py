@@ -31,6 +31,6 @@ def _is_small(config: Config, facts: EnvFacts) -> bool:
     is_mlp = not (model.has_core or model.encoder or model.auxiliary or config.algo._target_)
     if not is_mlp or model.critic_has_own_inputs or any(as_image(leaf, model.images) for leaf in leaves):
         return False
-    widths = [sum(math.prod(leaf.shape) for leaf in leaves), *model.hidden]
+    widths = [sum(leaf.flat_size for leaf in leaves), *model.hidden]
     towers = 1 if model.shared_encoder else 2
     return towers * config.algo.batch_size * sum(map(math.prod, pairwise(widths))) <= _LARGEST_CPU_WORK

@@ -6,9 +6,10 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 from pipeline.config.roles import role_config
-from pipeline.config.schema import Config
+from pipeline.config.schema import AlgoConfig, Config
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
+from pipeline.imports import import_callable
 from pipeline.transport.ring import Columns
 
 MOST_AGENTS = 65_536
@@ -105,7 +106,8 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: OnGpu, hoo
     asked = config.topology
     large_images = facts.has_large_images(config.model.images)
     usual_predictors, usual_threads = _compute_shares(cpus, large_images, on_gpu)
-    if config.algo.uses_replay and not on_gpu.learner:  # the learner does nearly all of the work
+    replays = any(_uses_replay(role_config(config, role.role).algo) for role in facts.by_role)
+    if replays and not on_gpu.learner:  # the learner does nearly all of the work
         usual_threads = cpus if cpus <= _SMALL_MACHINE else min(_MOST_REPLAY_THREADS, cpus // 2)
     predictors = asked.predictors or usual_predictors
     threads = asked.learner_threads or usual_threads
@@ -165,7 +167,7 @@ def lag_warning(config: Config, topology: Topology) -> str | None:
     algo = config.algo
     agents = topology.envs * max(trained for trained, _ in topology.seats)  # of one policy
     lag = agents * algo.epochs // algo.sequences_per_batch
-    if algo.uses_replay or lag <= _HARMFUL_LAG or agents <= 2 * algo.sequences_per_round:
+    if _uses_replay(algo) or lag <= _HARMFUL_LAG or agents <= 2 * algo.sequences_per_round:
         return None
     return (
         f"With {topology.envs} environments, actions will be about {lag} gradient steps old when they are trained "
@@ -176,6 +178,12 @@ def lag_warning(config: Config, topology: Topology) -> str | None:
 def usual_agents(config: Config, large_images: bool) -> int:
     """Return the default number of agents. More make predictions cheaper, but each rollout of theirs adds lag."""
     return 32 if large_images else max(32, min(256, _within_lag(config, _DEFAULT_LAG)))
+
+
+def _uses_replay(algo: AlgoConfig) -> bool:
+    if algo._target_ is None or algo.uses_replay:  # importing a shipped one would load torch before the workers start
+        return algo.uses_replay
+    return bool(getattr(import_callable(algo._target_, "algo._target_"), "uses_replay", False))
 
 
 def _within_lag(config: Config, lag: int) -> int:

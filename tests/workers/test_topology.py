@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import ConfigError
+from pipeline.algorithms.r2d2 import R2D2
 from pipeline.config.schema import AlgoConfig, Config, EnvConfig, ModelConfig, TopologyConfig
 from pipeline.envs.probe import EnvFacts
 from pipeline.topology.placement import chosen_device
-from pipeline.topology.planning import OnGpu, plan_topology
+from pipeline.topology.planning import OnGpu, lag_warning, plan_topology
 from tests.support.toys import UNIT
 
 PICTURE = Box(0, 255, (84, 84, 3), np.uint8)
@@ -130,6 +131,7 @@ def test_a_predictor_on_a_gpu_gets_large_groups_within_the_limit_on_lag(space):
     [
         (UNIT, {}, 1, {}, "cpu"),
         (UNIT, {"hidden": [512, 512]}, 1, {}, "auto"),
+        (Discrete(5000), {}, 1, {}, "auto"),
         (UNIT, {"lstm": [64]}, 1, {}, "auto"),
         (PICTURE, {}, 1, {}, "auto"),
         (UNIT, {}, 2, {}, "auto"),
@@ -140,3 +142,23 @@ def test_a_predictor_on_a_gpu_gets_large_groups_within_the_limit_on_lag(space):
 def test_auto_keeps_a_small_mlp_on_the_cpu_and_a_resumed_run_where_it_was(space, model, ranks, earlier, device):
     facts = EnvFacts(space, Discrete(2), None, False, None, True, 0.0)
     assert chosen_device(Config(model=ModelConfig(**model)), facts, ranks, earlier) == device
+
+
+class OwnR2D2(R2D2):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("target", "replays"),
+    [
+        (None, False),
+        ("pipeline.algorithms.on_policy:OnPolicy", False),
+        ("pipeline.algorithms.sac.SAC", True),
+        ("pipeline.algorithms.sac:SAC", True),
+        (f"{__name__}:OwnR2D2", True),
+    ],
+)
+def test_any_algorithm_with_replay_gets_more_threads_and_no_warning_of_lag(target, replays):
+    config = Config(env=EnvConfig(num_envs=4096), algo=AlgoConfig(_target_=target))
+    topology = plan_topology(config, EnvFacts(UNIT, Discrete(2), None, False, None, True, 0.0), 16, OnGpu(False, False))
+    assert (topology.learner_threads, lag_warning(config, topology) is None) == (8 if replays else 4, replays)
