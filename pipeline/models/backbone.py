@@ -96,7 +96,7 @@ class Backbone(PolicyModel):
             leaf_normalizer(leaf, config.normalize_observations, keep_bytes, config.normalize_pixels, config.images)
             for leaf in leaves
         )
-        samples = self._normalize(self._without_targets(blank_observations(spec.all_inputs, 2)))
+        samples = self._normalize(self._network_inputs(blank_observations(spec.all_inputs, 2)))
         self._seen = [len(leaves) if prefix == CRITIC_STATE else policy_leaves for prefix in towers]
         self._towers = [Tower(spec, leaves[:seen], samples[:seen], self.last_step) for seen in self._seen]
         self.towers = nn.ModuleList(self._towers)
@@ -217,14 +217,14 @@ class Backbone(PolicyModel):
         }
         return parts | self.last_step.state_parts() if self.last_step else parts
 
-    def _without_targets(self, observations: list[Tensor]) -> list[Tensor]:
+    def _network_inputs(self, observations: list[Tensor]) -> list[Tensor]:
         return [observations[place] for place in self._input_places]
 
     def _normalize(self, observations: list[Tensor]) -> list[Tensor]:
         return [normalizer(leaf) for normalizer, leaf in zip(self.normalizers, observations, strict=True)]
 
     def _encode(self, observations: list[Tensor]) -> list[Tensor]:
-        inputs = self._normalize(self._without_targets(observations))
+        inputs = self._normalize(self._network_inputs(observations))
         if not self.bf16:
             return [tower.encoder(inputs[:seen]) for tower, seen in zip(self._towers, self._seen, strict=True)]
         # Without the cache of cast weights, which a CUDA graph would go on using after they change.

@@ -28,12 +28,12 @@ class RandomDistillation(nn.Module):
         self._scale = number("scale", scale, above=0)
         width = whole_number("width", width, least=1)
         self._leaves = leaves_of(sizes.observation_space, "observation")
+        config = ModelConfig(hidden=[width, width], activation="relu", conv_features=width)
         self.normalizers = nn.ModuleList(
-            leaf_normalizer(leaf, standardize=True, by_pixel=True) for leaf in self._leaves
+            leaf_normalizer(leaf, standardize=True, images=config.images, by_pixel=True) for leaf in self._leaves
         )
         blank = blank_observations(sizes.observation_space, 2)
         samples = [normalizer(leaf) for normalizer, leaf in zip(self.normalizers, blank, strict=True)]
-        config = ModelConfig(hidden=[width, width], activation="relu", conv_features=width)
         self.fixed, self.learner = (_network(DefaultEncoder(self._leaves, samples, config), samples) for _ in range(2))
         self.fixed.requires_grad_(False)
         self.errors = RunningMoments(())

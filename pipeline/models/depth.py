@@ -16,7 +16,7 @@ _COUNT_DECAY = 0.99  # of the counts behind the baseline, per gradient step
 
 
 class DepthHeads(nn.Module):
-    """Two classifiers of each pixel's bin: one on the encoder, and one on the last LSTM."""
+    """Two classifiers of each pixel's bin: one on the encoder, and one on the memory core."""
 
     recordable = True
     counts: Tensor

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-_USERS_MODULES = ".encoder.module.", ".core.module."
+_USERS_MODULES = ".encoder.module.", ".encoder.users.module.", ".core.module."
 
 
 def belongs_to_user(name: str) -> bool:

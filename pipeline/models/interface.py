@@ -35,7 +35,7 @@ class PolicyModel(nn.Module, ABC):
 
     @property
     def is_recordable(self) -> bool:
-        """Whether a graph may stand in for it. A graph freezes whatever Python decides."""
+        """Whether the learner and a CPU's predictor may record it. A graph freezes whatever Python decides."""
         if not self.runs_users_code:
             return True
         holders = [module for module in self.modules() if isinstance(module, HoldsExtensions)]

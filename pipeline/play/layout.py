@@ -94,7 +94,7 @@ class Layout:
         for column, (title, text) in enumerate(header.items()):
             charts.write(canvas, left + column * width // 3, 17, title)
             charts.write(canvas, left + column * width // 3, 37, text, charts.TEXT, size=18)
-        if not moment.rows:  # the policy has not acted yet
+        if not moment.heading:  # the policy has not acted yet
             return
         actions = Rect(left, _HEADER_HEIGHT + _HEADING_HEIGHT, width, self._rows * ROW_HEIGHT)
         charts.write(canvas, left, actions.top - 11, moment.heading)

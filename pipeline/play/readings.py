@@ -80,6 +80,8 @@ class ActionTable:
 
     def rows(self, action: Any, details: Mapping[str, np.ndarray], most: int) -> list[ActionRow]:
         """Return at most `most` rows, for an action and the details that `Policy.inspect` gave with it."""
+        if not details.keys() & {"probabilities", "mean"}:  # a user's model need not write `inspect`
+            return []
         codec = self._codec
         taken = [int(at) for leaf in codec.choice_leaves for at in np.ravel(leaf.pick(action) - leaf.choices()[0])]
         if self._single:

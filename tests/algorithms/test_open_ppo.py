@@ -222,6 +222,16 @@ def test_curiosity_fades_for_what_it_has_seen_and_not_for_the_rest():
     assert curiosity.bonus(None, rows_near(5)).mean() > 10 * bonuses[-1]
 
 
+def test_curiosity_scales_each_column_of_a_table_by_itself():
+    units = torch.logspace(0, 3, 20)
+    table = torch.randn(8, 16, 30, 20) * units
+    rows = TrainingRows(table, None, None, torch.ones(8, 16, dtype=torch.bool), None).knowing(next_observation=table)
+    curiosity = RandomDistillation(Sizes(Box(-math.inf, math.inf, (30, 20)), None, 1, 1))
+    curiosity.bonus(None, rows)
+    spreads = curiosity.normalizers[0](table).reshape(-1, 20).std(0)
+    torch.testing.assert_close(spreads, torch.ones(20), atol=0.1, rtol=0)
+
+
 def test_curiosity_takes_any_observation():
     settings = {"+model.auxiliary.new": "{_target_: pipeline.models.curiosity.RandomDistillation, width: 4}"}
     result = train(lambda: Random(MIXED_OBSERVATIONS, Counter.action_space), settings | {"total_steps": 100})

@@ -191,6 +191,11 @@ def test_of_2000_actions_the_likeliest_and_the_one_taken_are_shown():
     assert len(drawn(Discrete(2000), 1999, {"probabilities": probabilities})) <= 480
 
 
+def test_a_model_that_shows_nothing_of_its_actions_still_has_its_values_drawn():
+    rising, level = (drawn(Discrete(2), 1, {}, values) for values in ((0.0, 1.0), (1.0, 1.0)))
+    assert not where(rising, charts.TAKEN).any() and (rising != level).any()
+
+
 def test_mixed_actions_get_a_row_each_and_continuous_ones_the_environments_units():
     space = Dict(arm=Box(0, 8, (1,)), gear=MultiDiscrete([2, 3]))
     action = {"arm": np.float32([5]), "gear": np.array([1, 2])}

@@ -19,6 +19,15 @@ class Encoder(torch.nn.Module):
         return self.layer(observation["cue"])
 
 
+class MaskingEncoder(torch.nn.Module):
+    def __init__(self, space):
+        super().__init__()
+        self.register_buffer("mask", torch.tensor([0, -torch.inf]))
+
+    def forward(self, observation):
+        return (observation["cue"] + self.mask).exp()
+
+
 def rows_of(batches):
     """The agents' own observations and the central inputs of all valid rows."""
     return [torch.cat([batch.observations[leaf][batch.valid] for batch in batches]) for leaf in (0, 1)]
@@ -105,3 +114,9 @@ def test_an_export_holds_nothing_of_a_critic_with_inputs_of_its_own(tmp_path, wo
 def test_a_mistake_with_the_critic_is_refused_by_name(tmp_path, world, overrides, message):
     with pytest.raises(pipeline.ConfigError, match=message):
         train(world, tmp_path, "total_steps=1", *overrides)
+
+
+def test_the_critics_copy_of_a_users_encoder_may_hold_infinities_too(tmp_path):
+    encoder = "model.encoder={_target_:tests.roles.test_critic.MaskingEncoder}"
+    train("Peek", tmp_path, "total_steps=300", "model.critic_only=[secret]", encoder)
+    assert np.isfinite(pipeline.load_policy(tmp_path).act({"cue": 0, "secret": [1]}).value)
