@@ -87,8 +87,8 @@ class Policy:
     ) -> Decision:
         """Choose an action. `state` is None at an episode's start, and then the last call's.
 
-        `action_mask` is needed only if it is not part of the observation. `reward` is the last step's, for
-        `model=nav`, which takes it as an input.
+        `action_mask` is needed only if it is not part of the observation. `reward` is the last step's, for a model
+        that takes it as an input: `model=nav`, or any with `model.previous_reward=true`.
         """
         inputs = self._read_one(observation, state, action_mask, reward)
         return self._decision(self.model.act(*self._arguments(inputs, sample)), inputs)
@@ -121,7 +121,7 @@ class Policy:
         action_mask: Any = None,
         reward: float = 0.0,
     ) -> tuple[Decision, dict[str, np.ndarray]]:
-        """Act, and also return `probabilities`, or `mean` and `std`, and each auxiliary head's prediction by name."""
+        """Act, and also return `probabilities` (and R2D2's `q_values`) or `mean` and `std`, and heads' predictions."""
         inputs = self._read_one(observation, state, action_mask, reward)
         out, details = self.model.inspect(*self._arguments(inputs, sample))
         return self._decision(out, inputs), {name: values[0].cpu().numpy() for name, values in details.items()}
@@ -143,7 +143,8 @@ class Policy:
         model = self.model
         if not isinstance(model, ActorCritic):
             raise ConfigError(
-                f"unroll() needs an actor-critic, and this policy is a {type(model).__name__}. Use act()."
+                "unroll() needs the on-policy network of algo=appo, impala or a3c, and this policy is a "
+                f"{type(model).__name__}. Use act()."
             )
         leaves, shape = self._sequences(observation)
         leaves += map(self._as_tensor, self._reader.blank_central(shape))

@@ -11,6 +11,6 @@ env:
     frameskip: 4
     stack_num: 4
     repeat_action_probability: 0.25
-    reward_clipping: false  # algo.reward_clip does it for learning, so that logged returns are the game's
+    reward_clipping: false  # so that logged returns are the game's; algo.reward_clip clips for learning only
     num_threads: 1  # the actors are the parallelism
 total_steps: 10_000_000

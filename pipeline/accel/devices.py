@@ -70,7 +70,7 @@ def tuned_torch(threads: int, accelerate: bool = True) -> Iterator[None]:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
         undo.callback(torch.set_flush_denormal, False)
-        torch.set_flush_denormal(True)  # fading LSTM gradients are denormal, and those are many times slower
+        torch.set_flush_denormal(True)  # a memory's fading gradients are denormal, and so many times slower
         if accelerate:
             undo.enter_context(retained_memory())
         yield

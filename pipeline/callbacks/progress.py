@@ -22,7 +22,13 @@ _LONGEST_SILENCE = 60.0  # seconds between plain lines
 _ROLES_RETURN = re.compile(r"roles/(.+)/mean_return")
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_WIDTH = 30
-_LEARNING = {"entropy": "entropy {:.3g}", "approx_kl": "KL {:.2g}", "explained_variance": "explained variance {:.2f}"}
+_LEARNING = {
+    "entropy": "entropy {:.3g}",
+    "approx_kl": "KL {:.2g}",
+    "explained_variance": "explained variance {:.2f}",
+    "q": "mean Q {:.3g}",
+    "q_loss": "Q loss {:.3g}",
+}
 # For each stage: the metric that gives its size, and how to show that.
 _STAGES = {
     "actor": ("actors", "{} actor(s)"),

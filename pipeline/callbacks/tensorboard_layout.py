@@ -6,7 +6,7 @@ from typing import Any
 _CHARTS = {
     "Returns": {"Training": "mean_return", "Evaluation": "episode_reward", "Episode length": "episode_length"},
     "Policy": {"Entropy": "entropy", "KL": "approx_kl", "Clip fraction": "clip_fraction", "Loss": "policy_loss"},
-    "Critic": {"Explained variance": "explained_variance", "Loss": "(value|q|critic)_loss"},
+    "Critic": {"Explained variance": "explained_variance", "Loss": "(value|q)_loss", "Mean Q": "q"},
     "Optimiser": {"Learning rate": "lr", "Gradient norm": "grad_norm", "Policy lag": "policy_lag(_max)?"},
     "Speed": {"Steps a second": "steps_per_second", "Busy shares": "(actor|predictor|learner)_busy"},
 }

@@ -8,7 +8,6 @@ from contextlib import closing
 from pathlib import Path
 
 from pipeline.config.schema import Config
-from pipeline.errors import ConfigError
 
 _INDENT = 24
 
@@ -32,11 +31,11 @@ def _compose(overrides: list[str], config_dir: str | None) -> tuple[Config, Path
     """Return the configuration and the run folder that `pipeline train` would use, even for a run that it resumes."""
     from pipeline.config.hydra.grammar import search_path_override
     from pipeline.config.hydra.settings import as_current_job, compose_single_run, job_config, run_dir_of
+    from pipeline.config.hydra.sources import refuse_missing_folder
     from pipeline.runs.folder import RunFolder
 
     if config_dir:
-        if not Path(config_dir).expanduser().is_dir():
-            raise ConfigError(f"--config-dir {config_dir} is not a folder. Check the path.")
+        refuse_missing_folder(config_dir)
         overrides = [search_path_override(config_dir), *overrides]
     settings = compose_single_run(overrides)
     run_dir = run_dir_of(settings)

@@ -108,4 +108,4 @@ def _describe(summary: dict[str, Any], is_sampled: bool) -> str:
     by_role = [f"{form.format(**own)} for {role}" for role, own in summary.get("roles", {}).items()]
     score = f"Mean return {', '.join(by_role) or form.format(**summary)} over {summary['episodes']} episode(s)"
     # A young policy's greedy action can loop for ever, and score far below what training reported.
-    return score if is_sampled else f"{score}, acting greedily. Add --sample to act as in training."
+    return score if is_sampled else f"{score}, acting greedily. Add --sample to sample actions."

@@ -10,8 +10,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "pipeline export",
         description="Write a trained policy as one ONNX file, which acts greedily without this package. It takes raw "
-        "observations and the recurrent state, and gives the action as the environment takes it, the value, and the "
-        "next state. Needs the onnx extra.",
+        "observations and the recurrent state, and gives the action as the environment takes it, the next state "
+        "and, unless the critic has inputs of its own, the value. Needs the onnx extra.",
         epilog="example: pipeline export runs/memory --out memory.onnx",
     )
     parser.add_argument("run", metavar="RUN", help="a run folder, or one checkpoint")

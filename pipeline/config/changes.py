@@ -37,6 +37,7 @@ _NEVER_CHANGE = (
     "model.distribution",
     "model.hidden",
     "model.lstm",
+    "model.memory.widths",
     "model.previous_action",
     "model.previous_reward",
     "model.shared_encoder",

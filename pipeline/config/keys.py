@@ -10,7 +10,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from pipeline.config import other_names
 from pipeline.config.schema import Config
 
-# Words that are less alike than this are different words: target_kl is no misspelling of targets, nor td3 of a3c.
+# Words that are less alike than this are different words: td3 is no misspelling of a3c.
 _MISSPELT = 0.8
 # A lab may well have a key of its own with the name of one of these.
 _COMMON_WORDS = ("env.name", "env.id", "env.kwargs", "algo.kwargs", "algo._target_", "hydra.")

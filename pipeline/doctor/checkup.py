@@ -36,7 +36,6 @@ def check_up(config: Config, run_dir: Path) -> Generator[Finding, None, None]:
     """Yield each finding as soon as it is known. Close the generator to end the environment's process."""
     gpu, device = machine.check_gpu(config.device)
     yield from (machine.check_cores(usable_cpus()), gpu, machine.check_extras(), machine.check_run_folder(run_dir))
-    yield from machine.check_gpu_sharing(config)
     is_auto = config.device == "auto"
     # The device has been judged, and a run that is resumed does not open `init_from`.
     config = replace(config, device="cpu")
@@ -84,6 +83,7 @@ def _check_run(
         yield from_error("Settings", error)
     else:
         yield _describe_topology(config, topology)
+        yield from machine.check_gpu_sharing(replace(config, device=str(device)))
 
     yield checks.check_steps(topology)
     if checks.timing:

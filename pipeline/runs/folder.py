@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 
 FOLDER_FORMAT = 1  # the format of every file but the checkpoints, which have their own
 UNSCORED_PREFIX = ".scoring_"  # the prefix of folders with weights that wait for their evaluation
-_PACKAGES = {"rl-pipeline", "torch", "numpy", "gymnasium", "hydra-core", "ale-py", "box2d", "mujoco"}
+_LIBRARIES = {"rl-pipeline", "torch", "numpy", "gymnasium", "hydra-core", "pettingzoo", "envpool"}
+_SIMULATORS = {"ale-py", "box2d", "flatland-rl", "minatar", "minigrid", "mpe2", "mujoco", "popgym", "vizdoom"}
 _LATEST_STAND_IN = 1.05  # times the steps that were asked for
 _CHECKPOINT_NAME = re.compile(r".*_(\d+)_steps\.safetensors")
 
@@ -191,7 +192,7 @@ class RunFolder:
 def _versions(preset_version: int) -> dict[str, object]:
     """Return the content of versions.json."""
     installed = {}
-    for name in sorted(_PACKAGES):
+    for name in sorted(_LIBRARIES | _SIMULATORS):
         with suppress(metadata.PackageNotFoundError):
             installed[name] = metadata.version(name)  # the first on the path, which is the one that is imported
     return {"format": FOLDER_FORMAT, "presets": preset_version, "python": platform.python_version(), **installed}

@@ -14,7 +14,9 @@ from pipeline.runs.restore import require_spaces
 from pipeline.selfplay.errors import Unreadable
 
 _SPARE_BYTES = 64 << 20  # for a checkpoint's header and resume tensors
-_COPIES = 4  # of the weights: themselves, an optimiser's moments, and the earlier versions that a resume may need
+# Of the weights: themselves, an optimiser's moments, a target network, the earlier versions that a resume may need,
+# and as much again for the other side's roles.
+_COPIES = 10
 
 
 def require_fit(path: Path, models: Mapping[str | None, tuple[PolicyModel, ModelConfig]]) -> None:

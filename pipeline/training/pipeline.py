@@ -18,6 +18,7 @@ from pipeline.config.schema import Config
 from pipeline.data.round_buffer import RoundBuffer
 from pipeline.envs.images import describe_images
 from pipeline.envs.recipe import Recipe
+from pipeline.models.actor_critic import ActorCritic
 from pipeline.modes.interface import RunMode, Wiring
 from pipeline.predictor.network import NetworkSpec
 from pipeline.predictor.predictor import PredictorJob
@@ -125,8 +126,10 @@ class Pipeline:
             images = describe_images(spec.input_space, spec.config.images)
             if images:
                 log.info(images)
-            if spec.config.encoder:
+            if spec.config.encoder and isinstance(policy.algorithm.model, ActorCritic):
                 log.info("model.encoder is the whole encoder: no layers of model.hidden follow it in the policy.")
+            if spec.config.memory and spec.config.lstm:
+                log.warning("model.lstm is not used, since model.memory replaces it. Give the widths in model.memory.")
 
     def make_trainer(self) -> Trainer:
         """Open the logs and start the clock, on the first rank."""
@@ -315,9 +318,10 @@ class Pipeline:
         return self._earlier.get("restarts", 0) + self._ranks.restarts
 
     def _graph_statuses(self) -> dict[str, str]:
-        learner = self._policies.lead.algorithm.graph_fallback
+        statuses = {policy.algorithm.graph_fallback.status for policy in self._policies}
+        learner = min(statuses, key=("failed", "paused", "used", "unused").index)
         predictors = Fallback("predictor", self._launcher.totals("predictor")[GRAPHS])
-        return {"learner": learner.status, "predictor": predictors.status}
+        return {"learner": learner, "predictor": predictors.status}
 
     def _make_metrics(self) -> MetricsLog:
         earlier = self._earlier

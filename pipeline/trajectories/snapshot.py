@@ -51,7 +51,7 @@ def unpickle_calls(path: Path) -> list[tuple[int, EnvCall]]:
 class AgentState(NamedTuple):
     """The agent as it is about to see an observation. In a game, `state` and `sampling` have one entry per seat."""
 
-    state: np.ndarray  # the recurrent state, as `policy.act` takes them
+    state: np.ndarray  # the recurrent state, as `policy.act` takes it
     sampling: tuple[int, int, int] | list[tuple[int, int, int]]  # the seed, agent number and counter of its next draw
     weights_version: int  # gradient steps behind the weights that acted last
 

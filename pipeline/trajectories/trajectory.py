@@ -62,7 +62,8 @@ class Trajectory(Record):
         """Save and return a new episode: this one up to `start_step`, then `actions`, then `policy` to the end.
 
         The policy starts from the recorded recurrent state and sampling state. With `rebuild_memory`, or if its state
-        has another size, it sees the episode from the start instead, which suits a policy from another run.
+        has another size, it sees the episode from the start instead, which suits a policy from another run. In a
+        game with roles, `policy` may be a mapping with one for each role.
         """
         fork = self.create_empty(data_dir, ep_id)
         write_fork(

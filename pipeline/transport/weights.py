@@ -1,6 +1,6 @@
-"""Versioned weights, from the learner to one predictor.
+"""Versioned weights, from the learner to the predictors.
 
-One token says who holds the buffer, so it is never read while written, and neither side ever waits.
+In a mailbox, one token says who holds the buffer, so it is never read while written, and neither side ever waits.
 """
 
 from collections.abc import Iterator, Mapping

@@ -179,6 +179,8 @@ def test_flags_may_come_between_overrides():
         ("modle=lstm", "Did you mean model?"),
         ("env=Pendulum-v1", "env.id=Pendulum-v1"),
         ("env.kwargs.level=3", "+env.kwargs.level=3"),
+        ("policies.prey.algo.lr=0.1", "+policies.prey.algo.lr=0.1"),
+        ("algo.kwargs.final_epsilon=0.1", "+algo.kwargs.final_epsilon=0.1"),
         ("callbacks.eval.args.eval_freq=5", "+callbacks=eval"),
         ("total_steps=1,000,000", "1_000_000"),
         ("model.hidden=[64,", "put the whole argument in quotes"),

@@ -15,7 +15,16 @@ from pipeline.errors import ConfigError
 # The errors that composing raises. Hydra refuses a malformed defaults list with a plain ValueError.
 COMPOSING_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, ValueError, RecursionError)
 # The sections whose keys the schema does not list.
-_OPEN_SECTIONS = ("env.kwargs.", "model.encoder.", "model.memory.", "model.auxiliary.", "callbacks.")
+_OPEN_SECTIONS = (
+    "algo.kwargs.",
+    "callbacks.",
+    "env.kwargs.",
+    "env.scripts.",
+    "model.auxiliary.",
+    "model.encoder.",
+    "model.memory.",
+    "policies.",
+)
 
 
 def explain(error: Exception, overrides: Sequence[str] = ()) -> ConfigError:
