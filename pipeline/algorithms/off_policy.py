@@ -18,6 +18,7 @@ from pipeline.algorithms.interface import Algorithm, Progress, Update
 from pipeline.algorithms.q_learning import sequence_priorities
 from pipeline.algorithms.saved_state import from_tensors, to_tensors
 from pipeline.algorithms.schedules import scheduled_rates
+from pipeline.config.checks import lack_of_a_critic
 from pipeline.config.schema import Config
 from pipeline.data.batch import Batch
 from pipeline.envs.spaces import nest
@@ -58,10 +59,7 @@ class OffPolicy(Algorithm):
         """Each row of a sample gets `noise_size` random numbers."""
         super().__init__(model, config, collective)
         if model.spec.config.critic_has_own_inputs:
-            raise ConfigError(
-                "model.critic=central and model.critic_only are for a critic that is apart from the policy, which "
-                f"{type(self).__name__} does not have. Use algo=appo, or leave them out."
-            )
+            raise ConfigError(lack_of_a_critic(type(self).__name__))
         assert isinstance(model.acting_part, Backbone) and isinstance(model.acting_part.auxiliary, Heads)
         self._backbone = model.acting_part
         self._heads = model.acting_part.auxiliary

@@ -160,13 +160,17 @@ def problems(config: Config) -> Iterator[str]:
     if config.model.memory and config.model.core == "nav":
         yield "model.core=nav is made of LSTMs, so it cannot go with model.memory. Set one of them only."
     if config.model.critic_has_own_inputs and config.algo.uses_replay:
-        yield (
-            "model.critic=central and model.critic_only are for a critic that is apart from the policy, which "
-            "algo=r2d2 and algo=sac do not have. Use algo=appo, or leave them out."
-        )
+        yield lack_of_a_critic("algo=r2d2 or algo=sac")
     if config.topology.autotune and config.deterministic:
         yield "topology.autotune=true follows the clock, so it cannot go with deterministic=true. Turn one off."
     if config.topology.autotune and config.topology.inline:
         yield "topology.autotune=true has no processes to tune with topology.inline=true. Turn one off."
     if config.env.name == "gym" and config.env.id and config.env.factory:
         yield f"env.id={config.env.id} and env.factory={config.env.factory} are both set. Keep one."
+
+
+def lack_of_a_critic(algorithm: str) -> str:
+    return (
+        "model.critic=central and model.critic_only are for a critic that is apart from the policy, which "
+        f"{algorithm} does not have. Use algo=appo, or leave them out."
+    )

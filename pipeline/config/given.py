@@ -12,12 +12,12 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from pipeline.config.changes import is_under, volatile_keys
 from pipeline.config.hydra.grammar import quoted
 from pipeline.config.own_keys import own_keys, resolved_without
+from pipeline.config.presets import GROUPS
 from pipeline.config.schema import Config
 from pipeline.errors import ConfigError
 
 Overrides = Sequence[str] | Mapping[str, Any] | DictConfig
 
-_GROUPS = ("env", "model", "algo", "callbacks", "snapshots")
 _SETTINGS = {each.name for each in dataclasses.fields(Config)}
 _SECTIONS = {"hydra", *(name for name, value in vars(Config()).items() if dataclasses.is_dataclass(value))}
 # Nobody writes all of these by hand, so a mapping that has them was composed from the presets or stored by a run.
@@ -103,7 +103,7 @@ def _as_override(key: str, value: Any) -> str | None:
     if name == "callbacks" and are_names:
         return f"{key}=[{','.join(value)}]"
     is_users_group = key.startswith("+") and "." not in name and name not in _SETTINGS
-    return f"{key}={value}" if isinstance(value, str) and (name in _GROUPS or is_users_group) else None
+    return f"{key}={value}" if isinstance(value, str) and (name in GROUPS or is_users_group) else None
 
 
 def _plain(value: Any, key: str) -> Any:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+GROUPS = ("env", "model", "algo", "callbacks", "snapshots")  # the groups that users choose from
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 

@@ -40,8 +40,8 @@ class ActorCritic(Backbone):
         config = spec.config
         is_shared = config.shared_encoder and not config.critic_has_own_inputs
         super().__init__(spec, [""] if is_shared else ["", CRITIC_STATE], extras={"log_prob": ()})
-        has_lstm = bool(config.lstm) and not config.memory
-        self.layout = replace(self.layout, caches=self.caches(), prefers_spare_rows=has_lstm)
+        prefers_spare_rows = self._towers[0].core.prefers_spare_rows
+        self.layout = replace(self.layout, caches=self.caches(), prefers_spare_rows=prefers_spare_rows)
         self.policy_head = PolicyHead(
             self.feature_size,
             ActionCodec(spec.action_space),

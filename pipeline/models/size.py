@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from pipeline.config.schema import ModelConfig
@@ -65,6 +66,9 @@ def _layers(spec: ModelSpec) -> Iterator[_Layer]:
         for outputs in widths:
             yield _Layer(f"{key}={widths}", outputs, _least_parameters(config, width, outputs))
             width = outputs // 4 if config.memory else outputs  # an ssm layer gives a quarter of its width
+    if spec.extensions.algorithm_is_shipped:  # one of SAC's critics
+        for inputs, outputs in pairwise([width, *config.critic_hidden]):
+            yield _Layer(f"model.critic_hidden={config.critic_hidden}", outputs, inputs * outputs)
     codec = ActionCodec(spec.action_space)
     logits = sum(codec.choice_counts) + codec.continuous_size
     yield _Layer(f"the action space, which needs {logits:,} outputs", logits, width * logits)

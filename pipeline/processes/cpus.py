@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline.processes.cgroups import own_groups
+
 
 def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
     """Return the least of the affinity mask, any cgroup's quota, and Slurm's grant, which may not be enforced."""
@@ -16,18 +18,14 @@ def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path(
 
 
 def _quotas(cgroups: Path, membership: Path) -> Iterator[float]:
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controllers, name = line.split(":", 2)
-        # Version 2 has one hierarchy, with no controllers named.
+    for controllers, group in own_groups(membership):
         files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        own = Path(name.lstrip("/"))
         for mount in _cpu_mounts(cgroups, controllers):
-            for group in (own, *own.parents):  # a limit may be set at any level
-                paths = [mount / group / file for file in files]
-                if all(os.access(path, os.R_OK) for path in paths):
-                    quota, period = " ".join(path.read_text() for path in paths).split()
-                    if quota not in ("max", "-1"):
-                        yield int(quota) / int(period)
+            paths = [mount / group / file for file in files]
+            if all(os.access(path, os.R_OK) for path in paths):
+                quota, period = " ".join(path.read_text() for path in paths).split()
+                if quota not in ("max", "-1"):
+                    yield int(quota) / int(period)
 
 
 def _cpu_mounts(cgroups: Path, controllers: str) -> list[Path]:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline.processes.cgroups import own_groups
+
 _MIB = 2**20
 
 
@@ -23,12 +25,8 @@ def _slurm_grant() -> int:
 
 
 def _limits(cgroups: Path, membership: Path) -> Iterator[int]:
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controllers, name = line.split(":", 2)
-        if controllers not in ("", "memory"):  # version 2 has one hierarchy, with no controllers named
-            continue
-        own = Path(name.lstrip("/"))
-        for group in (own, *own.parents):  # a limit may be set at any level
+    for controllers, group in own_groups(membership):
+        if controllers in ("", "memory"):
             path = cgroups / controllers / group / ("memory.limit_in_bytes" if controllers else "memory.max")
             if os.access(path, os.R_OK) and (limit := path.read_text().strip()).isdecimal():
                 yield int(limit)

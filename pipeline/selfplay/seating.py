@@ -19,7 +19,7 @@ from pipeline.selfplay.sides import Side, find_sides
 from pipeline.transport.blocks import Layout
 from pipeline.transport.ring import NOBODY, Ring
 
-_LINE_UP = 12  # places, which any number of opponents up to four can share equally
+_PLACES = 12  # in a line-up, which any number of opponents up to four can share equally
 _LINE_UPS = "line_up0", "line_up1"  # by the side that they play
 _LEARNER = 0  # the number of its network; an opponent's is its number in the pool
 _LONG = np.dtype(np.int64)
@@ -66,7 +66,7 @@ class SelfplaySeating(Seating):
         return {"earlier_total": ((), np.dtype(np.float64))}  # the returns of the column's episodes that have ended
 
     def shared_fields(self) -> Layout:
-        return dict.fromkeys(_LINE_UPS, ((_LINE_UP,), _LONG))
+        return dict.fromkeys(_LINE_UPS, ((_PLACES,), _LONG))
 
     def checkpoint_fields(self) -> dict[str, Any]:
         return {"selfplay": True}
@@ -79,7 +79,7 @@ class SelfplaySeating(Seating):
 
     def draw_opponent(self, shared: Mapping[str, np.ndarray], episode_seed: int) -> int:
         # The seed's last bit has chosen the side.
-        return int(shared[_LINE_UPS[1 - learners_seat(episode_seed)]][episode_seed // 2 % _LINE_UP])
+        return int(shared[_LINE_UPS[1 - learners_seat(episode_seed)]][episode_seed // 2 % _PLACES])
 
     def describe_endings(
         self, ended: Collection[Any], infos: Mapping[Any, Any], seats: Mapping[Any, tuple[Any, int]]
@@ -126,7 +126,7 @@ def _outcome(name: Any, info: Mapping[Any, Any], lead: float) -> int:
 
 def line_ups(numbers: Sequence[int], side: int | None) -> dict[str, np.ndarray]:
     """Return the shared arrays that make these opponents play one side, or with None both."""
-    return {name: np.resize(numbers, _LINE_UP) for own, name in enumerate(_LINE_UPS) if side in (None, own)}
+    return {name: np.resize(numbers, _PLACES) for own, name in enumerate(_LINE_UPS) if side in (None, own)}
 
 
 def opponents_in_play(rings: list[Ring]) -> set[int]:

@@ -19,7 +19,7 @@ from pipeline.transport.ring import NOBODY
 
 log = logging.getLogger("pipeline.callbacks")
 
-_LINE_UP = 4  # opponents at a time; each distinct one costs a forward pass
+_OPPONENTS_AT_ONCE = 4  # each distinct one costs a forward pass
 _CHECKPOINTS_COVERED = 2  # the newest, and the one that a resume falls back on
 _RATES = {1: "win_rate", 0: "draw_rate", -1: "loss_rate"}
 
@@ -92,7 +92,7 @@ class SidePool:
     def seat(self) -> None:
         self._games_since_draw = 0
         if self.league.opponents:
-            self._agent.seat_opponents([self.league.draw().number for _ in range(_LINE_UP)], self._place)
+            self._agent.seat_opponents([self.league.draw().number for _ in range(_OPPONENTS_AT_ONCE)], self._place)
 
     def delete_departed(self) -> None:
         # A deterministic run that is resumed goes on with its games, whichever opponents those had.

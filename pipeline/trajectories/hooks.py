@@ -95,7 +95,7 @@ class Hooked(gym.Wrapper):
     ) -> None:
         super().__init__(env)
         self._callbacks = callbacks
-        self._seat = context
+        self._context = context
         shown = env.callback_env if isinstance(env, Game) else env
         self._common: dict[str, Any] = {
             "env": shown,
@@ -110,9 +110,9 @@ class Hooked(gym.Wrapper):
         observation, info = self.env.reset(seed=seed, options=options)
         self._steps = 0
         self._common["seed"] = seed
-        calls = [call for _, call in self._seat.calls]
+        calls = [call for _, call in self._context.calls]
         kept = carried_over(calls, [(call.kind, call.name) for call in calls])
-        self._seat.calls = [(BEFORE_RESET, call) for call in kept]
+        self._context.calls = [(BEFORE_RESET, call) for call in kept]
         for callback in self._callbacks:
             callback.on_episode_start(**self._common, step=0, observation=observation, info=info)
         return observation, info
@@ -133,7 +133,7 @@ class Hooked(gym.Wrapper):
             **self._common,
         }
         if self._needs_predictions:
-            event["prediction"] = self._seat.prediction()
+            event["prediction"] = self._context.prediction()
         for callback in self._callbacks:
             callback.on_episode_step(**event)
         if terminated or truncated:
@@ -143,7 +143,7 @@ class Hooked(gym.Wrapper):
 
     def note_call(self, call: EnvCall) -> None:
         """Record a call that changed the environment, so that a replay can make it too."""
-        self._seat.calls.append((self._steps, call.copy()))
+        self._context.calls.append((self._steps, call.copy()))
 
     def close(self) -> None:
         with closing(self.env):

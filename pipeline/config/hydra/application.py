@@ -25,19 +25,17 @@ from pipeline.config.hydra.overrides import prepare_arguments
 from pipeline.config.hydra.plugins import prepare_plugins
 from pipeline.config.hydra.settings import VERSION_BASE, as_current_job, compose_settings, without_hydra
 from pipeline.config.hydra.sources import DEFAULT_CONFIG_NAME, Search, searching
-from pipeline.config.presets import conf_dir, options_of
+from pipeline.config.presets import GROUPS, conf_dir, options_of
 from pipeline.errors import ConfigError
 
 JobFunction = Callable[[DictConfig], float | None]
-
-_GROUPS = ("env", "model", "algo", "callbacks", "snapshots")  # the groups that users choose from
 
 
 def help_text(overrides: list[str]) -> str:
     """Return the text of `--help`. Hydra takes a second to fill in the same template."""
     settings = compose_settings(overrides)
     return Template(settings.hydra.help.template).substitute(
-        APP_CONFIG_GROUPS="".join(f"{group}: {', '.join(options_of(group))}\n" for group in _GROUPS),
+        APP_CONFIG_GROUPS="".join(f"{group}: {', '.join(options_of(group))}\n" for group in GROUPS),
         CONFIG=OmegaConf.to_yaml(without_hydra(settings)),
     )
 

@@ -13,6 +13,7 @@ class Core(nn.Module, ABC):
 
     output_size: int
     state_size: int
+    prefers_spare_rows = False  # whether `unroll_with_spare_rows` is the faster unroll
 
     @abstractmethod
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:

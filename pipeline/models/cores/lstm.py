@@ -24,6 +24,7 @@ class LSTMStack(Core):
         self.cells = nn.ModuleList(LSTMCell(inputs, width) for inputs, width in pairwise([input_size, *widths]))
         self.output_size = widths[-1] if widths else input_size
         self.state_size = 2 * sum(widths)
+        self.prefers_spare_rows = bool(widths)
         self._widths = list(widths)
         self._part_sizes = list(lstm_state_parts(widths).values())
         initialize_recurrent(self)

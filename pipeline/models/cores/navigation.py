@@ -27,6 +27,7 @@ class NavigationCore(Core):
         self.lower = LSTMStack(encoding + previous_reward, widths[:-1])
         self.upper = LSTMStack(encoding + self.lower.output_size + velocity + previous_action, widths[-1:])
         self.output_size = self.upper.output_size
+        self.prefers_spare_rows = self.upper.prefers_spare_rows
         self.state_size = self.lower.state_size + self.upper.state_size
 
     def state_parts(self) -> dict[str, int]:

@@ -29,7 +29,7 @@ class UserCore(Core, HoldsExtensions):
         self.state_size = self._declared_size("state_size", least=0)
         require_state_fits(self.state_size)
         self._has_unroll = callable(getattr(module, "unroll", None))
-        self._uses_spare_rows = callable(declared(module, "unroll_with_spare_rows"))
+        self.prefers_spare_rows = callable(declared(module, "unroll_with_spare_rows"))
         # In evaluation mode, so that dropout does not make two passes differ, and no running statistic moves.
         with torch.no_grad():
             self.eval()._check(input_size)
@@ -47,7 +47,7 @@ class UserCore(Core, HoldsExtensions):
         return super().unroll(x, state, first)
 
     def unroll_with_spare_rows(self, x: Tensor, state: Tensor, first: Tensor) -> Tensor:
-        if self._uses_spare_rows:
+        if self.prefers_spare_rows:
             return self.module.unroll_with_spare_rows(x, state.clone(), first)
         return self.unroll(x, state, first)
 
@@ -73,7 +73,7 @@ class UserCore(Core, HoldsExtensions):
             self._check_one_row(x[_TRIAL_STEPS], state)
             if self._has_unroll:
                 self._check_unroll("unroll", x[_TRIAL_STEPS:], state, spare_rows=False)
-            if self._uses_spare_rows:
+            if self.prefers_spare_rows:
                 self._check_unroll("unroll_with_spare_rows", x[_TRIAL_STEPS:], state, spare_rows=True)
         except ConfigError:
             raise
