@@ -9,14 +9,18 @@ from benchmark.drivers.events import ReportEpisodes, report_first_step
 from benchmark.workloads import WORKLOADS
 
 
+def make_pongs(count: int, threads: int, seed: int) -> Any:
+    # Pong is imported here, so that CartPole's start-up does not pay for the emulator.
+    from benchmark.drivers.pong import Pongs
+
+    games = Pongs(count, threads, seed)
+    report_first_step(games)
+    return games
+
+
 def make_environment(workload: str) -> gym.Env:
     env: gym.Env
-    if workload == "W3":
-        # Pong is imported here, so that CartPole's start-up does not pay for OpenCV and the emulator.
-        from benchmark.drivers.pong import Pong
-
-        env = Pong()
-    elif workload == "W4":
+    if workload == "W4":
         from popgym.envs.repeat_previous import RepeatPreviousMedium
 
         env = WithPreviousAction(RepeatPreviousMedium())

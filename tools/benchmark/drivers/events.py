@@ -31,7 +31,7 @@ def report_steps_of(optimizer: Optimizer) -> None:
     optimizer.register_step_post_hook(lambda *_: _report(logs.UPDATES))
 
 
-def report_first_step(env: gym.Env) -> None:
+def report_first_step(env: Any) -> None:
     """Report the environment's first step. `env.step` is replaced for one call, so later steps cost nothing extra."""
 
     def step_once(action: Any) -> Any:
@@ -39,7 +39,7 @@ def report_first_step(env: gym.Env) -> None:
         _report(logs.FIRST_STEP)
         return env.step(action)
 
-    env.step = step_once  # type: ignore[method-assign]
+    env.step = step_once
 
 
 class ReportEpisodes(gym.Wrapper):

@@ -1,49 +1,56 @@
-"""Pong straight from the emulator, so that both peers step the same code under either Gymnasium."""
+"""ALE's native vector Pong, with the options of `env=atari`.
 
-from typing import Any
+ALE's Gymnasium class needs a newer Gymnasium than Sample Factory's, so both peers use the C++ class under it.
+"""
 
 import ale_py
-import cv2
 import gymnasium as gym
 import numpy as np
 from ale_py.roms import get_rom_path
 
 SIDE = 84
-SKIP = 4
 STACK = 4
 
 
-class Pong(gym.Env):
-    """Pong with grey, skipped and stacked frames, channels first. It reads only the frames that are pooled."""
+class Pongs:
+    """Several games, of which each starts again in the step that ends it."""
 
-    def __init__(self) -> None:
-        cv2.setNumThreads(0)
-        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-        self._emulator = ale_py.ALEInterface()
-        self._emulator.setFloat("repeat_action_probability", 0.0)
-        self._emulator.loadROM(str(get_rom_path("pong")))
-        self._actions = self._emulator.getMinimalActionSet()
-        self._screens = np.zeros((2, *self._emulator.getScreenDims()), np.uint8)
-        self._frames: list[np.ndarray] = []
-        self.action_space = gym.spaces.Discrete(len(self._actions))
+    def __init__(self, count: int, threads: int, seed: int) -> None:
+        rom = get_rom_path("pong")
+        assert rom is not None
+        self._games = ale_py.ALEVectorInterface(
+            rom_path=rom,
+            num_envs=count,
+            frame_skip=4,
+            stack_num=STACK,
+            img_height=SIDE,
+            img_width=SIDE,
+            grayscale=True,
+            maxpool=True,
+            noop_max=30,
+            use_fire_reset=True,
+            episodic_life=False,
+            life_loss_info=False,
+            reward_clipping=False,
+            max_episode_steps=108_000,
+            repeat_action_probability=0.25,
+            full_action_space=False,
+            batch_size=0,
+            num_threads=threads,
+            thread_affinity_offset=-1,
+            autoreset_mode="SameStep",
+        )
+        self._indices = np.arange(count)
+        self._seed = seed
+        self._paddle_strengths = np.ones(count, np.float32)
+        self.action_space = gym.spaces.Discrete(len(self._games.get_action_set()))
         self.observation_space = gym.spaces.Box(0, 255, (STACK, SIDE, SIDE), np.uint8)
 
-    def reset(self, **_: Any) -> tuple[np.ndarray, dict]:
-        self._emulator.reset_game()
-        for screen in self._screens:
-            self._emulator.getScreenGrayscale(screen)
-        self._frames = [self._frame()] * STACK
-        return np.array(self._frames), {}
+    def reset(self) -> np.ndarray:
+        return self._games.reset(self._indices, self._seed + self._indices)[0]
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
-        move = self._actions[int(action)]
-        reward = sum(self._emulator.act(move) for _ in range(SKIP - len(self._screens)))
-        for screen in self._screens:
-            reward += self._emulator.act(move)
-            self._emulator.getScreenGrayscale(screen)
-        self._frames = [*self._frames[1:], self._frame()]
-        return np.array(self._frames), float(reward), self._emulator.game_over(), False, {}
-
-    def _frame(self) -> np.ndarray:
-        pooled = np.maximum(self._screens[0], self._screens[1])
-        return cv2.resize(pooled, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return the observations, rewards, terminations and truncations."""
+        self._games.send(actions, self._paddle_strengths)
+        observations, rewards, terminated, truncated, _ = self._games.recv()
+        return observations, rewards.astype(np.float32), terminated, truncated

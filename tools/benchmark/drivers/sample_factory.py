@@ -9,7 +9,7 @@ from sample_factory.cfg.arguments import parse_full_cfg, parse_sf_args
 from sample_factory.envs.env_utils import register_env
 from sample_factory.train import run_rl
 
-from benchmark.drivers.environments import make_environment
+from benchmark.drivers.environments import make_environment, make_pongs
 from benchmark.drivers.events import report_updates
 from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, WORKLOADS
 
@@ -37,13 +37,12 @@ LONG_GRU = (
 FLAGS = {
     "W1": f"{SPEED} {TWO_GROUPS} {NO_MEMORY} --encoder_mlp_layers 64 64 --nonlinearity=tanh",
     "W2": f"{SPEED} {TWO_GROUPS} {LSTM} --rnn_size=256 --encoder_mlp_layers 64 --nonlinearity=tanh",
-    "W3": f"{SPEED} {NATURE_CNN} {LSTM} --rnn_size=256 --obs_scale=255 --num_workers=2 "
-    f"--num_envs_per_worker={PEER_ENVS['W3'] // 2}",
+    "W3": f"{SPEED} {TWO_GROUPS} {NATURE_CNN} {LSTM} --rnn_size=256 --obs_scale=255",
     "W4": f"{SPEED} {TWO_GROUPS} {LONG_GRU} --rnn_size=256 --encoder_mlp_layers 32 --nonlinearity=tanh",
     "L1": f"{TUNED} {NO_MEMORY} --with_vtrace=False --encoder_mlp_layers 64 64",
     "L2": f"{TUNED} {LSTM} --rnn_size=64 --encoder_mlp_layers 64",
 }
-GROUP_SIZES = {name: PEER_ENVS[name] // 2 for name in ("W1", "W2", "W4")} | {"L1": 32, "L2": 32}
+GROUP_SIZES = {name: PEER_ENVS[name] // 2 for name in ("W1", "W2", "W3", "W4")} | {"L1": 32, "L2": 32}
 
 
 class Group(gym.Env):
@@ -73,8 +72,33 @@ class Group(gym.Env):
         return observations, rewards.astype(np.float32), terminated, truncated, {}
 
 
-def build(workload: str, *_: Any, **__: Any) -> gym.Env:
-    return Group(workload, GROUP_SIZES[workload]) if workload in GROUP_SIZES else make_environment(workload)
+class PongGroup(gym.Env):
+    """ALE's vector environment, presented in the same way."""
+
+    is_multiagent = True
+
+    def __init__(self, size: int, seed: int) -> None:
+        self._games = make_pongs(size, 1, seed)
+        self.num_agents = size
+        self.observation_space = self._games.observation_space
+        self.action_space = self._games.action_space
+
+    def reset(self, **_: Any) -> Any:
+        return self._games.reset(), {}
+
+    def step(self, actions: Any) -> Any:
+        return *self._games.step(actions), {}
+
+
+def build(workload: str, cfg: Any, env_config: Any, *_: Any, **__: Any) -> gym.Env:
+    size = GROUP_SIZES[workload]
+    if workload != "W3":
+        return Group(workload, size)
+    if env_config is None:  # the library builds one more environment, only to read its spaces and size
+        probe = PongGroup(1, cfg.seed)
+        probe.num_agents = size
+        return probe
+    return PongGroup(size, cfg.seed + size * env_config.env_id)
 
 
 def main(workload: str, device: str, seed: str) -> int:

@@ -10,14 +10,15 @@ import gymnasium as gym
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 from torch import nn
 
-from benchmark.drivers.environments import make_environment
+from benchmark.drivers.environments import make_environment, make_pongs
 from benchmark.drivers.events import report_updates
 from benchmark.workloads import BATCH_SIZE, PEER_ENVS, ROLLOUT, WORKLOADS
 
 ENDLESS = 10**9  # steps; the benchmark ends the run
+THREADS = 2  # where speed is measured
 ZOO_STEPS = 100_000
 ZOO_ENVS = 8
 ZOO_GAMMA = 0.98
@@ -34,6 +35,39 @@ class SharedTrunk(BaseFeaturesExtractor):  # type: ignore[misc]
 
     def forward(self, observations: torch.Tensor) -> torch.Tensor:
         return self.layers(observations)
+
+
+class VecPongs(VecEnv):  # type: ignore[misc]
+    """ALE's vector environment as a `VecEnv`. It has a thread on each core, since nothing else runs while it steps."""
+
+    def __init__(self, count: int, seed: int) -> None:
+        self._games = make_pongs(count, THREADS, seed)
+        super().__init__(count, self._games.observation_space, self._games.action_space)
+
+    def reset(self) -> Any:
+        return self._games.reset()
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> Any:
+        observations, rewards, terminated, truncated = self._games.step(self._actions)
+        return observations, rewards, terminated | truncated, [{} for _ in rewards]
+
+    def close(self) -> None:
+        del self._games
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [None] * self.num_envs  # only `render_mode` is asked for
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        raise AttributeError(attr_name)
+
+    def env_method(self, method_name: str, *_: Any, **__: Any) -> list[Any]:
+        raise AttributeError(method_name)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+        return [False] * self.num_envs
 
 
 def trunk(*widths: int) -> dict[str, Any]:
@@ -89,10 +123,13 @@ def main(workload: str, device: str, seed: str) -> None:
     else:
         settings = SPEED
         env_count = PEER_ENVS[workload]
-        torch.set_num_threads(2)
+        torch.set_num_threads(THREADS)
         report_updates()
 
-    envs = DummyVecEnv([partial(make_environment, workload)] * env_count)
+    if workload == "W3":
+        envs = VecPongs(env_count, int(seed))
+    else:
+        envs = DummyVecEnv([partial(make_environment, workload)] * env_count)
     if workload == "L2":
         envs = VecNormalize(envs, gamma=ZOO_GAMMA)
     policy, policy_kwargs = POLICIES[workload]
