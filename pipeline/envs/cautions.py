@@ -13,7 +13,7 @@ from pipeline.envs.recipe import Recipe
 _NORMALIZERS = {
     "NormalizeReward": (
         "NormalizeReward rescales the rewards, so the returns in logs and evaluations are not the environment's own. "
-        "Remove that wrapper: by default, every shipped algorithm scales its own targets."
+        "Remove that wrapper, and use model.normalize_returns=true, which is the default. R2D2 needs neither."
     ),
     "NormalizeObservation": (
         "NormalizeObservation keeps statistics that no checkpoint holds, so the policy will see other numbers when it "

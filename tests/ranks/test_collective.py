@@ -184,9 +184,13 @@ def test_a_host_name_that_maps_to_loopback_is_named_with_its_cure(never, monkeyp
 
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_rank_that_is_left_alone_names_the_address_that_it_tried(rank, never, monkeypatch):
+    def unreachable_store(*arguments, **keywords):
+        never()
+        raise TimeoutError  # a result would be cached as the store, and the next test would get it
+
     monkeypatch.setattr(rendezvous, "JOIN_SECONDS", 0.3)
     if rank == 1:
-        monkeypatch.setattr(dist, "TCPStore", lambda *arguments, **keywords: never())
+        monkeypatch.setattr(dist, "TCPStore", unreachable_store)
     alone = TorchCollective(Launch(rank, 2, rank, True), 30, lambda: None)
     with pytest.raises(WorkerError, match=f"127.0.0.1:{os.environ['MASTER_PORT']}"), alone:
         pass
