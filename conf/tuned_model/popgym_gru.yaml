@@ -1,4 +1,4 @@
-hidden: [32]
+hidden: [128]
 previous_action: true
 memory:
   widths: [128]

@@ -1,3 +1,3 @@
-hidden: [32]
+hidden: [128]
 previous_action: true
 lstm: [128]

@@ -86,7 +86,7 @@ _USERS_W2 = WORKLOADS["W2"].with_overrides(
     "model.memory={_target_: benchmark.users_modules.Core}",
     "+model.auxiliary.reward={_target_: benchmark.users_modules.RewardHead}",
 )
-_POPGYM = replace(WORKLOADS["W4"], overrides=("env=popgym", "callbacks=[]"))
+_POPGYM = replace(WORKLOADS["W4"], overrides=("env=popgym", "model.hidden=[32]", "callbacks=[]"))
 
 OWN_METRICS = {
     "U1": Metric(

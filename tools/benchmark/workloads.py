@@ -50,7 +50,10 @@ _SAC_SPEED = (
     "model.critic_hidden=[256,256] algo.batch_size=256 algo.replay_ratio=256 algo.replay_start=100 callbacks=[]"
 )
 _SAC_LEARNING = f"env=pendulum algo=sac target_return={PENDULUM_TARGET_RETURN}"
-_POPGYM = "env=popgym env.id=popgym-RepeatPreviousMedium-v0 env.num_envs=256 model=gru model.memory.widths=[256]"
+_POPGYM = (
+    "env=popgym env.id=popgym-RepeatPreviousMedium-v0 env.num_envs=256 "
+    "model=gru model.hidden=[32] model.memory.widths=[256]"
+)
 
 WORKLOADS = {
     workload.name: workload
