@@ -3,9 +3,9 @@
 ALE's Gymnasium class needs a newer Gymnasium than Sample Factory's, so both peers use the C++ class under it.
 """
 
-import ale_py
 import gymnasium as gym
 import numpy as np
+from ale_py._ale_py import ALEVectorInterface  # `ale_py` exports it only beside a newer Gymnasium
 from ale_py.roms import get_rom_path
 
 SIDE = 84
@@ -18,7 +18,7 @@ class Pongs:
     def __init__(self, count: int, threads: int, seed: int) -> None:
         rom = get_rom_path("pong")
         assert rom is not None
-        self._games = ale_py.ALEVectorInterface(
+        self._games = ALEVectorInterface(
             rom_path=rom,
             num_envs=count,
             frame_skip=4,
