@@ -30,12 +30,13 @@ def add_head_losses(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Return the loss with each head's weighted share, and the means of the heads' metrics."""
     weights = losses.mean_weights(rows.valid)
+    loss_weights = head_weights(spec)
     parts: dict[str, Tensor] = {}
     for name, metrics in heads.metrics(features, rows).items():
         # Selected, not only weighted: a head may give anything for a row that is not valid.
         means = {key: losses.average(each.float().where(rows.valid, 0), weights) for key, each in metrics.items()}
         parts = {f"{name}_{key}": mean for key, mean in means.items()} | parts
-        loss = loss + head_weights(spec)[name] * means["loss"]
+        loss = loss + loss_weights[name] * means["loss"]
     return loss, parts
 
 

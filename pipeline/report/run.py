@@ -22,6 +22,7 @@ from pipeline.runs.folder import RunFolder
 
 BUSY = [f"{stage}_busy" for stage in STAGES]
 _SPEEDS = ["steps_per_second", "policy_lag", *BUSY]
+_LEARNER_METRICS = {chart.metric for chart in LEARNER_CHARTS}
 _POINTS_OF_A_METRIC = 80  # their charts are narrow, and one second's value is noisy
 _SHORTEST_INTERVAL = 0.25  # seconds; a start's last interval may be shorter, and its speeds are then noise
 T = TypeVar("T")
@@ -118,7 +119,7 @@ def _add_training(run: Run, metrics: Table, episodes: Table, points: int) -> Non
     few_points = min(points, _POINTS_OF_A_METRIC)
     _add_speeds(run, metrics, few_points)
     for key in metrics.columns:
-        if key in {chart.metric for chart in LEARNER_CHARTS} or key.startswith(("info/", ratings.METRIC_PREFIX)):
+        if key in _LEARNER_METRICS or key.startswith(("info/", ratings.METRIC_PREFIX)):
             run.curves[key, "steps"] = thinned(metrics["steps"], metrics[key], few_points)
     run.curves = {key: curve for key, curve in run.curves.items() if len(curve.x) > 0}
 
