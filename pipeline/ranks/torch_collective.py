@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import math
 import pickle
+import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,6 +31,7 @@ _FOR_EVER = timedelta(days=7)  # torch's own limit on an exchange; the heartbeat
 _ABORT_SECONDS = 10.0
 _SHORTEST_SLEEP = 5e-5
 _LONGEST_SLEEP = 0.02
+_USUAL_MESSAGE_BYTES = 4096  # a round's status fits, and so takes one exchange
 _runs = itertools.count()  # of this process; a sweep's jobs must not find each other's keys
 
 
@@ -79,19 +81,26 @@ class TorchCollective(Collective):
         self._is_nccl_open = True
 
     def gather(self, value: T) -> list[T]:
-        own = torch.frombuffer(bytearray(cloudpickle.dumps(value)), dtype=torch.uint8)
-        longest = torch.tensor([len(own)])
-        self._exchange(lambda: self._hosts.allreduce(longest, dist.ReduceOp.MAX))
-        padded = torch.nn.functional.pad(own, (0, int(longest) - len(own)))  # a pickle knows its own end
-        everyone = [torch.empty_like(padded) for _ in range(self.size)]
-        self._exchange(lambda: self._hosts.allgather([everyone], [padded]))
-        return [pickle.loads(each.numpy().data) for each in everyone]
+        message = cloudpickle.dumps(value)
+        received = self._gather_bytes(message, _USUAL_MESSAGE_BYTES)
+        longest = max(length for length, _ in received)
+        if longest > _USUAL_MESSAGE_BYTES:
+            received = self._gather_bytes(message, longest)
+        return [pickle.loads(content) for _, content in received]  # a pickle knows its own end
 
     def all_reduce(self, tensor: Tensor) -> None:
         self._exchange(lambda: self._group_for(tensor).allreduce([tensor]))
 
     def broadcast(self, tensor: Tensor) -> None:
         self._exchange(lambda: self._group_for(tensor).broadcast([tensor]))
+
+    def _gather_bytes(self, message: bytes, room: int) -> list[tuple[int, bytes]]:
+        """Return the length of each rank's message, and the message cut or padded to `room`."""
+        packet = struct.Struct(f"<Q{room}s")
+        own = torch.frombuffer(bytearray(packet.pack(len(message), message)), dtype=torch.uint8)
+        everyone = [torch.empty_like(own) for _ in range(self.size)]
+        self._exchange(lambda: self._hosts.allgather([everyone], [own]))
+        return [packet.unpack(each.numpy().data) for each in everyone]
 
     def _group_for(self, tensor: Tensor) -> Any:
         return self._devices if tensor.is_cuda and self._devices is not None else self._hosts

@@ -206,3 +206,13 @@ def test_ranks_that_start_again_meet_each_other_and_not_what_the_store_holds_of_
     monkeypatch.setattr(rendezvous, "JOIN_SECONDS", 30.0)
     for _ in range(2):
         assert on_both(exchange) == [None] * 2
+
+
+@pytest.mark.parametrize("sizes", [(0, 10), (4000, 4078), (4079, 10), (10, 100_000)])
+def test_values_of_any_size_are_gathered_whole(sizes):
+    values = [bytes(index % 251 for index in range(size)) for size in sizes]
+
+    def exchange(collective):
+        assert collective.gather(values[collective.rank]) == values
+
+    assert on_both(exchange) == [None] * 2
