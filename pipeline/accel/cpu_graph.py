@@ -16,6 +16,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from pipeline.accel.recording import TooLarge
 
+_aten = torch.ops.aten
+_TENSOR_FORMS = {_aten.mul.Scalar: _aten.mul.Tensor, _aten.div.Scalar: _aten.div.Tensor}  # these have an `out=` form
 _COPIES = {"_to_copy", "clone"}
 _CONSTANTS = {"scalar_tensor", "zeros", "zeros_like", "ones_like", "new_zeros", "new_full", "empty", "empty_like"}
 # The commonest operators. Their ordinary bindings take the same arguments, and are twice as quick to call.
@@ -50,7 +52,7 @@ class CpuGraph(TorchDispatchMode):
         if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.intersection(op.tags):
             raise RuntimeError(f"{op} lets values decide what runs next.")
         result = op(*args, **kwargs or {})
-        if op is torch.ops.aten.lift_fresh.default:  # from torch.tensor(), whose result may then be changed in place
+        if op is _aten.lift_fresh.default:  # from torch.tensor(), whose result may then be changed in place
             self._calls.append(partial(_fixed_alias(result).copy_, result.clone()))
         # A view goes on showing the memory under it, so it needs no call.
         elif not (
@@ -60,7 +62,7 @@ class CpuGraph(TorchDispatchMode):
         return result
 
     def _record(self, op: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any], results: list[Any]) -> None:
-        args = _with_tensors_for_numbers(op, args)
+        op, args = _with_tensors_for_numbers(op, args)
         name = op.overloadpacket.__name__
         if op._schema.is_mutable:
             self._calls.append(partial(getattr(Tensor, name) if name in _METHODS else op, *args, **kwargs))
@@ -70,7 +72,7 @@ class CpuGraph(TorchDispatchMode):
             raise TooLarge
         if name in _COPIES | _CONSTANTS:
             self._calls.append(partial(results[0].copy_, args[0] if name in _COPIES else results[0].clone()))
-        elif op is torch.ops.aten.sum.default:
+        elif op is _aten.sum.default:
             self._calls.append(partial(torch.sum, *args, None, **kwargs, out=results[0]))
         elif not (out_op := _out_overload(op)):
             self._calls.append(partial(_call_and_copy, partial(op, *args, **kwargs), results, torch.is_grad_enabled()))
@@ -86,11 +88,16 @@ def _fixed_alias(tensor: Tensor) -> Tensor:
     return tensor.as_strided(tensor.shape, tensor.stride())
 
 
-def _with_tensors_for_numbers(op: OpOverload, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _with_tensors_for_numbers(op: OpOverload, args: tuple[Any, ...]) -> tuple[OpOverload, tuple[Any, ...]]:
     """Turn the 2 of `x * 2` into a tensor now, since that takes twice as long as the product."""
-    if len(args) == 2 and isinstance(args[1], int | float) and str(op._schema.arguments[1].type) == "Tensor":
-        return args[0], torch.tensor(args[1], dtype=torch.result_type(*args))
-    return args
+    if len(args) != 2 or not isinstance(args[1], int | float):
+        return op, args
+    if op is _aten.rsub.Scalar:  # 2 - x
+        return _aten.sub.Tensor, (torch.tensor(args[1], dtype=torch.result_type(*args)), args[0])
+    op = _TENSOR_FORMS.get(op, op)
+    if str(op._schema.arguments[1].type) == "Tensor":
+        return op, (args[0], torch.tensor(args[1], dtype=torch.result_type(*args)))
+    return op, args
 
 
 @cache

@@ -70,10 +70,10 @@ def _next_row(rows: Tensor) -> Tensor:
 def _discounted_sums(terms: Tensor, decays: Tensor) -> Tensor:
     """Solve x[t] = terms[t] + decays[t] * x[t + 1] in log2(T) passes, each of which doubles the reach."""
     sums = terms.clone()
-    decays = decays.to(terms.dtype, copy=True)
+    decays = decays[:-1].to(terms.dtype)  # [T - reach, B]
     reach = 1
     while reach < len(terms):
-        sums[:-reach] += decays[:-reach] * sums[reach:]
-        decays[:-reach] = decays[:-reach] * decays[reach:]
+        sums[:-reach].add_(decays * sums[reach:])
+        decays = decays[:-reach] * decays[reach:]
         reach *= 2
     return sums

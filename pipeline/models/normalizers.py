@@ -35,7 +35,7 @@ class RunningMoments(nn.Module):
         self._shared_axes = [axis for axis, size in enumerate(shape) if size == 1]
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values - self.shift) / self.scale
+        return (values - self.shift).div_(self.scale)
 
     def undo(self, normalized: Tensor) -> Tensor:
         return torch.addcmul(self.shift, normalized, self.scale)
@@ -58,8 +58,9 @@ class RunningMoments(nn.Module):
             added = packet[0]
             sums = packet[1:].view_as(sums)
         count = self.count + added
-        step, squares = sums / count.clamp(min=1)
-        variance = self.variance * (1 - added / count.clamp(min=1)) + squares - step.square()
+        divisor = count.clamp(min=1)
+        step, squares = sums / divisor
+        variance = self.variance * (1 - added / divisor) + squares - step.square()
         # A diverged value must not spoil the statistics of the checkpoint that is saved next.
         is_finite = variance.isfinite().all()
         self.count.copy_(count)
