@@ -12,5 +12,5 @@ env:
     stack_num: 4
     repeat_action_probability: 0.25
     reward_clipping: false  # so that logged returns are the game's; algo.reward_clip clips for learning only
-    num_threads: 1  # the actors are the parallelism
+    num_threads: 2  # on two CPUs there is one actor, whose emulators then reset on both
 total_steps: 10_000_000

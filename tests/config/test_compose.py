@@ -24,7 +24,7 @@ def composed(*overrides):
 
 PRESETS = options("env")
 NEEDS = {"flatland": "flatland", "atari": "ale_py", "lunarlander": "Box2D", "mujoco": "mujoco", "vizdoom": "vizdoom"}
-NEEDS |= {"envpool": "envpool", "envpool_atari": "envpool"}
+NEEDS |= {"pong": "ale_py", "envpool": "envpool", "envpool_atari": "envpool"}
 
 
 def test_the_default_is_appo_on_cartpole():

@@ -105,7 +105,7 @@ def test_the_first_version_gives_the_settings_that_the_first_release_stored(name
 def test_a_released_version_never_changes(version, digest):
     """The stored runs use few presets. A change that conf/_versions/ does not record would strand a run of another."""
     since_2 = ["model/gru", "model/ssm", "model/attention", "env/popgym", "env/minigrid"]
-    since_2 += ["algo/r2d2", "algo/sac", "env/minatar", "env/mountaincar", "env/pendulum_novel"]
+    since_2 += ["algo/r2d2", "algo/sac", "env/minatar", "env/mountaincar", "env/pendulum_novel", "env/pong"]
     later = {f"{name}.yaml" for name in since_2} if version == 2 else added_files()
     contents = {}
     for folder in reversed(preset_folders(version, user_has=lambda name: name in later)):

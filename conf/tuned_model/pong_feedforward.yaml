@@ -1,0 +1,3 @@
+convolutions: small
+conv_features: 256
+normalize_pixels: true
