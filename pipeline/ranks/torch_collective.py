@@ -89,17 +89,17 @@ class TorchCollective(Collective):
         return [pickle.loads(content) for _, content in received]  # a pickle knows its own end
 
     def all_reduce(self, tensor: Tensor) -> None:
-        self._exchange(lambda: self._group_for(tensor).allreduce([tensor]))
+        self._exchange(self._group_for(tensor), lambda group: group.allreduce([tensor]))
 
     def broadcast(self, tensor: Tensor) -> None:
-        self._exchange(lambda: self._group_for(tensor).broadcast([tensor]))
+        self._exchange(self._group_for(tensor), lambda group: group.broadcast([tensor]))
 
     def _gather_bytes(self, message: bytes, room: int) -> list[tuple[int, bytes]]:
         """Return the length of each rank's message, and the message cut or padded to `room`."""
         packet = struct.Struct(f"<Q{room}s")
         own = torch.frombuffer(bytearray(packet.pack(len(message), message)), dtype=torch.uint8)
         everyone = [torch.empty_like(own) for _ in range(self.size)]
-        self._exchange(lambda: self._hosts.allgather([everyone], [own]))
+        self._exchange(self._hosts, lambda group: group.allgather([everyone], [own]))
         return [packet.unpack(each.numpy().data) for each in everyone]
 
     def _group_for(self, tensor: Tensor) -> Any:
@@ -126,12 +126,12 @@ class TorchCollective(Collective):
         with suppress(RuntimeError):  # the run is ending, and its checkpoint matters more
             call_in_background(self._devices.abort, _ABORT_SECONDS, lambda: None)
 
-    def _exchange(self, start: Callable[[], Any]) -> None:
+    def _exchange(self, group: Any, start: Callable[[Any], Any]) -> None:
         try:
             with self.in_step():
                 if self.is_broken:
                     raise RuntimeError("an earlier exchange failed")
-                self._wait(start())
+                self._wait(start(group), _pause_for_gloo if group is self._hosts else _pause_for_nccl)
         except RuntimeError as error:
             self._check_signals()  # one that is sent to all may have ended the other rank first
             raise WorkerError(
@@ -142,16 +142,13 @@ class TorchCollective(Collective):
             if self.is_broken:
                 self._abort_nccl()
 
-    def _wait(self, work: Any) -> None:
+    def _wait(self, work: Any, pause: Callable[[Any, float], float]) -> None:
         """Wait for an exchange. Only time asleep here counts as silence, so a job that is suspended loses no rank."""
-        pause = _SHORTEST_SLEEP
         waited = 0.0
         last_heard = {rank: (beats, 0.0) for rank, beats in self._heartbeat.heard.items()}
         self._is_stuck = True
         while not work.is_completed():
-            time.sleep(pause)
-            waited += pause
-            pause = min(_LONGEST_SLEEP, max(_SHORTEST_SLEEP, waited / 8))
+            waited += pause(work, waited)
             for rank, beats in self._heartbeat.heard.items():
                 if beats != last_heard[rank][0]:
                     last_heard[rank] = beats, waited
@@ -164,6 +161,20 @@ class TorchCollective(Collective):
             raise RuntimeError(f"rank {rank} has been silent for {self._patience:g} s, on {self._addresses[rank]}.")
         if seconds > _SHORTEST_SILENCE:  # ranks that answer stop together, at the next round
             self._check_signals()
+
+
+def _pause_for_gloo(work: Any, _waited: float) -> float:
+    """Sleep until the work is done, for at most the seconds that are returned."""
+    with suppress(RuntimeError):  # the time is up, or the work has failed, which its next `wait` raises again
+        work.wait(timedelta(seconds=_LONGEST_SLEEP))
+    return _LONGEST_SLEEP
+
+
+def _pause_for_nccl(_work: Any, waited: float) -> float:
+    """Sleep for the seconds that are returned. NCCL takes a `wait` that runs out of time for a failure."""
+    seconds = min(_LONGEST_SLEEP, max(_SHORTEST_SLEEP, waited / 8))
+    time.sleep(seconds)
+    return seconds
 
 
 def _cause(error: RuntimeError) -> str:
