@@ -21,10 +21,11 @@ _TENSOR_FORMS = {_aten.mul.Scalar: _aten.mul.Tensor, _aten.div.Scalar: _aten.div
 _COPIES = {"_to_copy", "clone"}
 _CONSTANTS = {"scalar_tensor", "zeros", "zeros_like", "ones_like", "new_zeros", "new_full", "empty", "empty_like"}
 # The commonest operators. Their ordinary bindings take the same arguments, and are twice as quick to call.
-_METHODS = {"add_", "clamp_", "copy_", "mul_", "sigmoid_", "sub_", "zero_"}
+_METHODS = {"add_", "clamp_", "copy_", "div_", "logical_and_", "masked_fill_", "mul_", "sigmoid_", "sub_", "zero_"}
 _FUNCTIONS = {
-    *["add", "addcmul", "addmm", "amax", "bitwise_not", "cat", "clamp", "cumsum", "div", "eq", "exp", "gather", "ge"],
-    *["gt", "le", "lt", "mm", "mul", "ne", "neg", "pow", "sign", "sqrt", "sub", "sum", "tanh", "where"],
+    *["abs", "add", "addcmul", "addmm", "amax", "bitwise_and", "bitwise_not", "cat", "clamp", "cumsum", "div", "eq"],
+    *["exp", "gather", "ge", "gt", "le", "lt", "minimum", "mm", "mul", "ne", "neg", "pow", "scatter_add", "sign"],
+    *["sqrt", "stack", "sub", "sum", "tanh", "where"],
 }
 
 

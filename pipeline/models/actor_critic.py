@@ -82,16 +82,15 @@ class ActorCritic(Backbone):
     ) -> Unrolled:
         towers = self.unroll_towers(observations, state, first, spare_rows, taken)
         policy = self.policy_head(towers[0].features.flatten(0, 1), None if mask is None else mask.flatten(0, 1))
-        return Unrolled(policy, self.value_head(towers[-1].features)[..., 0], self.head_inputs(towers[0]))
+        return Unrolled(policy, self.value_head(towers[-1].features).squeeze(-1), self.head_inputs(towers[0]))
 
     def policy_features(self, unrolled: Unrolled, action: Tensor) -> PolicyFeatures:
         """Return all that heads may read of some sequences, in which these flat actions were taken."""
         policy, values, features = unrolled
         log_probs = policy.log_prob(action.flatten(0, 1)).view_as(values)
         entropies = policy.entropy().reshape_as(values)
-        in_reward_units = (
-            self.returns.shift + values * self.returns.scale.clone()
-        )  # it changes before the backward pass
+        scale = self.returns.scale.clone()  # it changes before the backward pass
+        in_reward_units = self.returns.shift + values * scale
         return PolicyFeatures(*features).with_policy(policy, log_probs, entropies, in_reward_units)
 
     def _step(

@@ -1,7 +1,7 @@
-"""Layers that avoid MKL for large tensors on AMD's processors. They have torch's weights, and its results to rounding.
+"""Layers that are faster than torch's for large tensors on a CPU. They have its weights, and its results to rounding.
 
 torch gives matrix products and tanh to MKL. On an EPYC, oneDNN multiplies twice as fast, and torch's own sigmoid gives
-a tanh three times as fast. On Intel's processors MKL is the faster one, so there these layers are torch's own.
+a tanh three times as fast. On Intel's processors MKL is the faster one, and keeps that work.
 """
 
 from pathlib import Path
@@ -44,9 +44,20 @@ class Linear(nn.Linear):
 
 class LSTMCell(nn.LSTMCell):
     def forward(self, x: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
-        if hx is None or not _suits_onednn(hx[0], self.weight_hh):
-            return super().forward(x, hx)
-        h, c = hx
+        if hx is not None and _suits_onednn(hx[0], self.weight_hh):
+            return self._step_through_onednn(x, *hx)
+        if hx is not None and not torch.is_grad_enabled() and _is_large_on_cpu(hx[0], self.weight_hh):
+            return self._step_in_place(x, *hx)
+        return super().forward(x, hx)
+
+    def _step_in_place(self, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+        """Keep one table of sums. torch's step fills two, which together overflow the cache."""
+        sums = torch.addmm(self.bias_ih + self.bias_hh, x, self.weight_ih.T).addmm_(h, self.weight_hh.T)  # [B, 4 H]
+        write, keep, candidate, read = sums.chunk(4, dim=1)
+        c = (keep.sigmoid_() * c).addcmul_(write.sigmoid_(), candidate.tanh_())
+        return c.tanh().mul_(read.sigmoid_()), c
+
+    def _step_through_onednn(self, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
         sums = linear(x, self.weight_ih, self.bias_ih) + linear(h, self.weight_hh, self.bias_hh)  # [B, 4 H]
         write, keep, candidate, read = sums.chunk(4, dim=1)
         c = torch.addcmul(keep.sigmoid() * c, write.sigmoid(), tanh(candidate))
@@ -71,8 +82,16 @@ def weight_gradient(gradient: Tensor, x: Tensor) -> Tensor:
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return _may_leave_mkl(x) and _is_large_on_cpu(x, weight)
+
+
+def _may_leave_mkl(x: Tensor) -> bool:
+    return _MKL_IS_SLOW and _is_plain_on_cpu(x) and _HAS_BOTH_LIBRARIES and bool(torch.backends.mkldnn.enabled)
+
+
+def _is_large_on_cpu(x: Tensor, weight: Tensor) -> bool:
     return (
-        _may_leave_mkl(x)
+        _is_plain_on_cpu(x)
         and x.numel() * weight.shape[0] >= _LEAST_WORK
         and min(*weight.shape, x.numel() // weight.shape[1]) >= _LEAST_SIDE
         and x.shape[-1] == weight.shape[1]  # otherwise torch's own error is the clearer one
@@ -80,14 +99,10 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     )
 
 
-def _may_leave_mkl(x: Tensor) -> bool:
-    if not _MKL_IS_SLOW:
-        return False
+def _is_plain_on_cpu(x: Tensor) -> bool:
     if torch.compiler.is_compiling() or torch._C._is_tracing() or torch._C._are_functorch_transforms_active():
         return False  # these, and so exports, need torch's standard operators
-    if type(x) is not Tensor or not x.is_cpu or x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
-        return False
-    return _HAS_BOTH_LIBRARIES and bool(torch.backends.mkldnn.enabled)
+    return type(x) is Tensor and x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 class _Product(torch.autograd.Function):

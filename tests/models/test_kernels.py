@@ -101,6 +101,18 @@ def test_a_cell_takes_the_step_of_torchs(name):
     torch.testing.assert_close(step(cell, *tensors).double(), expected, rtol=1e-4, atol=1e-5)
 
 
+@torch.no_grad()
+def test_a_predictors_lstm_step_is_torchs_and_leaves_its_inputs_alone(monkeypatch):
+    monkeypatch.setattr(kernels, "_MKL_IS_SLOW", False)
+    cell, inputs = kernels.LSTMCell(64, 128), torch.randn(128, 64 + 2 * 128)
+    x, h, c = inputs.split([64, 128, 128], dim=1)
+    before = inputs.clone()
+    assert "aten::lstm_cell" not in operators_in(lambda: cell(x, (h, c)))
+    expected = plain_twin(cell, nn.LSTMCell)(x.double(), (h.double(), c.double()))
+    torch.testing.assert_close(cell(x, (h, c)), expected, rtol=1e-4, atol=1e-5, check_dtype=False)
+    assert torch.equal(inputs, before)
+
+
 def test_a_wide_grus_gradients():
     def gradients(core, x, state):
         return torch.autograd.grad(core.unroll(x, state, first).square().mean(), list(core.parameters()))
