@@ -82,7 +82,7 @@ def _check_run(
     except Exception as error:
         yield from_error("Settings", error)
     else:
-        yield _describe_topology(config, topology)
+        yield _describe_topology(config, topology, [role.role for role in facts.by_role])
         yield from machine.check_gpu_sharing(replace(config, device=str(device)))
 
     yield checks.check_steps(topology)
@@ -132,12 +132,12 @@ def _describe_learner(
         yield checks.check_rollout(config.algo)
 
 
-def _describe_topology(config: Config, topology: Topology) -> Finding:
+def _describe_topology(config: Config, topology: Topology, roles: list[str | None]) -> Finding:
     text = (
         f"{topology.envs:,} environment(s), {topology.actors} actor(s), {topology.predictors} predictor(s), "
         f"{topology.learner_threads} learner thread(s)."
     )
-    warning = lag_warning(config, topology)
+    warning = lag_warning(config, topology, roles)
     return Finding(Level.WARNING, "Topology", f"{text}\n{warning}") if warning else Finding(Level.OK, "Topology", text)
 
 

@@ -1,11 +1,12 @@
 """How many processes, environments and threads a run gets, and which agents form each group."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
-from pipeline.config.roles import role_config
+from pipeline.config.roles import role_config, role_settings
 from pipeline.config.schema import AlgoConfig, Config
 from pipeline.envs.probe import EnvFacts
 from pipeline.errors import ConfigError
@@ -163,16 +164,21 @@ def plan_topology(config: Config, facts: EnvFacts, cpus: int, on_gpu: OnGpu, hoo
     )
 
 
-def lag_warning(config: Config, topology: Topology) -> str | None:
-    algo = config.algo
-    agents = topology.envs * max(trained for trained, _ in topology.seats)  # of one policy
-    lag = agents * algo.epochs // algo.sequences_per_batch
-    if _uses_replay(algo) or lag <= _HARMFUL_LAG or agents <= 2 * algo.sequences_per_round:
-        return None
-    return (
-        f"With {topology.envs} environments, actions will be about {lag} gradient steps old when they are trained "
-        f"on, which can spoil learning. Use fewer, or algo.batch_size={algo.batch_size * (lag // _DEFAULT_LAG)}."
-    )
+def lag_warning(config: Config, topology: Topology, roles: Sequence[str | None] = (None,)) -> str | None:
+    """Return a warning about the first of the trained roles whose actions will be too old."""
+    for role, (seats, _) in zip(roles, topology.seats, strict=True):
+        algo = role_config(config, role).algo
+        agents = topology.envs * seats
+        lag = agents * algo.epochs // algo.sequences_per_batch
+        is_harmless = lag <= _HARMFUL_LAG or agents <= 2 * algo.sequences_per_round
+        if is_harmless or _uses_replay(algo) or role_settings(config, role).frozen:
+            continue
+        key = "algo.batch_size" if role is None else f"++policies.{role}.algo.batch_size"
+        return (
+            f"With {topology.envs} environments, actions will be about {lag} gradient steps old when they are trained "
+            f"on, which can spoil learning. Use fewer, or {key}={algo.batch_size * (lag // _DEFAULT_LAG)}."
+        )
+    return None
 
 
 def usual_agents(config: Config, large_images: bool) -> int:

@@ -189,7 +189,7 @@ class Pipeline:
         rank = self._collective.rank
         hooked = self._hooks.reach if rank == 0 else 0
         topology = self._mode.plan_topology(self._facts, self._cpus, self._on_gpu, hooked, resumed)
-        warning = lag_warning(self._config, topology)
+        warning = lag_warning(self._config, topology, [role.role for role in self._facts.by_role])
         if warning:
             log.warning(warning)
         for spare in range(topology.actors, early_actors(self._config, self._cpus)):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -162,3 +164,12 @@ def test_any_algorithm_with_replay_gets_more_threads_and_no_warning_of_lag(targe
     config = Config(env=EnvConfig(num_envs=4096), algo=AlgoConfig(_target_=target))
     topology = plan_topology(config, EnvFacts(UNIT, Discrete(2), None, False, None, True, 0.0), 16, OnGpu(False, False))
     assert (topology.learner_threads, lag_warning(config, topology) is None) == (8 if replays else 4, replays)
+
+
+@pytest.mark.parametrize(("own", "warns"), [({}, False), ({"algo": {"epochs": 64}}, True)])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_warning_of_lag_follows_each_trained_roles_own_settings(own, warns, frozen):
+    config = Config(algo=AlgoConfig(rollout=8, batch_size=256, epochs=1), policies={"prey": own | {"frozen": frozen}})
+    topology = replace(plan(2, num_envs=256), seats=((1, 0), (1, 0)))
+    warning = lag_warning(config, topology, ["hunter", "prey"])
+    assert ("policies.prey.algo.batch_size=" in (warning or "")) == (warns and not frozen)
