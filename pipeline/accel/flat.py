@@ -92,12 +92,20 @@ class FlatWeights:
             spans.append(slice(start, stop))
         return spans
 
-    def fingerprint(self) -> list[float]:
-        """Return a few sums, computed on the device, that change when weights do, unless they only trade places."""
+    def trainable(self) -> list[bool]:
+        """Return whether each parameter is trained. Walking the model for that takes many times longer."""
+        return [parameter.requires_grad for parameter in self._own]
+
+    def set_trainable(self, flags: list[bool]) -> None:
+        for parameter, is_trainable in zip(self._own, flags, strict=True):
+            parameter.requires_grad = is_trainable
+
+    def fingerprint(self) -> list[int]:
+        """Return two sums of bits, computed on the device, that change when weights do, unless they trade places."""
         self.rebind()
-        sums = [self.parameters.view(torch.int32).sum().double()]
-        sums += [getattr(module, name).double().nan_to_num(0, 0, 0).sum() for _, module, name in self._buffers]
-        return torch.stack(sums).tolist()
+        buffers = [getattr(module, name).flatten() for _, module, name in self._buffers]
+        as_float64 = torch.cat([self.parameters.new_zeros(1, dtype=torch.float64), *buffers])
+        return torch.stack([vector.view(torch.int32).sum() for vector in (self.parameters, as_float64)]).tolist()
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the vector and the buffers, which together are all of the model's weights."""

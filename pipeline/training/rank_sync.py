@@ -86,7 +86,7 @@ class _PolicyStatus(NamedTuple):
 
     episodes: Episodes
     steps: int
-    fingerprint: list[float]  # of the weights
+    fingerprint: list[int]  # of the weights
     trainable: list[bool]  # by parameter
 
 
@@ -120,9 +120,8 @@ class _SeveralRanks(RankSync):
     def _ready(self) -> _PolicyStatus | None:
         if self._taken is None:
             return None
-        algorithm = self.policies[self._taken.policy].algorithm
-        trainable = [parameter.requires_grad for parameter in algorithm.model.parameters()]
-        return _PolicyStatus(self._taken.episodes, self._taken.steps, algorithm.weights.fingerprint(), trainable)
+        weights = self.policies[self._taken.policy].algorithm.weights
+        return _PolicyStatus(self._taken.episodes, self._taken.steps, weights.fingerprint(), weights.trainable())
 
     def _agreed_round(self, statuses: list[_Status]) -> tuple[PolicyRuntime, Round] | None:
         """Return the next round if all ranks have theirs, with rank 0's weights, settings and clock."""
@@ -135,8 +134,7 @@ class _SeveralRanks(RankSync):
             self._settings.adopt(statuses[0].settings or {})
         policy = self.policies.prepare(round_, statuses[0].seconds)
         # Callbacks run on rank 0 alone, and may have changed the model there.
-        for parameter, trainable in zip(policy.algorithm.model.parameters(), by_rank[0].trainable, strict=True):
-            parameter.requires_grad_(trainable)
+        policy.algorithm.weights.set_trainable(by_rank[0].trainable)
         if any(each.fingerprint != by_rank[0].fingerprint for each in by_rank):
             for tensor in policy.algorithm.weights.tensors().values():
                 self.collective.broadcast(tensor)
