@@ -17,7 +17,11 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from pipeline.accel.recording import TooLarge
 
 _aten = torch.ops.aten
-_TENSOR_FORMS = {_aten.mul.Scalar: _aten.mul.Tensor, _aten.div.Scalar: _aten.div.Tensor}  # these have an `out=` form
+_TENSOR_FORMS = {  # these have an `out=` form
+    _aten.mul.Scalar: _aten.mul.Tensor,
+    _aten.div.Scalar: _aten.div.Tensor,
+    _aten.rsub.Scalar: _aten.sub.Tensor,
+}
 _COPIES = {"_to_copy", "clone"}
 _CONSTANTS = {"scalar_tensor", "zeros", "zeros_like", "ones_like", "new_zeros", "new_full", "empty", "empty_like"}
 # The commonest operators. Their ordinary bindings take the same arguments, and are twice as quick to call.
@@ -93,9 +97,9 @@ def _with_tensors_for_numbers(op: OpOverload, args: tuple[Any, ...]) -> tuple[Op
     """Turn the 2 of `x * 2` into a tensor now, since that takes twice as long as the product."""
     if len(args) != 2 or not isinstance(args[1], int | float):
         return op, args
-    if op is _aten.rsub.Scalar:  # 2 - x
-        return _aten.sub.Tensor, (torch.tensor(args[1], dtype=torch.result_type(*args)), args[0])
-    op = _TENSOR_FORMS.get(op, op)
+    if op in _TENSOR_FORMS and args[0].dtype in (torch.float32, torch.float64):  # a narrower type would round the 2
+        number = torch.tensor(args[1], dtype=args[0].dtype)
+        return _TENSOR_FORMS[op], (number, args[0]) if op is _aten.rsub.Scalar else (args[0], number)
     if str(op._schema.arguments[1].type) == "Tensor":
         return op, (args[0], torch.tensor(args[1], dtype=torch.result_type(*args)))
     return op, args

@@ -100,12 +100,13 @@ class FlatWeights:
         for parameter, is_trainable in zip(self._own, flags, strict=True):
             parameter.requires_grad = is_trainable
 
-    def fingerprint(self) -> list[int]:
-        """Return two sums of bits, computed on the device, that change when weights do, unless they trade places."""
+    def fingerprint(self) -> list[float]:
+        """Return a few sums, computed on the device, that change when weights do, unless they only trade places."""
         self.rebind()
-        buffers = [getattr(module, name).flatten() for _, module, name in self._buffers]
-        as_float64 = torch.cat([self.parameters.new_zeros(1, dtype=torch.float64), *buffers])
-        return torch.stack([vector.view(torch.int32).sum() for vector in (self.parameters, as_float64)]).tolist()
+        buffers = [getattr(module, name).double().flatten() for _, module, name in self._buffers]
+        joined = torch.cat([self.parameters.new_zeros(1, dtype=torch.float64), *buffers])
+        bits = [vector.view(torch.int32).sum().double() for vector in (self.parameters, joined)]
+        return torch.stack([*bits, joined.nan_to_num(0, 0, 0).sum()]).tolist()
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the vector and the buffers, which together are all of the model's weights."""

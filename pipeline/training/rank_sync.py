@@ -86,7 +86,7 @@ class _PolicyStatus(NamedTuple):
 
     episodes: Episodes
     steps: int
-    fingerprint: list[int]  # of the weights
+    fingerprint: list[float]  # of the weights
     trainable: list[bool]  # by parameter
 
 
