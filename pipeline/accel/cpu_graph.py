@@ -99,7 +99,8 @@ def _with_tensors_for_numbers(op: OpOverload, args: tuple[Any, ...]) -> tuple[Op
         return op, args
     if op in _TENSOR_FORMS and args[0].dtype in (torch.float32, torch.float64):  # a narrower type would round the 2
         number = torch.tensor(args[1], dtype=args[0].dtype)
-        return _TENSOR_FORMS[op], (number, args[0]) if op is _aten.rsub.Scalar else (args[0], number)
+        operands = (number, args[0]) if op is _aten.rsub.Scalar else (args[0], number)  # rsub is 2 - x
+        return _TENSOR_FORMS[op], operands
     if str(op._schema.arguments[1].type) == "Tensor":
         return op, (args[0], torch.tensor(args[1], dtype=torch.result_type(*args)))
     return op, args

@@ -44,10 +44,11 @@ class Linear(nn.Linear):
 
 class LSTMCell(nn.LSTMCell):
     def forward(self, x: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
-        if hx is not None and _suits_onednn(hx[0], self.weight_hh):
-            return self._step_through_onednn(x, *hx)
-        if hx is not None and not torch.is_grad_enabled() and _is_large_on_cpu(hx[0], self.weight_hh):
-            return self._step_in_place(x, *hx)
+        if hx is not None and _is_plain_on_cpu(hx[0]) and _is_large(hx[0], self.weight_hh):
+            if _prefers_onednn():
+                return self._step_through_onednn(x, *hx)
+            if not torch.is_grad_enabled():
+                return self._step_in_place(x, *hx)
         return super().forward(x, hx)
 
     def _step_in_place(self, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,17 +83,20 @@ def weight_gradient(gradient: Tensor, x: Tensor) -> Tensor:
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    return _may_leave_mkl(x) and _is_large_on_cpu(x, weight)
+    return _may_leave_mkl(x) and _is_large(x, weight)
 
 
 def _may_leave_mkl(x: Tensor) -> bool:
-    return _MKL_IS_SLOW and _is_plain_on_cpu(x) and _HAS_BOTH_LIBRARIES and bool(torch.backends.mkldnn.enabled)
+    return _prefers_onednn() and _is_plain_on_cpu(x)
 
 
-def _is_large_on_cpu(x: Tensor, weight: Tensor) -> bool:
+def _prefers_onednn() -> bool:
+    return _MKL_IS_SLOW and _HAS_BOTH_LIBRARIES and bool(torch.backends.mkldnn.enabled)
+
+
+def _is_large(x: Tensor, weight: Tensor) -> bool:
     return (
-        _is_plain_on_cpu(x)
-        and x.numel() * weight.shape[0] >= _LEAST_WORK
+        x.numel() * weight.shape[0] >= _LEAST_WORK
         and min(*weight.shape, x.numel() // weight.shape[1]) >= _LEAST_SIDE
         and x.shape[-1] == weight.shape[1]  # otherwise torch's own error is the clearer one
         and x.dtype == weight.dtype
